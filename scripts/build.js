@@ -1,0 +1,30 @@
+// Bundles the executables. Whatever sits behind a dynamic import becomes a chunk that is read only when needed.
+import { existsSync, rmSync } from "node:fs";
+import { build } from "esbuild";
+
+// The pods' programs are bundled apart from the plugin, so that the image holds nothing of the sandbox.
+const bundles = {
+  "dist/plugin": { "kubectl-aks_karpenter": "plugin/main.ts" },
+  "dist/cluster": { "aks-karpenter-webhook": "webhook/main.ts", "aks-karpenter-controller": "controller/main.ts" },
+};
+
+rmSync("dist", { recursive: true, force: true });
+await Promise.all(
+  Object.entries(bundles).map(([outdir, entries]) =>
+    build({
+      entryPoints: Object.fromEntries(Object.entries(entries).filter(([, source]) => existsSync(source))),
+      outdir,
+      chunkNames: "chunks/[name]-[hash]",
+      bundle: true,
+      splitting: true,
+      minify: true,
+      format: "esm",
+      platform: "node",
+      target: "node20.19",
+      loader: { ".yaml": "text" },
+      // Bundled CommonJS packages still call require() for Node's own modules.
+      banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
+      logLevel: "warning",
+    }),
+  ),
+);

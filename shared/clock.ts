@@ -1,0 +1,35 @@
+import { setTimeout } from "node:timers/promises";
+
+export interface Clock {
+  /** Milliseconds since 1970. */
+  now(): number;
+  /** Rejects as soon as `signal` aborts. */
+  sleep(ms: number, signal?: AbortSignal): Promise<void>;
+}
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** Node fires a timer at once when its delay is longer than this, about 25 days. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  sleep: (ms, signal) => setTimeout(Math.min(Math.max(ms, 0), LONGEST_TIMER_MS), undefined, { signal }),
+};
+
+/** Sleeps, and tells a loop whether to go on: false once `signal` has aborted. */
+export const pause = (clock: Clock, ms: number, signal: AbortSignal): Promise<boolean> =>
+  clock.sleep(ms, signal).then(
+    () => true,
+    () => false,
+  );
+
+/** RFC 3339 in whole seconds, as Kubernetes writes times. */
+export const timestamp = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
+
+/** The delay after `failures` failures in a row: `firstMs`, doubling up to `longestMs`. */
+export const backoffMs = (failures: number, firstMs: number, longestMs: number): number =>
+  Math.min(firstMs * 2 ** (failures - 1), longestMs);

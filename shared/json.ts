@@ -1,0 +1,26 @@
+import { isInteger, parse, stringify } from "lossless-json";
+
+// Only a number of 16 digits or more can lose precision. A match inside a string merely takes the slower path.
+const MAY_HOLD_INT64 = /[:,[]\s*-?\d{16}/;
+
+function exactNumber(digits: string): number | bigint {
+  const value = Number(digits);
+  return isInteger(digits) && !Number.isSafeInteger(value) ? BigInt(digits) : value;
+}
+
+/** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint: a rounded one would hash differently. */
+export function parseJson(text: string): unknown {
+  return MAY_HOLD_INT64.test(text) ? parse(text, undefined, exactNumber) : JSON.parse(text);
+}
+
+/** `JSON.stringify`, except that a bigint is written with all its digits. */
+export function stringifyJson(value: unknown, indent?: number): string {
+  try {
+    return JSON.stringify(value, undefined, indent);
+  } catch {
+    return stringify(value, undefined, indent) ?? "null";
+  }
+}
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);

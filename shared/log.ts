@@ -1,0 +1,18 @@
+import { type Logger as PinoLogger, pino } from "pino";
+import { messageOf } from "./errors.ts";
+
+export type Logger = Pick<PinoLogger, "debug" | "info" | "warn" | "error" | "child">;
+export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
+
+/** JSON lines on stdout. Pass errors as `{ error }`. */
+export function createLogger(level: LogLevel): Logger {
+  return pino({
+    level,
+    base: undefined,
+    messageKey: "message",
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (label) => ({ level: label }) },
+    // Only the message: SDK errors hold their whole request, with its token and custom data.
+    serializers: { error: messageOf, err: messageOf },
+  });
+}

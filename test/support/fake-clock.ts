@@ -1,0 +1,30 @@
+import { setImmediate } from "node:timers/promises";
+
+/** A clock that moves only when told to. */
+export function fakeClock(start = "2026-01-01T00:00:00Z") {
+  let now = Date.parse(start);
+  const sleepers = new Set<{ until: number; wake: () => void }>();
+  return {
+    now: () => now,
+    sleep: (ms, signal) =>
+      new Promise<void>((wake, fail) => {
+        signal?.throwIfAborted();
+        const sleeper = { until: now + ms, wake };
+        sleepers.add(sleeper);
+        signal?.addEventListener("abort", () => sleepers.delete(sleeper) && fail(signal.reason), { once: true });
+      }),
+    /** Wakes each sleeper at its own time, and lets it run before the next. */
+    async advance(ms) {
+      const end = now + ms;
+      for (;;) {
+        await setImmediate();
+        const [next] = [...sleepers].filter(({ until }) => until <= end).sort((a, b) => a.until - b.until);
+        if (!next) break;
+        now = Math.max(now, next.until);
+        sleepers.delete(next);
+        next.wake();
+      }
+      now = end;
+    },
+  };
+}

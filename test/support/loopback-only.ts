@@ -1,0 +1,4 @@
+import { afterAll } from "vitest";
+import { confineToLoopback } from "./guard.ts";
+
+afterAll(confineToLoopback());

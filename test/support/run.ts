@@ -1,0 +1,32 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+import { onTestFinished } from "vitest";
+
+export const ROOT = fileURLToPath(new URL("../../", import.meta.url));
+export const PLUGIN = join(ROOT, "dist/plugin/kubectl-aks_karpenter.js");
+export const WEBHOOK = join(ROOT, "dist/cluster/aks-karpenter-webhook.js");
+export const CONTROLLER = join(ROOT, "dist/cluster/aks-karpenter-controller.js");
+
+/** Runs a program to its end. `env` adds to this process's, which carries the socket guard. */
+export async function run(program, args, { env = {}, input = "", cwd = undefined } = {}) {
+  const child = spawn(program, args, { cwd, env: { ...process.env, ...env } });
+  // A program may exit without reading its input.
+  child.stdin.on("error", () => {}).end(input);
+  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  return { code, stdout, stderr };
+}
+
+/** Runs the built plugin. Without a KUBECONFIG in `env` it has no cluster. */
+export const runPlugin = (args, options = {}) => run(process.execPath, [PLUGIN, ...args], options);
+
+/** A folder that is removed when the current test ends. */
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "aks-karpenter-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}

@@ -1,0 +1,20 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  plugins: [
+    {
+      name: "yaml-as-text",
+      transform: (text, id) => (id.endsWith(".yaml") ? `export default ${JSON.stringify(text)}` : undefined),
+    },
+  ],
+  test: {
+    include: ["test/{unit,e2e,conformance}/**/*.test.ts"],
+    globalSetup: ["test/support/global-setup.ts"],
+    setupFiles: ["test/support/loopback-only.ts"],
+    // Most end-to-end time is spent waiting on other processes, so workers may outnumber cores.
+    maxWorkers: 3,
+    testTimeout: 120_000,
+    hookTimeout: 180_000,
+    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 150 } },
+  },
+});
