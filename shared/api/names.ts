@@ -1,0 +1,48 @@
+export const CLASS_GROUP = "karpenter.azure.com";
+export const CLASS_KIND = "AKSNodeClass";
+
+/** A key of our own. Every other name here is upstream's or Kubernetes'. */
+export const ours = <Name extends string>(name: Name) => `aks-karpenter.io/${name}` as const;
+
+export const Label = {
+  nodePool: "karpenter.sh/nodepool",
+  nodeClass: "karpenter.azure.com/aksnodeclass",
+  capacityType: "karpenter.sh/capacity-type",
+  registered: "karpenter.sh/registered",
+  initialized: "karpenter.sh/initialized",
+  doNotSyncTaints: "karpenter.sh/do-not-sync-taints",
+  arch: "kubernetes.io/arch",
+  os: "kubernetes.io/os",
+  instanceType: "node.kubernetes.io/instance-type",
+  region: "topology.kubernetes.io/region",
+  zone: "topology.kubernetes.io/zone",
+  hyperVGeneration: "karpenter.azure.com/sku-hyperv-generation",
+  placementScope: "karpenter.azure.com/placement-scope",
+  ultraSsd: "karpenter.azure.com/sku-storage-ultra-ssd",
+  priority: "kubernetes.azure.com/priority",
+  scaleSetPriority: "kubernetes.azure.com/scalesetpriority",
+  mode: "kubernetes.azure.com/mode",
+  kubeletIdentity: "kubernetes.azure.com/kubelet-identity-client-id",
+} as const;
+
+export const Annotation = {
+  classHash: "karpenter.azure.com/aksnodeclass-hash",
+  classHashVersion: "karpenter.azure.com/aksnodeclass-hash-version",
+  poolHash: "karpenter.sh/nodepool-hash",
+  poolHashVersion: "karpenter.sh/nodepool-hash-version",
+  inPlaceUpdateHash: "karpenter.azure.com/in-place-update-hash",
+  aksMachine: "karpenter.azure.com/aks-machine-resource-id",
+  doNotDisrupt: "karpenter.sh/do-not-disrupt",
+  terminationDeadline: "karpenter.sh/nodeclaim-termination-timestamp",
+  lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
+  classSpec: ours("nodeclass-spec"),
+} as const;
+
+export const Finalizer = {
+  /** On a claim and on its Node. */
+  termination: "karpenter.sh/termination",
+  nodeClass: "karpenter.azure.com/termination",
+} as const;
+
+export const UNREGISTERED_TAINT = { key: "karpenter.sh/unregistered", effect: "NoExecute" } as const;
+export const DISRUPTED_TAINT = { key: "karpenter.sh/disrupted", effect: "NoSchedule" } as const;

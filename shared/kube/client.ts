@@ -1,0 +1,51 @@
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import type { NodeClass } from "../api/nodeclass.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import type { KubeConfig } from "./config.ts";
+import type * as objects from "./objects.ts";
+import { ResourceClient, type ResourceSpec } from "./resource.ts";
+import { Transport, type TransportOptions } from "./transport.ts";
+
+/** The kinds that we read and write, over one connection pool and one rate limit. */
+export class KubeClient extends Transport {
+  readonly classes = this.#kind<NodeClass>("karpenter.azure.com/v1beta1", "AKSNodeClass", "aksnodeclasses");
+  readonly claims = this.#kind<NodeClaim>("karpenter.sh/v1", "NodeClaim");
+  readonly pools = this.#kind<NodePool>("karpenter.sh/v1", "NodePool");
+
+  readonly configMaps = this.#kind<objects.ConfigMap>("v1", "ConfigMap");
+  readonly crds = this.#kind<objects.CustomResourceDefinition>("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+  readonly deployments = this.#kind<objects.Deployment>("apps/v1", "Deployment");
+  readonly events = this.#kind<objects.Event>("v1", "Event");
+  readonly leases = this.#kind<objects.Lease>("coordination.k8s.io/v1", "Lease");
+  readonly nodes = this.#kind<objects.Node>("v1", "Node");
+  readonly pdbs = this.#kind<objects.PodDisruptionBudget>("policy/v1", "PodDisruptionBudget");
+  readonly pods = this.#kind<objects.Pod>("v1", "Pod");
+  readonly secrets = this.#kind<objects.Secret>("v1", "Secret");
+  readonly services = this.#kind<objects.Service>("v1", "Service");
+  readonly volumeAttachments = this.#kind<objects.VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");
+  readonly webhookConfigurations = this.#kind<objects.MutatingWebhookConfiguration>(
+    "admissionregistration.k8s.io/v1",
+    "MutatingWebhookConfiguration",
+  );
+
+  constructor(
+    readonly config: KubeConfig,
+    options: TransportOptions,
+  ) {
+    super(config, options);
+  }
+
+  resource<T extends objects.KubeObject = objects.KubeObject>(spec: ResourceSpec): ResourceClient<T> {
+    return new ResourceClient(this, spec);
+  }
+
+  /** The API server's version, without its leading `v`. */
+  async serverVersion(signal?: AbortSignal): Promise<string> {
+    const { gitVersion } = await this.request<{ gitVersion: string }>({ path: "/version", signal });
+    return gitVersion.replace(/^v/, "");
+  }
+
+  #kind<T extends objects.KubeObject>(apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`) {
+    return this.resource<T>({ apiVersion, kind, plural });
+  }
+}

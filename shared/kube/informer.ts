@@ -1,0 +1,138 @@
+import { backoffMs, type Clock, pause, SECOND, systemClock } from "../clock.ts";
+import { KubeError } from "./errors.ts";
+import { type KubeObject, keyOf } from "./objects.ts";
+import type { ListOptions, ResourceClient } from "./resource.ts";
+import { type Indexes, Store } from "./store.ts";
+
+/** `object` is undefined after a deletion, `before` after a creation. */
+export type ChangeHandler<T> = (object: T | undefined, before: T | undefined) => void;
+
+export interface InformerOptions<T> extends Pick<ListOptions, "labelSelector" | "fieldSelector"> {
+  indexes?: Indexes<T>;
+  /** Drops what is not worth keeping in memory. `managedFields` always goes. */
+  trim?: (object: T) => T;
+  /** How long one watch lasts. A silent stall goes unnoticed for at most a quarter longer. */
+  watchMs?: number;
+  clock?: Clock;
+  /** Hears of each failure. The informer itself tries again for ever. */
+  onError?: (error: unknown) => void;
+}
+
+/** A cache that follows the cluster through API server restarts, expired versions and connections that fall silent. */
+export class Informer<T extends KubeObject> {
+  readonly #store: Store<T>;
+  readonly #handlers = new Set<ChangeHandler<T>>();
+  #synced = false;
+
+  constructor(
+    private readonly resource: ResourceClient<T>,
+    private readonly options: InformerOptions<T> = {},
+  ) {
+    this.#store = new Store(options.indexes ?? {});
+  }
+
+  /** Whether the first list has completed. */
+  get synced(): boolean {
+    return this.#synced;
+  }
+
+  /** By name, or by `namespace/name`. Treat what comes back as read-only. */
+  get(key: string): T | undefined {
+    return this.#store.get(key);
+  }
+
+  list(): T[] {
+    return this.#store.list();
+  }
+
+  byIndex(index: string, value: string | undefined): T[] {
+    return this.#store.byIndex(index, value);
+  }
+
+  /** Reports every cached object now and every change from now on. Returns a function that stops it. */
+  onChange(handler: ChangeHandler<T>): () => void {
+    this.#handlers.add(handler);
+    for (const object of this.list()) handler(object, undefined);
+    return () => this.#handlers.delete(handler);
+  }
+
+  /** Takes in the result of our own write, so that the next read does not miss it. */
+  observe(object: T): T {
+    // An unknown object may have been deleted meanwhile, and no event would come to remove it again.
+    const known = this.get(keyOf(object));
+    if (known && known.metadata.uid === object.metadata.uid && !isOlder(object, known)) this.#put(object);
+    return object;
+  }
+
+  /** Resolves once the cache is filled, or `signal` aborts, and follows the cluster until it does. */
+  start(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => void this.#follow(signal, resolve).finally(resolve));
+  }
+
+  async #follow(signal: AbortSignal, onSynced: () => void): Promise<void> {
+    const { labelSelector, fieldSelector, watchMs = 45 * SECOND, clock = systemClock } = this.options;
+    const scope = { labelSelector, fieldSelector, signal };
+    let version: string | undefined;
+    let failures = 0;
+    while (!signal.aborted) {
+      try {
+        version ??= await this.#relist(scope);
+        onSynced();
+        const openedAt = clock.now();
+        for await (const { type, object } of this.resource.watch(version, watchMs, scope)) {
+          if (type === "DELETED") this.#change(keyOf(object), undefined);
+          else if (type !== "BOOKMARK" && !isOlder(object, this.get(keyOf(object)))) this.#put(object);
+          version = object.metadata.resourceVersion;
+          failures = 0;
+        }
+        // A server that is shutting down ends each watch at once.
+        await pause(clock, openedAt + SECOND - clock.now(), signal);
+      } catch (error) {
+        if (signal.aborted) return;
+        // 410: our version is too old. 504: it is ahead of a restored server's.
+        if (error instanceof KubeError && [410, 504].includes(error.code)) version = undefined;
+        this.options.onError?.(error);
+        await pause(clock, backoffMs(++failures, 200, 5 * SECOND), signal);
+      }
+    }
+  }
+
+  async #relist(scope: ListOptions): Promise<string> {
+    const vanished = new Set(this.#store.keys());
+    let version = "";
+    for await (const page of this.resource.pages(scope)) {
+      version = page.metadata.resourceVersion;
+      for (const object of page.items) {
+        vanished.delete(keyOf(object));
+        this.#put(object);
+      }
+    }
+    for (const key of vanished) this.#change(key, undefined);
+    this.#synced = true;
+    return version;
+  }
+
+  #put(object: T): void {
+    const key = keyOf(object);
+    if (this.get(key)?.metadata.resourceVersion === object.metadata.resourceVersion) return;
+    const { managedFields: _, ...metadata } = object.metadata;
+    const lean = { ...object, metadata };
+    this.#change(key, this.options.trim?.(lean) ?? lean);
+  }
+
+  #change(key: string, object: T | undefined): void {
+    const before = this.get(key);
+    if (!object && !before) return;
+    this.#store.set(key, object);
+    for (const handler of this.#handlers) {
+      try {
+        handler(object, before);
+      } catch (error) {
+        this.options.onError?.(error);
+      }
+    }
+  }
+}
+
+const isOlder = (object: KubeObject, known: KubeObject | undefined): boolean =>
+  Number(object.metadata.resourceVersion) < Number(known?.metadata.resourceVersion);

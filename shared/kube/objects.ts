@@ -1,0 +1,50 @@
+import type * as k8s from "@kubernetes/client-node";
+
+/** The client library's model of a type, as it is in JSON: times are strings. */
+type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
+
+export interface ObjectMeta extends Wire<k8s.V1ObjectMeta> {
+  name: string;
+}
+
+export interface KubeObject {
+  apiVersion?: string;
+  kind?: string;
+  metadata: ObjectMeta;
+}
+
+type Stored<Model> = Omit<Wire<Model>, "metadata"> & KubeObject;
+
+export type ConfigMap = Stored<k8s.V1ConfigMap>;
+export type CustomResourceDefinition = Stored<k8s.V1CustomResourceDefinition>;
+export type Deployment = Stored<k8s.V1Deployment>;
+export type Event = Stored<k8s.CoreV1Event>;
+export type Lease = Stored<k8s.V1Lease>;
+export type MutatingWebhookConfiguration = Stored<k8s.V1MutatingWebhookConfiguration>;
+export type Node = Stored<k8s.V1Node>;
+export type Pod = Stored<k8s.V1Pod>;
+export type PodDisruptionBudget = Stored<k8s.V1PodDisruptionBudget>;
+export type Secret = Stored<k8s.V1Secret>;
+export type Service = Stored<k8s.V1Service>;
+export type VolumeAttachment = Stored<k8s.V1VolumeAttachment>;
+
+/** An object that is yet to be created, and so may have only a `generateName`. */
+export type Draft<T> = Omit<T, "metadata"> & { metadata: Partial<ObjectMeta> };
+
+/** A JSON merge patch: null removes a key, and a list is replaced whole. */
+export type MergePatch<T> = T extends readonly unknown[]
+  ? T
+  : T extends object
+    ? { [K in keyof T]?: MergePatch<T[K]> | null }
+    : T;
+
+export const isDeleting = (object: KubeObject): boolean => object.metadata.deletionTimestamp !== undefined;
+
+export const hasFinalizer = (object: KubeObject, finalizer: string): boolean =>
+  object.metadata.finalizers?.includes(finalizer) ?? false;
+
+export const createdAt = (object: KubeObject): number => Date.parse(object.metadata.creationTimestamp ?? "");
+
+/** `name`, or `namespace/name` for a namespaced object. */
+export const keyOf = ({ metadata }: KubeObject): string =>
+  metadata.namespace ? `${metadata.namespace}/${metadata.name}` : metadata.name;

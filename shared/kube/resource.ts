@@ -1,0 +1,194 @@
+import { createInterface } from "node:readline";
+import { PatchStrategy } from "@kubernetes/client-node/dist/patch.js";
+import { SECOND } from "../clock.ts";
+import { UserError } from "../errors.ts";
+import { parseJson } from "../json.ts";
+import { ignoring, isNotFound, KubeError, MissingKindError } from "./errors.ts";
+import { type Draft, hasFinalizer, type KubeObject, type MergePatch } from "./objects.ts";
+import type { KubeRequest, Transport } from "./transport.ts";
+
+/** The API server's name for our writes, by which the webhook tells them from an apply tool's. */
+export const FIELD_MANAGER = "aks-karpenter";
+
+const PAGE_SIZE = 500;
+const METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+export interface ResourceSpec {
+  apiVersion: string;
+  kind: string;
+  plural: string;
+}
+
+export type CallOptions = Pick<KubeRequest, "signal" | "timeoutMs" | "onWarning">;
+
+export interface ListOptions extends CallOptions {
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** Objects to a request; 0 asks for all at once. */
+  pageSize?: number;
+  /** Leaves out everything but `metadata`. */
+  metadataOnly?: boolean;
+}
+
+export interface WriteOptions extends CallOptions {
+  dryRun?: boolean;
+  fieldManager?: string;
+  subresource?: string;
+}
+
+export interface DeleteOptions extends WriteOptions {
+  /** Spares a namesake that was created since the object was read. */
+  uid?: string;
+  gracePeriodSeconds?: number;
+}
+
+export interface Page<T> {
+  metadata: { resourceVersion: string; continue?: string };
+  items: T[];
+}
+
+export interface WatchEvent<T> {
+  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  object: T;
+}
+
+/** One kind of object. Without `in`, a namespaced kind is listed and watched across all namespaces. */
+export class ResourceClient<T extends KubeObject> {
+  constructor(
+    private readonly transport: Transport,
+    readonly spec: ResourceSpec,
+    private readonly namespace?: string,
+  ) {}
+
+  in(namespace: string | undefined): ResourceClient<T> {
+    return new ResourceClient(this.transport, this.spec, namespace);
+  }
+
+  get(name: string, options: CallOptions = {}): Promise<T | undefined> {
+    return this.#request<T>({ ...options, path: this.path(name) }).catch(ignoring(isNotFound));
+  }
+
+  /** Every matching object, or an error: never a part of them. */
+  async list(options: ListOptions = {}): Promise<T[]> {
+    const pages: T[][] = [];
+    for await (const page of this.pages(options)) pages.push(page.items);
+    return pages.flat();
+  }
+
+  async *pages(options: ListOptions = {}): AsyncGenerator<Page<T>> {
+    const { labelSelector, fieldSelector, pageSize = PAGE_SIZE, metadataOnly, ...call } = options;
+    const request = { ...call, path: this.path(), accept: metadataOnly ? METADATA_LIST : undefined };
+    let next: string | undefined;
+    do {
+      const query = { labelSelector, fieldSelector, limit: pageSize, continue: next };
+      const page = await this.#request<Page<T>>({ ...request, query });
+      yield { metadata: page.metadata, items: page.items ?? [] };
+      next = page.metadata.continue;
+    } while (next);
+  }
+
+  /** Changes since `resourceVersion`. The server ends the watch after `forMs`; if it does not, the line is dead. */
+  async *watch(resourceVersion: string, forMs: number, options: ListOptions = {}): AsyncGenerator<WatchEvent<T>> {
+    const { labelSelector, fieldSelector, signal } = options;
+    const timeoutSeconds = Math.ceil(forMs / SECOND);
+    const body = await this.transport.open({
+      path: this.path(),
+      query: { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds, labelSelector, fieldSelector },
+      timeoutMs: timeoutSeconds * SECOND * 1.25 + 2 * SECOND,
+      signal,
+    });
+    try {
+      for await (const line of createInterface({ input: body })) {
+        const event = parseJson(line) as WatchEvent<T> | { type: "ERROR"; object: { code: number } };
+        if (event.type === "ERROR") throw KubeError.from(event.object.code, event.object);
+        yield event;
+      }
+    } finally {
+      // Destroying a body that has not ended raises an error that nobody is left to hear.
+      body.on("error", () => {}).destroy();
+    }
+  }
+
+  create(object: Draft<T>, options: WriteOptions = {}): Promise<T> {
+    return this.#write({ method: "POST", body: this.#typed(object) }, undefined, options);
+  }
+
+  replace(object: T, options: WriteOptions = {}): Promise<T> {
+    return this.#write({ method: "PUT", body: this.#typed(object) }, object.metadata.name, options);
+  }
+
+  /** Include `metadata.resourceVersion` when the patch replaces a list or rests on what was read. */
+  patch(name: string, patch: MergePatch<T>, options: WriteOptions = {}): Promise<T> {
+    return this.#write({ method: "PATCH", contentType: PatchStrategy.MergePatch, body: patch }, name, options);
+  }
+
+  patchStatus(name: string, patch: MergePatch<T>, options: WriteOptions = {}): Promise<T> {
+    return this.patch(name, patch, { ...options, subresource: "status" });
+  }
+
+  /** A patch that fails with a conflict unless `object` is still what the server holds. */
+  patchAsRead(object: T, patch: MergePatch<T>, options: WriteOptions = {}): Promise<T> {
+    const { name, resourceVersion } = object.metadata;
+    const { metadata } = patch as MergePatch<KubeObject>;
+    return this.patch(name, { ...patch, metadata: { ...metadata, resourceVersion } }, options);
+  }
+
+  jsonPatch(name: string, operations: object[], options: WriteOptions = {}): Promise<T> {
+    return this.#write({ method: "PATCH", contentType: PatchStrategy.JsonPatch, body: operations }, name, options);
+  }
+
+  /** Server-side apply. */
+  apply(object: T, { force, ...options }: WriteOptions & { force?: boolean } = {}): Promise<T> {
+    const request = { contentType: PatchStrategy.ServerSideApply, body: this.#typed(object), query: { force } };
+    return this.#write({ method: "PATCH", ...request }, object.metadata.name, options);
+  }
+
+  /** False when the object was already gone. */
+  async delete(name: string, { uid, gracePeriodSeconds, dryRun, ...call }: DeleteOptions = {}): Promise<boolean> {
+    const body = { preconditions: { uid }, gracePeriodSeconds, dryRun: dryRun ? ["All"] : undefined };
+    const reply = this.#request({ ...call, method: "DELETE", path: this.path(name), body });
+    return (await reply.catch(ignoring(isNotFound))) !== undefined;
+  }
+
+  /** Adds or removes a finalizer, writing only on a difference. */
+  async setFinalizer(object: T, finalizer: string, present: boolean, options: WriteOptions = {}): Promise<T> {
+    if (hasFinalizer(object, finalizer) === present) return object;
+    const others = object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
+    const patch = { metadata: { finalizers: present ? [...others, finalizer] : others } };
+    return this.patchAsRead(object, patch as MergePatch<T>, options);
+  }
+
+  path(name?: string, subresource?: string): string {
+    const { apiVersion, plural } = this.spec;
+    const segments = [...(this.namespace ? ["namespaces", this.namespace] : []), plural, name, subresource];
+    const tail = segments.filter((segment) => segment !== undefined).map(pathSegment);
+    return `/${apiVersion.includes("/") ? "apis" : "api"}/${apiVersion}/${tail.join("/")}`;
+  }
+
+  #typed(object: object): object {
+    return { apiVersion: this.spec.apiVersion, kind: this.spec.kind, ...object };
+  }
+
+  #write(request: Omit<KubeRequest, "path">, name: string | undefined, options: WriteOptions): Promise<T> {
+    const { dryRun, fieldManager = FIELD_MANAGER, subresource, ...call } = options;
+    const query = { ...request.query, fieldManager, dryRun: dryRun ? "All" : undefined };
+    return this.#request({ ...call, ...request, path: this.path(name, subresource), query });
+  }
+
+  async #request<Reply>(request: KubeRequest): Promise<Reply> {
+    try {
+      return await this.transport.request<Reply>(request);
+    } catch (error) {
+      // A missing object gets a Status that names it; a missing kind gets the router's stock answer.
+      const unrouted = /404 page not found|could not find the requested resource/;
+      if (isNotFound(error) && unrouted.test(String(error)))
+        throw new MissingKindError(this.spec.kind, this.spec.apiVersion);
+      throw error;
+    }
+  }
+}
+
+function pathSegment(name: string): string {
+  if (/^\.{0,2}$|[/%]/.test(name)) throw new UserError(`"${name}" cannot be the name of an object; give the bare name`);
+  return encodeURIComponent(name);
+}

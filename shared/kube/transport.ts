@@ -1,0 +1,164 @@
+import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import https from "node:https";
+import { pipeline, type Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { type Clock, SECOND, systemClock } from "../clock.ts";
+import { messageOf } from "../errors.ts";
+import { parseJson, stringifyJson } from "../json.ts";
+import { TokenBucket } from "../token-bucket.ts";
+import type { KubeConfig } from "./config.ts";
+import { Connection, type Session } from "./connection.ts";
+import { KubeError, UnreachableError } from "./errors.ts";
+
+const MOST_ATTEMPTS = 6;
+
+export interface TransportOptions {
+  userAgent: string;
+  /** For a login command. */
+  env?: NodeJS.ProcessEnv;
+  clock?: Clock;
+  /** 0 lifts the limit. */
+  qps?: number;
+  burst?: number;
+  /** How long the server may stay silent on one request; 0 waits for ever. */
+  timeoutMs?: number;
+  impersonate?: { user?: string; groups?: string[] };
+  /** Ends every request of this client. */
+  signal?: AbortSignal;
+  /** Called last thing before a write is sent, and may throw to stop it. */
+  beforeWrite?: () => void;
+  onWarning?: (warning: string) => void;
+}
+
+export interface KubeRequest {
+  method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  body?: unknown;
+  contentType?: string;
+  accept?: string;
+  signal?: AbortSignal;
+  timeoutMs?: number;
+  /** For a request whose 429 is an answer, as an eviction's is, and no reason to wait. */
+  failWhenThrottled?: boolean;
+  onWarning?: (warning: string) => void;
+}
+
+/** Sends requests to the API server, paced, over reused connections. */
+export class Transport {
+  readonly #connection: Connection;
+  readonly #bucket: TokenBucket | undefined;
+  readonly #clock: Clock;
+
+  constructor(
+    config: KubeConfig,
+    private readonly options: TransportOptions,
+  ) {
+    const { qps = 200, burst = 300, clock = systemClock, env = {} } = options;
+    this.#clock = clock;
+    this.#connection = new Connection(config, env, clock);
+    this.#bucket = qps > 0 ? new TokenBucket(qps, burst, clock) : undefined;
+  }
+
+  get server(): string {
+    return this.#connection.server;
+  }
+
+  /** The reply's JSON, or its text when it is not JSON. */
+  async request<T>(request: KubeRequest): Promise<T> {
+    return (await this.#read(await this.open(request))) as T;
+  }
+
+  /** The body of a successful reply, as it arrives. */
+  async open(request: KubeRequest): Promise<Readable> {
+    const signal = request.signal ?? this.options.signal;
+    for (let attempt = 1; ; attempt++) {
+      await this.#bucket?.take(signal);
+      const session = this.#connection.session();
+      const response = await this.#send(request, await session, signal);
+      if (response === "stale connection") continue;
+
+      const { statusCode = 0, headers, headersDistinct } = response;
+      const onWarning = request.onWarning ?? this.options.onWarning;
+      for (const warning of headersDistinct.warning ?? []) onWarning?.(warningText(warning));
+      const body = headers["content-encoding"] === "gzip" ? pipeline(response, createGunzip(), () => {}) : response;
+      if (statusCode < 300) return body;
+
+      const error = KubeError.from(statusCode, await this.#read(body));
+      const throttled = statusCode === 429 && !request.failWhenThrottled && attempt < MOST_ATTEMPTS;
+      if (statusCode === 401 && attempt === 1) this.#connection.expire(session);
+      else if (throttled) await this.#clock.sleep((Number(headers["retry-after"]) || 1) * SECOND, signal);
+      else throw error;
+    }
+  }
+
+  #send(request: KubeRequest, session: Session, signal?: AbortSignal): Promise<IncomingMessage | "stale connection"> {
+    const { method = "GET", timeoutMs = this.options.timeoutMs ?? 30 * SECOND } = request;
+    if (method !== "GET") this.options.beforeWrite?.();
+    const body = request.body === undefined ? undefined : stringifyJson(request.body);
+    const headers = this.#headers(request, session, body);
+    const client = this.server.startsWith("http:") ? http : https;
+
+    return new Promise((resolve, reject) => {
+      let response: IncomingMessage | undefined;
+      const sent = client.request(this.#url(request), { ...session, method, headers, signal, timeout: timeoutMs });
+      sent.on("response", (arrived) => {
+        response = arrived;
+        resolve(arrived);
+      });
+      sent.on("timeout", () => {
+        this.#connection.dropIdleConnections();
+        (response ?? sent).destroy(new Error(`no answer in ${timeoutMs / SECOND}s`));
+      });
+      sent.on("error", (error: NodeJS.ErrnoException) => {
+        // The server may close an idle connection just as we take it. Only a create is unsafe to send twice.
+        if (sent.reusedSocket && error.code === "ECONNRESET" && method !== "POST") resolve("stale connection");
+        else reject(signal?.aborted ? signal.reason : this.#unreachable(error));
+      });
+      sent.end(body);
+    });
+  }
+
+  #url({ path, query = {} }: KubeRequest): string {
+    const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
+    const search = new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]));
+    return `${this.server}${path}${given.length > 0 ? `?${search}` : ""}`;
+  }
+
+  #headers(request: KubeRequest, session: Session, body?: string): OutgoingHttpHeaders {
+    const { user, groups } = this.options.impersonate ?? {};
+    return {
+      ...session.headers,
+      "User-Agent": this.options.userAgent,
+      Accept: request.accept ?? "application/json",
+      // Compression shortens a long list across a network, and only costs time on this machine.
+      ...(!this.#connection.isLoopback && { "Accept-Encoding": "gzip" }),
+      ...(body && {
+        "Content-Type": request.contentType ?? "application/json",
+        "Content-Length": Buffer.byteLength(body),
+      }),
+      ...(user && { "Impersonate-User": user }),
+      ...(groups?.length && { "Impersonate-Group": groups }),
+    };
+  }
+
+  async #read(body: Readable): Promise<unknown> {
+    const chunks: Buffer[] = [];
+    await new Promise((resolve, reject) => {
+      body.on("data", (chunk) => chunks.push(chunk)).on("end", resolve);
+      body.on("error", (error) => reject(this.#unreachable(error)));
+    });
+    const text = Buffer.concat(chunks).toString();
+    return text.startsWith("{") ? parseJson(text) : text;
+  }
+
+  #unreachable(cause: unknown): UnreachableError {
+    return new UnreachableError(`cannot reach the cluster at ${this.server}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The header reads `299 - "text"`, and Node has taken its UTF-8 for Latin-1. */
+function warningText(header: string): string {
+  const text = Buffer.from(header, "latin1").toString();
+  return /^\d+ \S+ "(.*)"$/s.exec(text)?.[1]?.replace(/\\(.)/g, "$1") ?? text;
+}
