@@ -1,0 +1,29 @@
+import type { Command } from "./command.ts";
+
+/** Every top-level command. Only the one that is asked for gets loaded, which keeps start-up short. */
+export const CATALOGUE = {
+  status: "Show classes, pools, images and drift on one screen",
+  drift: "Explain why nodes are being replaced",
+  diff: "Preview which nodes a change would replace",
+  budgets: "Show how many nodes drift may take, and when",
+  freeze: "Hold drift replacement on pools",
+  unfreeze: "Restore the budgets of frozen pools",
+  roll: "Replace chosen nodes through drift",
+  accept: "Call off a roll: re-baseline drifted claims",
+  hash: "Hash the classes and pools in files, offline",
+  rehash: "Migrate hash versions and repair stamps",
+  images: "Resolve, list, pin and refresh node images",
+  "instance-types": "List VM sizes with capacity and prices",
+  launch: "Create a claim for one node",
+  doctor: "Check the installation and say how to fix it",
+  configure: "Print chart values and az commands for a cluster",
+  install: "Install the webhook, and optionally the controller",
+  uninstall: "Remove what install added, never nodes or CRDs",
+  sandbox: "Run a local cluster with a simulated Azure",
+  completion: "Set up shell completion",
+  version: "Print the version",
+} as const;
+
+export async function loadCommand(name: string): Promise<Command> {
+  return (await import(`./commands/${name}.ts`)).default;
+}

@@ -1,0 +1,27 @@
+#!/usr/bin/env node
+import { fileURLToPath } from "node:url";
+import { runCli } from "./cli.ts";
+
+// A reader such as `head` has seen enough. The command still finishes, so that it leaves no write half done.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE") throw error;
+    interruption.abort();
+  });
+}
+
+const interruption = new AbortController();
+
+process.exitCode = await runCli(process.argv.slice(2), {
+  get stdin() {
+    return process.stdin;
+  },
+  stdout: process.stdout,
+  stderr: process.stderr,
+  env: process.env,
+  executable: fileURLToPath(import.meta.url),
+  interrupted() {
+    for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => interruption.abort());
+    return interruption.signal;
+  },
+});

@@ -1,0 +1,128 @@
+import { createInterface } from "node:readline/promises";
+import picocolors from "picocolors";
+import { Refusal } from "../../shared/errors.ts";
+import { stringifyJson } from "../../shared/json.ts";
+import { type Colour, type Column, formatTable, type Paint } from "./table.ts";
+import { printable } from "./text.ts";
+
+export interface Streams {
+  stdin: NodeJS.ReadStream;
+  stdout: NodeJS.WriteStream;
+  stderr: NodeJS.WriteStream;
+}
+
+export interface TerminalArgs {
+  output?: string;
+  noHeaders?: boolean;
+  yes?: boolean;
+}
+
+export interface Listing<Item> {
+  items: readonly Item[];
+  columns: readonly Column<Item>[];
+  /** Goes beside `items` in JSON and YAML. */
+  extra?: object;
+  /** Said on stderr in place of an empty table. */
+  whenEmpty?: string;
+}
+
+/** A line is plain text, or pieces of which some have a colour. */
+export type Line = string | readonly (string | readonly [Colour | undefined, string])[];
+
+const CLEAR_LINE = "\r\x1b[K";
+
+/** Results go to stdout and everything else to stderr. All text is made printable on its way out. */
+export class Terminal {
+  #showsProgress = false;
+
+  constructor(
+    private readonly streams: Streams,
+    private readonly env: NodeJS.ProcessEnv,
+    private readonly args: TerminalArgs,
+  ) {}
+
+  /** Whether a program is reading: stdout must then hold one document and nothing else. */
+  get isStructured(): boolean {
+    return this.args.output === "json" || this.args.output === "yaml";
+  }
+
+  get width(): number {
+    return this.streams.stdout.columns || 80;
+  }
+
+  /** A list in the format that `-o` asks for. */
+  async print<Item>({ items, columns, extra, whenEmpty }: Listing<Item>): Promise<void> {
+    if (this.isStructured) await this.document({ items, ...extra });
+    else if (items.length > 0) this.table(items, columns);
+    else if (whenEmpty) this.note(whenEmpty);
+  }
+
+  /** JSON under `-o json`, YAML otherwise. */
+  async document(value: unknown): Promise<void> {
+    if (this.args.output === "json") return this.raw(`${printable(stringifyJson(value, 2))}\n`);
+    const { stringify } = await import("yaml");
+    // kubectl reads YAML 1.1, where an unquoted `no` is a boolean.
+    this.raw(stringify(value, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }));
+  }
+
+  table<Item>(items: readonly Item[], columns: readonly Column<Item>[]): void {
+    const layout = { wide: this.args.output === "wide", headers: !this.args.noHeaders };
+    this.raw(`${formatTable(items, columns, { ...layout, paint: this.#paint(this.streams.stdout) }).join("\n")}\n`);
+  }
+
+  /** A line of the result. */
+  line(line: Line = ""): void {
+    this.raw(this.#render(line, this.streams.stdout));
+  }
+
+  /** Writes to stdout as it is: only for text that is ours or already escaped. */
+  raw(text: string): void {
+    this.progress();
+    this.streams.stdout.write(text);
+  }
+
+  /** A line for the person, on stderr. */
+  note(line: Line): void {
+    this.progress();
+    this.streams.stderr.write(this.#render(line, this.streams.stderr));
+  }
+
+  warn(message: string): void {
+    this.note([["yellow", "Warning: "], message]);
+  }
+
+  /** One line that each call overwrites, on a terminal only. No text clears it. */
+  progress(text = ""): void {
+    const { stderr } = this.streams;
+    if (!stderr.isTTY || this.env.TERM === "dumb" || (!text && !this.#showsProgress)) return;
+    stderr.write(CLEAR_LINE + printable(text).slice(0, (stderr.columns || 80) - 1));
+    this.#showsProgress = text !== "";
+  }
+
+  /** Returns if the user agrees or passed `--yes`, and refuses otherwise. */
+  async confirm(question: string): Promise<void> {
+    if (this.args.yes) return;
+    const { stdin, stderr } = this.streams;
+    if (!stdin.isTTY) throw new Refusal(`${question} There is no terminal to ask on; pass --yes to go ahead.`);
+    this.progress();
+    const prompt = createInterface({ input: stdin, output: stderr });
+    const closed = new Promise<string>((resolve) => prompt.once("close", () => resolve("")));
+    const answer = await Promise.race([prompt.question(`${printable(question)} [y/N] `).catch(() => ""), closed]);
+    prompt.close();
+    if (!/^y(es)?$/i.test(answer.trim())) throw new Refusal("Nothing was changed.");
+  }
+
+  #render(line: Line, stream: NodeJS.WriteStream): string {
+    const paint = this.#paint(stream);
+    const pieces = typeof line === "string" ? [line] : line;
+    const painted = pieces.map((piece) =>
+      typeof piece === "string" ? printable(piece) : paint(piece[0], printable(piece[1])),
+    );
+    return `${painted.join("")}\n`;
+  }
+
+  #paint(stream: NodeJS.WriteStream): Paint {
+    const colours = picocolors.createColors(Boolean(stream.isTTY) && !this.env.NO_COLOR && this.env.TERM !== "dumb");
+    return (colour, text) => (colour ? colours[colour](text) : text);
+  }
+}

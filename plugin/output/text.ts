@@ -1,0 +1,33 @@
+import { DAY, HOUR, MINUTE, SECOND } from "../../shared/clock.ts";
+
+// Control characters and those that reorder text, line feeds and tabs aside.
+const UNPRINTABLE = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Text from a cluster or a file may hold escape sequences, which must reach the terminal as text. */
+export const printable = (text: string): string =>
+  text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+export const count = (amount: number, noun: string, plural = `${noun}s`): string =>
+  `${amount} ${amount === 1 ? noun : plural}`;
+
+/** A span of time in its largest sensible unit, like kubectl's AGE. */
+export function age(ms: number): string {
+  const units = [
+    [DAY, "d"],
+    [HOUR, "h"],
+    [MINUTE, "m"],
+  ] as const;
+  const [unitMs, unit] = units.find(([size]) => ms >= 2 * size) ?? [SECOND, "s"];
+  return `${Math.max(Math.floor(ms / unitMs), 0)}${unit}`;
+}
+
+/** Breaks prose at spaces; `indent` goes before every line but the first. */
+export function wrap(text: string, width: number, indent = ""): string {
+  const lines = [""];
+  for (const word of text.split(" ")) {
+    const line = lines.pop() ?? "";
+    if (line.trim() && line.length + 1 + word.length > width) lines.push(line, indent + word);
+    else lines.push(line === "" && word !== "" ? word : `${line} ${word}`);
+  }
+  return lines.join("\n");
+}

@@ -1,0 +1,106 @@
+import { setMaxListeners } from "node:events";
+import { collectDefaultMetrics, Registry } from "prom-client";
+import yargs from "yargs";
+import { type Clock, systemClock } from "./clock.ts";
+import { messageOf, UserError } from "./errors.ts";
+import { KubeClient } from "./kube/client.ts";
+import { loadKubeConfig } from "./kube/config.ts";
+import type { TransportOptions } from "./kube/transport.ts";
+import { createLogger, type Logger } from "./log.ts";
+import { type Health, serveMonitoring } from "./monitoring.ts";
+import type { ServiceSettings, serviceSettings } from "./service-settings.ts";
+import {
+  flagOf,
+  isRequired,
+  readSettings,
+  type SettingsCheck,
+  type SettingsOf,
+  type SettingsTable,
+} from "./settings.ts";
+import { userAgent, VERSION } from "./version.ts";
+
+type Table = SettingsTable & typeof serviceSettings;
+
+export interface ServiceContext<Settings> {
+  settings: Settings;
+  env: NodeJS.ProcessEnv;
+  log: Logger;
+  clock: Clock;
+  metrics: Registry;
+  /** Replace its checks: a service starts out live, and not ready. */
+  health: Health;
+  /** A new client for the cluster, with its own rate limit. */
+  connect(options?: Partial<TransportOptions>): KubeClient;
+  /** Aborts on SIGTERM or SIGINT. */
+  shutdown: AbortSignal;
+}
+
+export interface Service<T extends Table> {
+  program: "webhook" | "controller";
+  describe: string;
+  settings: T;
+  check?: SettingsCheck<T>;
+  /** Resolves when the service has wound down. */
+  run(context: ServiceContext<SettingsOf<T>>): Promise<void>;
+}
+
+/** The `main` of both long-running programs: settings, logs, probes, signals and the exit code. */
+export async function runService<T extends Table>(service: Service<T>, process: NodeJS.Process): Promise<never> {
+  try {
+    const { env } = process;
+    const flags = parseFlags(service, process.argv.slice(2));
+    const settings = readSettings(service.settings, { flags, env }, service.check);
+    const common = settings as ServiceSettings;
+    const config = loadKubeConfig({ env: { ...env, KUBECONFIG: common.kubeconfig } });
+    const limits = { qps: common.kubeClientQps, burst: common.kubeClientBurst };
+    const connect = (options = {}) =>
+      new KubeClient(config, { userAgent: userAgent(service.program), env, ...limits, ...options });
+
+    const log = createLogger(common.logLevel);
+    const metrics = new Registry();
+    collectDefaultMetrics({ register: metrics });
+    const health: Health = { live: () => undefined, ready: () => "starting" };
+    await serveMonitoring(common, health, metrics);
+
+    log.info({ version: VERSION }, `starting the ${service.program}`);
+    const shutdown = shutdownSignal(process, log);
+    await service.run({ settings, env, log, clock: systemClock, metrics, health, connect, shutdown });
+    log.info("stopped");
+    return process.exit(0);
+  } catch (error) {
+    process.stderr.write(`error: ${messageOf(error)}\n`);
+    return process.exit(2);
+  }
+}
+
+function shutdownSignal(process: NodeJS.Process, log: Logger): AbortSignal {
+  const shutdown = new AbortController();
+  setMaxListeners(0, shutdown.signal);
+  for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => shutdown.abort());
+  // Node's own report would print the whole error, and an SDK error holds its request.
+  process.on("uncaughtException", (error) => {
+    log.error({ error, stack: error?.stack }, "crashed");
+    process.exit(2);
+  });
+  return shutdown.signal;
+}
+
+function parseFlags<T extends Table>(service: Service<T>, args: string[]): Record<string, unknown> {
+  const parser = yargs(args)
+    .scriptName(`aks-karpenter-${service.program}`)
+    .usage(`$0 [flags]\n\n${service.describe} Each flag can also be given as the variable beside it.`)
+    .parserConfiguration({ "duplicate-arguments-array": false, "parse-numbers": false, "boolean-negation": false })
+    .detectLocale(false)
+    .version(VERSION)
+    .strict()
+    .fail((message) => {
+      throw new UserError(`${message}; see --help`);
+    });
+  for (const setting of Object.values(service.settings)) {
+    const flag = flagOf(setting);
+    const note = isRequired(setting) ? ", required" : setting.default ? `, default ${setting.default}` : "";
+    // Left without a type, a bare flag reads as "true" and `--flag=value` as its text.
+    if (flag) parser.option(flag, { describe: `${setting.describe} [${setting.variable}${note}]` });
+  }
+  return parser.parseSync();
+}
