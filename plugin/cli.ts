@@ -49,7 +49,7 @@ export async function buildParser(args: string[], invoke: Invoke, columns?: numb
     .strict()
     .recommendCommands()
     .demandCommand(1, "name a command")
-    .exitProcess(false) as Parser;
+    .exitProcess(false) as Argv as Parser;
   parser.middleware((flags) => keepLastOfRepeated(flags, parser), true);
   parser.fail((message, error) => {
     throw error && error.name !== "YError" ? error : usageError(message ?? error.message, parser);

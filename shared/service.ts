@@ -13,6 +13,7 @@ import {
   flagOf,
   isRequired,
   readSettings,
+  type Setting,
   type SettingsCheck,
   type SettingsOf,
   type SettingsTable,
@@ -96,7 +97,7 @@ function parseFlags<T extends Table>(service: Service<T>, args: string[]): Recor
     .fail((message) => {
       throw new UserError(`${message}; see --help`);
     });
-  for (const setting of Object.values(service.settings)) {
+  for (const setting of Object.values<Setting>(service.settings)) {
     const flag = flagOf(setting);
     const note = isRequired(setting) ? ", required" : setting.default ? `, default ${setting.default}` : "";
     // Left without a type, a bare flag reads as "true" and `--flag=value` as its text.

@@ -1,0 +1,22 @@
+import type { Registry } from "prom-client";
+import type { Clock } from "../shared/clock.ts";
+import type { KubeClient } from "../shared/kube/client.ts";
+import type { Logger } from "../shared/log.ts";
+import type { Operator } from "../shared/operator.ts";
+import type { Caches } from "./caches.ts";
+import type { Events } from "./runtime/events.ts";
+import type { ControllerSettings } from "./settings.ts";
+
+/** What every reconciler is made from. */
+export interface ControllerContext {
+  /** The managed cluster. Its writes, like the operator's, fail unless this replica leads. */
+  kube: KubeClient;
+  /** May be behind. Pass the result of a write to `observe`, so that the next pass sees it. */
+  caches: Caches;
+  operator: Operator;
+  events: Events;
+  metrics: Registry;
+  settings: ControllerSettings;
+  log: Logger;
+  clock: Clock;
+}

@@ -1,0 +1,3 @@
+import type { SettingsTable } from "../../shared/settings.ts";
+
+export const nodeClassSettings = {} satisfies SettingsTable;

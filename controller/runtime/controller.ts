@@ -1,0 +1,32 @@
+export interface Outcome {
+  /** When to look again even if nothing changes. */
+  requeueAfterMs?: number;
+}
+
+export interface Controller {
+  /** Kind, then job: `nodeclaim.lifecycle`. */
+  name: string;
+  /** How many names may be reconciled at once. One name never runs twice at once. */
+  concurrency: number;
+  /** Called once. Subscribes to whatever should make a name be reconciled. */
+  watch(enqueue: (name: string) => void): void;
+  /** Works from present state. Throw to back off. `signal` aborts when this replica must stop acting. */
+  reconcile(name: string, signal: AbortSignal): Promise<Outcome>;
+}
+
+/** A controller with no object of its own, which runs `pass` at the start and then every `everyMs`. */
+export const periodic = (name: string, everyMs: number, pass: (signal: AbortSignal) => Promise<void>): Controller => ({
+  name,
+  concurrency: 1,
+  watch: (enqueue) => enqueue(name),
+  reconcile: async (_, signal) => {
+    await pass(signal);
+    return { requeueAfterMs: everyMs };
+  },
+});
+
+/** The earliest wish to be looked at again. */
+export function soonest(...outcomes: Outcome[]): Outcome {
+  const delays = outcomes.flatMap(({ requeueAfterMs }) => requeueAfterMs ?? []);
+  return delays.length > 0 ? { requeueAfterMs: Math.min(...delays) } : {};
+}

@@ -1,0 +1,54 @@
+import { LRUCache } from "lru-cache";
+import { type Clock, MINUTE, timestamp } from "../../shared/clock.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import type { KubeObject } from "../../shared/kube/objects.ts";
+import type { Logger } from "../../shared/log.ts";
+
+const SOURCE = "aks-karpenter";
+const LONGEST_MESSAGE = 1024;
+
+/** Kubernetes events, logged as well. Best effort: a repeat is dropped for a while, and a failure stops nothing. */
+export class Events {
+  readonly #recent = new LRUCache<string, true>({ max: 10_000, ttl: 2 * MINUTE });
+
+  constructor(
+    private readonly kube: KubeClient,
+    private readonly clock: Clock,
+    private readonly log: Logger,
+  ) {}
+
+  normal(object: KubeObject, reason: string, message: string): void {
+    this.#record("Normal", object, reason, message);
+  }
+
+  warning(object: KubeObject, reason: string, message: string): void {
+    this.#record("Warning", object, reason, message);
+  }
+
+  #record(type: "Normal" | "Warning", object: KubeObject, reason: string, message: string): void {
+    // Only built-in kinds come out of a list without their type, and the only one that we report on is the Node.
+    const { apiVersion = "v1", kind = "Node" } = object;
+    const { name, uid } = object.metadata;
+    const key = `${uid} ${reason} ${message}`;
+    if (this.#recent.has(key)) return;
+    this.#recent.set(key, true);
+    this.log[type === "Warning" ? "warn" : "info"]({ kind, name, reason }, message);
+
+    const now = timestamp(this.clock.now());
+    // kubectl looks in the default namespace for the events of a cluster-scoped object.
+    this.kube.events
+      .in("default")
+      .create({
+        metadata: { generateName: `${name.slice(0, 200)}-` },
+        involvedObject: { apiVersion, kind, name, uid },
+        type,
+        reason,
+        message: message.slice(0, LONGEST_MESSAGE),
+        source: { component: SOURCE },
+        firstTimestamp: now,
+        lastTimestamp: now,
+        count: 1,
+      })
+      .catch((error) => this.log.warn({ error, reason }, "could not record an event"));
+  }
+}

@@ -1,0 +1,101 @@
+import { type Clock, pause, SECOND } from "../../shared/clock.ts";
+import { ignoring, isConflict } from "../../shared/kube/errors.ts";
+import type { Lease } from "../../shared/kube/objects.ts";
+import type { ResourceClient } from "../../shared/kube/resource.ts";
+import type { Logger } from "../../shared/log.ts";
+
+export interface ElectionOptions {
+  leases: ResourceClient<Lease>;
+  name: string;
+  identity: string;
+  leaseMs: number;
+  clock: Clock;
+  log: Logger;
+}
+
+/** Leader election on a Lease. A leader stops acting a third of the lease before any other replica may take over. */
+export class Election {
+  /** Clocks differ between machines, so a lease ages from when we saw it change and not from the time written in it. */
+  #seen: { version?: string; at: number } = { at: 0 };
+  #mayActUntil = 0;
+
+  constructor(private readonly options: ElectionOptions) {}
+
+  get retryMs(): number {
+    return this.options.leaseMs / 7.5;
+  }
+
+  /** Judged by the clock and not by a timer: a process that was frozen may resume anywhere, before its timers fire. */
+  get isLeading(): boolean {
+    return this.options.clock.now() < this.#mayActUntil;
+  }
+
+  /** Whether the lease is free or already ours. */
+  async isOpen(signal: AbortSignal): Promise<boolean> {
+    return this.#isOpen(await this.#read(signal));
+  }
+
+  /** Takes or renews the lease. False when another replica holds it. */
+  async claim(signal: AbortSignal): Promise<boolean> {
+    const { leases, name, identity, leaseMs, clock } = this.options;
+    const startedAt = clock.now();
+    const lease = await this.#read(signal);
+    if (!this.#isOpen(lease)) return false;
+
+    const renewTime = new Date(startedAt).toISOString().replace("Z", "000Z");
+    const isRenewal = lease?.spec?.holderIdentity === identity;
+    const spec = {
+      holderIdentity: identity,
+      leaseDurationSeconds: Math.ceil(leaseMs / SECOND),
+      renewTime,
+      acquireTime: isRenewal ? lease.spec?.acquireTime : renewTime,
+      leaseTransitions: (lease?.spec?.leaseTransitions ?? -1) + (isRenewal ? 0 : 1),
+    };
+    const call = { signal, timeoutMs: leaseMs / 3 };
+    const write = lease ? leases.replace({ ...lease, spec }, call) : leases.create({ metadata: { name }, spec }, call);
+    if (!(await write.catch(ignoring(isConflict)))) return false;
+    this.#mayActUntil = startedAt + (leaseMs * 2) / 3;
+    return true;
+  }
+
+  /** Renews the lease until `signal` aborts or the lease is lost. */
+  async hold(signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.options;
+    while ((await pause(clock, this.retryMs, signal)) && this.isLeading) {
+      const deadline = AbortSignal.timeout(Math.max(Math.floor(this.#mayActUntil - clock.now()), 0));
+      try {
+        if (!(await this.claim(deadline))) break;
+      } catch (error) {
+        log.warn({ error }, "could not renew the lease");
+      }
+    }
+    this.#mayActUntil = 0;
+  }
+
+  /** Lets another replica take over at once. Call it only when all work has stopped. */
+  async release(): Promise<void> {
+    const { leases, identity, leaseMs, log } = this.options;
+    const signal = AbortSignal.timeout(Math.ceil(leaseMs / 3));
+    try {
+      const lease = await this.#read(signal);
+      if (lease?.spec?.holderIdentity !== identity) return;
+      await leases.patchAsRead(lease, { spec: { holderIdentity: null } }, { signal });
+    } catch (error) {
+      log.warn({ error }, "could not release the lease; it will run out");
+    }
+  }
+
+  #read(signal: AbortSignal): Promise<Lease | undefined> {
+    const { leases, name, leaseMs } = this.options;
+    return leases.get(name, { signal, timeoutMs: leaseMs / 3 });
+  }
+
+  #isOpen(lease: Lease | undefined): boolean {
+    const { identity, clock } = this.options;
+    const holder = lease?.spec?.holderIdentity;
+    if (!holder || holder === identity) return true;
+    const version = lease.metadata.resourceVersion;
+    if (version !== this.#seen.version) this.#seen = { version, at: clock.now() };
+    return clock.now() - this.#seen.at > (lease.spec?.leaseDurationSeconds ?? 0) * SECOND;
+  }
+}
