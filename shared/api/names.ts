@@ -36,6 +36,8 @@ export const Annotation = {
   terminationDeadline: "karpenter.sh/nodeclaim-termination-timestamp",
   lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
   classSpec: ours("nodeclass-spec"),
+  /** Where a pool would like its claim, to spread its nodes. Launch goes elsewhere when there is no room. */
+  preferredZone: ours("preferred-zone"),
 } as const;
 
 export const Finalizer = {
