@@ -4,7 +4,7 @@ import { build } from "esbuild";
 
 // The pods' programs are bundled apart from the plugin, so that the image holds nothing of the sandbox.
 const bundles = {
-  "dist/plugin": { "kubectl-aks_karpenter": "plugin/main.ts" },
+  "dist/plugin": { "kubectl-aks_karpenter": "plugin/main.ts", "sandbox-supervisor": "plugin/sandbox/main.ts" },
   "dist/cluster": { "aks-karpenter-webhook": "webhook/main.ts", "aks-karpenter-controller": "controller/main.ts" },
 };
 

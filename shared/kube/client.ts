@@ -23,6 +23,7 @@ export class KubeClient extends Transport {
   readonly secrets = this.#kind<objects.Secret>("v1", "Secret");
   readonly services = this.#kind<objects.Service>("v1", "Service");
   readonly volumeAttachments = this.#kind<objects.VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");
+  readonly volumeClaims = this.#kind<objects.PersistentVolumeClaim>("v1", "PersistentVolumeClaim");
   readonly webhookConfigurations = this.#kind<objects.MutatingWebhookConfiguration>(
     "admissionregistration.k8s.io/v1",
     "MutatingWebhookConfiguration",

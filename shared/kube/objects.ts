@@ -22,6 +22,7 @@ export type Event = Stored<k8s.CoreV1Event>;
 export type Lease = Stored<k8s.V1Lease>;
 export type MutatingWebhookConfiguration = Stored<k8s.V1MutatingWebhookConfiguration>;
 export type Node = Stored<k8s.V1Node>;
+export type PersistentVolumeClaim = Stored<k8s.V1PersistentVolumeClaim>;
 export type Pod = Stored<k8s.V1Pod>;
 export type PodDisruptionBudget = Stored<k8s.V1PodDisruptionBudget>;
 export type Secret = Stored<k8s.V1Secret>;

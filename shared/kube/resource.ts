@@ -39,6 +39,8 @@ export interface WriteOptions extends CallOptions {
 export interface DeleteOptions extends WriteOptions {
   /** Spares a namesake that was created since the object was read. */
   uid?: string;
+  /** Fails with a conflict if the object has changed since it was read. */
+  resourceVersion?: string;
   gracePeriodSeconds?: number;
 }
 
@@ -144,8 +146,9 @@ export class ResourceClient<T extends KubeObject> {
   }
 
   /** False when the object was already gone. */
-  async delete(name: string, { uid, gracePeriodSeconds, dryRun, ...call }: DeleteOptions = {}): Promise<boolean> {
-    const body = { preconditions: { uid }, gracePeriodSeconds, dryRun: dryRun ? ["All"] : undefined };
+  async delete(name: string, options: DeleteOptions = {}): Promise<boolean> {
+    const { uid, resourceVersion, gracePeriodSeconds, dryRun, ...call } = options;
+    const body = { preconditions: { uid, resourceVersion }, gracePeriodSeconds, dryRun: dryRun ? ["All"] : undefined };
     const reply = this.#request({ ...call, method: "DELETE", path: this.path(name), body });
     return (await reply.catch(ignoring(isNotFound))) !== undefined;
   }

@@ -1,0 +1,18 @@
+import fc from "fast-check";
+import { expect, it } from "vitest";
+import { parseJson, stringifyJson } from "../../../shared/json.ts";
+
+it("keeps every 64-bit integer exact, there and back", () => {
+  fc.assert(
+    fc.property(fc.bigInt({ min: -(2n ** 63n), max: 2n ** 63n - 1n }), (value) => {
+      const text = `{"a":[${value}],"b":${value}}`;
+      expect(stringifyJson(parseJson(text))).toBe(text);
+    }),
+    { seed: 1 },
+  );
+});
+
+it("reads everything else as JSON.parse does, on the slow path too", () => {
+  const text = '{"note":"a:12345678901234567890","safe":9007199254740991,"float":1234567890123456.5,"list":[null,true]}';
+  expect(parseJson(text)).toEqual(JSON.parse(text));
+});
