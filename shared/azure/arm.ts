@@ -1,0 +1,139 @@
+import { ComputeManagementClient } from "@azure/arm-compute";
+import type { TokenCredential } from "@azure/core-auth";
+import {
+  bearerTokenAuthenticationPolicy,
+  createDefaultHttpClient,
+  createHttpHeaders,
+  createPipelineRequest,
+  type HttpClient,
+  type HttpHeaders,
+  type HttpMethods,
+  type TlsSettings,
+} from "@azure/core-rest-pipeline";
+import type { Clock } from "../clock.ts";
+import { isRecord } from "../json.ts";
+import type { Logger } from "../log.ts";
+import type { Cloud } from "./cloud.ts";
+import { bodyOf, pacingPolicy, sendingPolicy, vmVersionPolicy } from "./policies.ts";
+
+export const NETWORK_API_VERSION = "2025-05-01";
+
+export interface ArmOptions {
+  cloud: Pick<Cloud, "endpoint" | "scope">;
+  credential: TokenCredential;
+  subscriptionId: string;
+  location: string;
+  userAgent: string;
+  clock: Clock;
+  log?: Logger;
+  /** Called just before any write is sent. It throws to stop it. */
+  beforeWrite?: () => void;
+  /** A 429 that asks for a longer wait than this is an error. */
+  longestPauseMs?: number;
+  tlsOptions?: TlsSettings;
+  httpClient?: HttpClient;
+}
+
+export interface RequestOptions {
+  /** Left out for a URL that Azure gave, which is used as it is. */
+  apiVersion?: string;
+  query?: Record<string, string>;
+  body?: unknown;
+  signal?: AbortSignal;
+}
+
+export interface Reply<Body> {
+  status: number;
+  headers: HttpHeaders;
+  body: Body;
+}
+
+const UNWANTED_POLICIES = ["defaultRetryPolicy", "redirectPolicy", "tracingPolicy", "bearerTokenAuthenticationPolicy"];
+
+/** Azure Resource Manager. The SDK and plain requests share one paced pipeline, and both throw `AzureError`. */
+export class Arm {
+  readonly compute: ComputeManagementClient;
+  readonly subscriptionId: string;
+  readonly location: string;
+  readonly #origin: string;
+  readonly #http: HttpClient;
+
+  constructor(options: ArmOptions) {
+    const { cloud, credential, tlsOptions } = options;
+    this.subscriptionId = options.subscriptionId;
+    this.location = options.location;
+    this.#origin = new URL(cloud.endpoint).origin;
+    this.#http = options.httpClient ?? createDefaultHttpClient();
+    this.compute = new ComputeManagementClient(credential, this.subscriptionId, {
+      endpoint: this.#origin,
+      userAgentOptions: { userAgentPrefix: options.userAgent },
+      httpClient: this.#http,
+      tlsOptions,
+    });
+
+    const { pipeline } = this.compute;
+    for (const name of UNWANTED_POLICIES) pipeline.removePolicy({ name });
+    pipeline.addPolicy(vmVersionPolicy);
+    pipeline.addPolicy({ name: "own-origin", sendRequest: (request, next) => next(this.#checked(request)) });
+    pipeline.addPolicy(pacingPolicy(options), { phase: "Retry" });
+    // Signed after the wait, which can outlast a token.
+    pipeline.addPolicy(bearerTokenAuthenticationPolicy({ credential, scopes: cloud.scope }), { phase: "Sign" });
+    pipeline.addPolicy(sendingPolicy(options), { afterPhase: "Sign" });
+  }
+
+  /** `path` is a resource ID, in any subscription, or a URL that Azure gave. */
+  async request<Body>(method: HttpMethods, path: string, options: RequestOptions = {}): Promise<Reply<Body>> {
+    const { apiVersion, query, body, signal } = options;
+    const url = path.startsWith("/") ? this.#origin + path : path;
+    const search = apiVersion && `?${new URLSearchParams({ "api-version": apiVersion, ...query })}`;
+    const request = createPipelineRequest({
+      method,
+      url: search ? url + search.replaceAll("+", "%20") : url,
+      headers: createHttpHeaders({
+        Accept: "application/json",
+        ...(body ? { "Content-Type": "application/json" } : {}),
+      }),
+      body: body ? JSON.stringify(body) : undefined,
+      abortSignal: signal,
+    });
+    const response = await this.compute.pipeline.sendRequest(this.#http, request);
+    return { status: response.status, headers: response.headers, body: bodyOf(response) as Body };
+  }
+
+  async get<Body>(path: string, apiVersion: string, signal?: AbortSignal): Promise<Body> {
+    const { body } = await this.request("GET", path, { apiVersion, signal });
+    if (!isRecord(body)) throw new Error(`Azure's answer for ${path} is not a JSON object`);
+    return body as Body;
+  }
+
+  /** Every page, or an error: never a part of the list. */
+  async list<Item>(
+    path: string,
+    apiVersion: string,
+    signal?: AbortSignal,
+    query?: Record<string, string>,
+  ): Promise<Item[]> {
+    const pages: Item[][] = [];
+    const followed = new Set<string>();
+    let { body } = await this.request("GET", path, { apiVersion, query, signal });
+    for (;;) {
+      if (!isRecord(body) || !Array.isArray(body.value)) throw new Error(`Azure's answer for ${path} is not a list`);
+      pages.push(body.value);
+      const { nextLink } = body;
+      if (typeof nextLink !== "string" || !nextLink) return pages.flat();
+      if (followed.has(nextLink)) throw new Error(`Azure's pages for ${path} run in a circle`);
+      followed.add(nextLink);
+      ({ body } = await this.request("GET", nextLink, { signal }));
+    }
+  }
+
+  /** Whether our token may be sent to `url`. Links come from replies, and from annotations that others can write. */
+  owns(url: string): boolean {
+    return URL.canParse(url) && new URL(url).origin === this.#origin;
+  }
+
+  #checked<Request extends { url: string }>(request: Request): Request {
+    if (!this.owns(request.url)) throw new Error(`refusing to follow a link that leads away from ${this.#origin}`);
+    return request;
+  }
+}

@@ -1,0 +1,41 @@
+import { isRecord } from "../json.ts";
+
+/** What Azure said when it refused a request or failed an operation. It holds nothing of the request. */
+export class AzureError extends Error {
+  constructor(
+    /** The HTTP status. That of an operation which failed after it was accepted is 200. */
+    readonly status: number,
+    readonly code: string,
+    /** Azure's own words. */
+    readonly reason: string,
+  ) {
+    super(`${code}: ${reason}`);
+  }
+
+  /** From a reply's body, which a proxy or a gateway may have put in any shape. */
+  static from(status: number, body: unknown): AzureError {
+    const error = isRecord(body) && isRecord(body.error) ? body.error : {};
+    const code = textOf(error.code) || "UnknownError";
+    // Network and Policy keep the useful part in the details.
+    const details = Array.isArray(error.details) ? error.details.filter(isRecord) : [];
+    const sentences = new Set([error, ...details].map(({ message }) => textOf(message)).filter(Boolean));
+    return new AzureError(status, code, [...sentences].join(" ") || `Azure answered ${status} and gave no reason`);
+  }
+}
+
+const textOf = (value: unknown) => (typeof value === "string" ? value : "");
+
+export const hasCode = (error: unknown, ...codes: string[]): error is AzureError =>
+  error instanceof AzureError && codes.includes(error.code);
+
+/** A missing resource group or subscription is a wrong setting, and must never pass for "the resource is gone". */
+export const isNotFound = (error: unknown): boolean =>
+  error instanceof AzureError &&
+  error.status === 404 &&
+  !["ResourceGroupNotFound", "SubscriptionNotFound", "UnknownError"].includes(error.code);
+
+/** For `.catch`: turns "not found" into `undefined`. */
+export function ignoreNotFound(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+  return undefined;
+}

@@ -1,0 +1,106 @@
+import type { PipelinePolicy, PipelineRequest, PipelineResponse } from "@azure/core-rest-pipeline";
+import { backoffMs, type Clock, HOUR, MINUTE, SECOND } from "../clock.ts";
+import { messageOf } from "../errors.ts";
+import type { Logger } from "../log.ts";
+import { AzureError } from "./errors.ts";
+import { kindOf, Pacer } from "./pacer.ts";
+
+const REQUEST_TIMEOUT_MS = MINUTE;
+const MOST_ATTEMPTS = 3;
+const MOST_THROTTLED_ATTEMPTS = 8;
+
+/** No answer came, so a write may or may not have happened. */
+export class Unanswered extends Error {}
+
+export function bodyOf({ bodyAsText }: Pick<PipelineResponse, "bodyAsText">): unknown {
+  try {
+    return JSON.parse(bodyAsText ?? "");
+  } catch {
+    return undefined;
+  }
+}
+
+export function retryAfterMs({ headers }: Pick<PipelineResponse, "headers">): number | undefined {
+  const seconds = Number(headers.get("retry-after"));
+  return seconds > 0 ? Math.min(seconds * SECOND, HOUR) : undefined;
+}
+
+/**
+ * Paces and retries, and turns every refusal into an `AzureError`. A write is repeated only after a 429, which proves
+ * that it did not happen; after anything else its caller must look at what is there.
+ */
+export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPauseMs?: number }): PipelinePolicy {
+  const { clock, log, longestPauseMs = Number.POSITIVE_INFINITY } = options;
+  const pacer = new Pacer(clock);
+  return {
+    name: "pacing",
+    async sendRequest(request, next) {
+      const { method, url } = request;
+      const signal = request.abortSignal as AbortSignal | undefined;
+      for (let attempt = 1; ; attempt++) {
+        await pacer.turn(method, url, signal);
+        const canRepeat = method === "GET" && attempt < MOST_ATTEMPTS;
+        const response = await next(request).catch((error) => {
+          if (!(error instanceof Unanswered && canRepeat)) throw error;
+        });
+        if (!response) continue;
+        if (response.status < 300) return response;
+
+        const error = AzureError.from(response.status, bodyOf(response));
+        const askedMs = retryAfterMs(response);
+        // Network also says 429 of a single locked resource, which is no reason to stop the others.
+        if (error.status === 429 && error.code !== "RetryableErrorDueToAnotherOperation") {
+          const pauseMs = askedMs ?? backoffMs(attempt, SECOND, MINUTE);
+          if (pauseMs > longestPauseMs) throw tooBusy(error, pauseMs);
+          pacer.pause(kindOf(method), pauseMs);
+          log?.warn({ kind: kindOf(method), seconds: pauseMs / SECOND }, "Azure is throttling; pausing these calls");
+          if (attempt === MOST_THROTTLED_ATTEMPTS) throw error;
+        } else if (error.status === 429 ? attempt < MOST_ATTEMPTS : canRepeat && isPassing(error.status)) {
+          await clock.sleep(Math.min(askedMs ?? backoffMs(attempt, 250, SECOND), 10 * SECOND), signal);
+        } else throw error;
+      }
+    },
+  };
+}
+
+const isPassing = (status: number) => [408, 500, 502, 503, 504].includes(status);
+
+const tooBusy = ({ status, code }: AzureError, pauseMs: number) =>
+  new AzureError(status, code, `Azure is throttling requests; try again in ${pauseMs / SECOND} seconds`);
+
+/** The last step before the wire. */
+export function sendingPolicy(options: { log?: Logger; beforeWrite?: () => void }): PipelinePolicy {
+  return {
+    name: "sending",
+    async sendRequest(request, next) {
+      const { method } = request;
+      const { host, pathname: path } = new URL(request.url);
+      if (method !== "GET") options.beforeWrite?.();
+      request.timeout = REQUEST_TIMEOUT_MS;
+      const response = await next(request).catch((error) => {
+        (request.abortSignal as AbortSignal | undefined)?.throwIfAborted();
+        // The SDK's error holds the whole request, so only its words are kept.
+        const why = error.name === "AbortError" ? "timed out" : messageOf(error);
+        throw new Unanswered(`no answer from Azure at ${host}: ${why}`);
+      });
+      options.log?.debug({ method, path, status: response.status }, "called Azure");
+      return response;
+    },
+  };
+}
+
+export const VM_API_VERSION = "2025-04-01";
+
+/** The SDK asks for its own newest version, which the sovereign clouds get months after the public one. */
+export const vmVersionPolicy: PipelinePolicy = {
+  name: "vm-api-version",
+  sendRequest(request, next) {
+    if (isAboutVms(request)) {
+      request.url = request.url.replace(/([?&])api(?:-|%2D)version=[^&]*/i, `$1api-version=${VM_API_VERSION}`);
+    }
+    return next(request);
+  },
+};
+
+export const isAboutVms = ({ url }: PipelineRequest): boolean =>
+  /\/providers\/Microsoft\.Compute\/virtualMachines(\/|$)/i.test(new URL(url).pathname);
