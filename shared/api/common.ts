@@ -1,0 +1,117 @@
+import * as z from "zod/mini";
+import type { Condition } from "./conditions.ts";
+import {
+  defaulted,
+  define,
+  type Infer,
+  integer,
+  isInt64,
+  list,
+  map,
+  mustBe,
+  object,
+  oneOf,
+  type Pattern,
+  type Rule,
+  type Schema,
+  text,
+  time,
+} from "./schema.ts";
+
+const DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+const NAME = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]";
+const SPAN = "([0-9]+(s|m|h))+";
+const DECIMAL = String.raw`(\+|-)?([0-9]+(\.[0-9]*)?|\.[0-9]+)`;
+const QUANTITY = new RegExp(`^${DECIMAL}([KMGTPE]i|[numkMGTPE]|[eE]${DECIMAL})?$`);
+
+export const QUALIFIED_NAME: Pattern = {
+  source: String.raw`^(${DNS_LABEL}(\.${DNS_LABEL})*/)?${NAME}$`,
+  meaning: "a name such as team or example.com/team",
+};
+export const LABEL_VALUE: Pattern = {
+  source: `^(${NAME})?$`,
+  meaning: "letters, digits, '-', '_' and '.', with a letter or digit at each end",
+};
+export const DURATION: Pattern = { source: `^${SPAN}$`, meaning: "a duration in h, m and s, such as 1h30m" };
+export const DURATION_OR_NEVER: Pattern = { source: `^(${SPAN}|Never)$`, meaning: `Never or ${DURATION.meaning}` };
+
+export function resourceList(description: string) {
+  const isQuantity = (value: unknown) => (typeof value === "string" ? QUANTITY.test(value) : isInt64(value));
+  const quantity = define<string | number>(z.custom(isQuantity, mustBe('a quantity such as 4, "0.5" or 16Gi')), {
+    anyOf: [{ type: "integer" }, { type: "string" }],
+    pattern: QUANTITY.source,
+    "x-kubernetes-int-or-string": true,
+  });
+  return map(description, quantity);
+}
+
+const REASON = "[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?";
+
+/** A claim's conditions may lack a reason and a message; those of the other kinds may not. */
+export function condition(explanation: "required" | "optional"): Schema<Condition> {
+  const isRequired = explanation === "required";
+  const explaining = {
+    reason: text("Why, as one CamelCase word for programs.", {
+      minLength: isRequired ? 1 : undefined,
+      maxLength: 1024,
+      pattern: { source: isRequired ? `^${REASON}$` : `^(${REASON})?$`, meaning: "one CamelCase word" },
+    }),
+    message: text("Why, for people.", { maxLength: 32768 }),
+  };
+  return object("One aspect of the object's state.", {
+    required: {
+      type: text("The aspect, such as Ready.", { maxLength: 316, pattern: QUALIFIED_NAME }),
+      status: oneOf("Whether it holds.", ["True", "False", "Unknown"]),
+      lastTransitionTime: time("When the status last changed."),
+      ...(isRequired ? explaining : undefined),
+    },
+    optional: {
+      observedGeneration: integer<number>("The generation that was judged.", { format: "int64", minimum: 0 }),
+      ...(isRequired ? undefined : explaining),
+    },
+  });
+}
+
+const taint = object("Keeps pods that do not tolerate it off the node.", {
+  required: {
+    key: text("The taint's key.", { minLength: 1, pattern: QUALIFIED_NAME }),
+    effect: oneOf("What happens to pods that do not tolerate it.", ["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+  },
+  optional: {
+    value: text("The taint's value.", { pattern: QUALIFIED_NAME }),
+    timeAdded: time("When the taint was added."),
+  },
+});
+export type Taint = Infer<typeof taint>;
+
+const notEmpty = (field: string): Rule<string>[] => [
+  { message: `${field} must not be empty`, cel: "self != ''", holds: (value) => value !== "" },
+];
+
+/** `fixed` names the fields that an update may not change. */
+export const nodeClassRef = (fixed: ("group" | "kind")[] = []) =>
+  object("The node class that says how the machine is built.", {
+    required: {
+      group: text("The class's API group: karpenter.azure.com.", {
+        pattern: { source: "^[^/]*$", meaning: "an API group without a version" },
+        rules: notEmpty("group"),
+      }),
+      kind: text("The class's kind: AKSNodeClass.", { rules: notEmpty("kind") }),
+      name: text("The class's name.", { rules: notEmpty("name") }),
+    },
+    rules: fixed.map((field) => ({ message: `${field} is immutable`, cel: `self.${field} == oldSelf.${field}` })),
+  });
+export type NodeClassRef = Infer<ReturnType<typeof nodeClassRef>>;
+
+/** The optional fields that a claim's spec shares with a pool's template. */
+export const nodeFields = {
+  taints: list("Taints that stay on the node.", taint, { merge: "atomic" }),
+  startupTaints: list("Taints that something else removes once the node is set up.", taint, { merge: "atomic" }),
+  expireAfter: defaulted(
+    text("The age at which the node is deleted, or Never.", { pattern: DURATION_OR_NEVER }),
+    "720h",
+  ),
+  terminationGracePeriod: text("How long a drain may take before pods are deleted, whatever protects them.", {
+    pattern: DURATION,
+  }),
+};

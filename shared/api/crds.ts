@@ -1,0 +1,86 @@
+import { Annotation, CLASS_GROUP, CLASS_KIND, Label } from "./names.ts";
+import { nodeClaimSchema } from "./nodeclaim.ts";
+import { nodeClassSchema } from "./nodeclass.ts";
+import { nodePoolSchema } from "./nodepool.ts";
+import { type OpenApi, openApiOf } from "./schema.ts";
+
+const column = (name: string, jsonPath: string, type = "string") => ({ name, type, jsonPath });
+const wide = (name: string, jsonPath: string, type?: string) => ({ ...column(name, jsonPath, type), priority: 1 });
+const conditionPath = (type: string) => `.status.conditions[?(@.type=="${type}")].status`;
+const keyPath = (map: "labels" | "annotations", key: string) => `.metadata.${map}.${key.replaceAll(".", "\\.")}`;
+
+const READY_AND_AGE = [column("Ready", conditionPath("Ready")), column("Age", ".metadata.creationTimestamp", "date")];
+
+function version(name: string, body: OpenApi, columns: object[], subresources?: object) {
+  const envelope = { apiVersion: { type: "string" }, kind: { type: "string" }, metadata: { type: "object" } };
+  return {
+    name,
+    served: true,
+    storage: true,
+    additionalPrinterColumns: columns,
+    subresources: { status: {}, ...subresources },
+    schema: { openAPIV3Schema: { ...body, properties: { ...envelope, ...(body.properties as object) } } },
+  };
+}
+
+function definition(group: string, names: { kind: string; plural: string; shortNames?: string[] }, versions: object[]) {
+  const { kind, plural } = names;
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: {
+      group,
+      scope: "Cluster",
+      names: { ...names, singular: kind.toLowerCase(), listKind: `${kind}List`, categories: ["karpenter", "nap"] },
+      versions,
+    },
+  };
+}
+
+const classVersion = version("v1beta1", openApiOf(nodeClassSchema), [
+  ...READY_AND_AGE,
+  wide("ImageFamily", ".spec.imageFamily"),
+  wide("Hash", keyPath("annotations", Annotation.classHash)),
+  wide("HashVersion", keyPath("annotations", Annotation.classHashVersion)),
+]);
+
+const claimVersion = version("v1", openApiOf(nodeClaimSchema), [
+  column("Type", keyPath("labels", Label.instanceType)),
+  column("Capacity", keyPath("labels", Label.capacityType)),
+  column("Zone", keyPath("labels", Label.zone)),
+  column("Node", ".status.nodeName"),
+  ...READY_AND_AGE,
+  wide("NodePool", keyPath("labels", Label.nodePool)),
+  wide("NodeClass", ".spec.nodeClassRef.name"),
+  wide("Drifted", conditionPath("Drifted")),
+]);
+
+const poolVersion = version(
+  "v1",
+  openApiOf(nodePoolSchema),
+  [
+    column("NodeClass", ".spec.template.spec.nodeClassRef.name"),
+    column("Nodes", ".status.nodes"),
+    ...READY_AND_AGE,
+    wide("Weight", ".spec.weight", "integer"),
+    wide("CPU", ".status.resources.cpu"),
+    wide("Memory", ".status.resources.memory"),
+  ],
+  { scale: { specReplicasPath: ".spec.replicas", statusReplicasPath: ".status.nodes" } },
+);
+
+export const customResourceDefinitions = [
+  definition(CLASS_GROUP, { kind: CLASS_KIND, plural: "aksnodeclasses", shortNames: ["aksnc", "aksncs"] }, [
+    {
+      ...classVersion,
+      name: "v1alpha2",
+      storage: false,
+      deprecated: true,
+      deprecationWarning: `${CLASS_GROUP}/v1alpha2 is deprecated; v1beta1 has the same fields`,
+    },
+    classVersion,
+  ]),
+  definition("karpenter.sh", { kind: "NodeClaim", plural: "nodeclaims" }, [claimVersion]),
+  definition("karpenter.sh", { kind: "NodePool", plural: "nodepools" }, [poolVersion]),
+];
