@@ -1,0 +1,80 @@
+import { accessSync, constants } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { Options } from "yargs";
+import { messageOf, UserError } from "../../../shared/errors.ts";
+import { defineCommand } from "../../command.ts";
+import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
+import { shellWord } from "../../sandbox/shell.ts";
+
+const value = { type: "string", requiresArg: true } as const;
+
+const flags = {
+  ...dirFlag,
+  "no-controller": { type: "boolean", describe: "Leave out our controller, as beside another Karpenter" },
+  "no-webhook": { type: "boolean", describe: "Leave out our webhook" },
+  "no-workloads": { type: "boolean", describe: "Leave out kube-controller-manager and kube-scheduler" },
+  crds: { ...value, describe: "Folder of CRDs to install in place of ours" },
+  skus: { ...value, describe: "File of recorded VM sizes" },
+  prices: { ...value, describe: "File of recorded prices" },
+  "kubernetes-version": { ...value, describe: "The version that the controller is told, such as 1.33.5" },
+  "owner-pid": { ...value, describe: "End the sandbox when this process ends" },
+} as const satisfies Record<string, Options>;
+
+export default defineCommand({
+  usage: "up",
+  describe: "Start a sandbox, and return when it is ready",
+  options: (parser) => parser.options(flags),
+  examples: [
+    ["sandbox up --dir /tmp/try && . /tmp/try/env", "Start one, and point this shell at it"],
+    ["sandbox up --no-controller --crds ./karpenter/crds", "Be the companion of another Karpenter"],
+    ["sandbox up --owner-pid $$", "In a script: leave nothing behind, however the script ends"],
+  ],
+  async run(args, context) {
+    const { env, executable } = context.host;
+    const folder = folderOf(args, context);
+    const dist = dirname(dirname(executable));
+    const choices = {
+      controller: !args.noController,
+      webhook: !args.noWebhook,
+      workloads: !args.noWorkloads,
+      crds: readablePath("crds", args.crds) ?? join(dirname(dist), "manifests", "crds"),
+      skus: readablePath("skus", args.skus),
+      prices: readablePath("prices", args.prices),
+      kubernetesVersion: fullVersion(args.kubernetesVersion),
+      ownerPid: processId(args.ownerPid),
+    };
+
+    const { ensureBinaries } = await import("../../sandbox/binaries/ensure.ts");
+    const { startSupervisor } = await import("../../sandbox/start.ts");
+    const starter = { env, signal: context.host.interrupted(), progress: (step: string) => context.note(step) };
+    const binaries = await ensureBinaries(starter);
+    if (choices.workloads && !(binaries["kube-controller-manager"] && binaries["kube-scheduler"])) {
+      context.warn("without kube-controller-manager and kube-scheduler, pods are not created or placed");
+    }
+    await startSupervisor({ dir: folder.dir, dist, binaries, ...choices }, starter);
+    context.line(`The sandbox is ready. Point this shell at it with:\n\n  . ${shellWord(folder.env)}`);
+  },
+});
+
+function readablePath(flag: string, path: string | undefined): string | undefined {
+  if (path === undefined) return undefined;
+  try {
+    accessSync(path, constants.R_OK);
+    return resolve(path);
+  } catch (error) {
+    throw new UserError(`cannot read --${flag} (${messageOf(error)}); check the path`);
+  }
+}
+
+function fullVersion(version: string | undefined): string | undefined {
+  if (version === undefined) return undefined;
+  const [, minor, patch = ".0"] = /^v?(1\.[1-9]\d)(\.(?:0|[1-9]\d{0,2}))?$/.exec(version) ?? [];
+  if (!minor) throw new UserError(`--kubernetes-version "${version}" is not a Kubernetes version; try 1.33.5`);
+  return minor + patch;
+}
+
+function processId(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new UserError(`--owner-pid "${text}" is not a process ID; a shell's is $$`);
+  return Number(text);
+}

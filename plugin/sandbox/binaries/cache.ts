@@ -1,0 +1,25 @@
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+
+export const cacheFolder = (env: NodeJS.ProcessEnv): string =>
+  resolve(env.XDG_CACHE_HOME || join(env.HOME || homedir(), ".cache"), "aks-karpenter");
+
+/**
+ * Makes `target` unless it exists. `build` works in a scratch folder and returns the part to keep, which is moved into
+ * place in one step: nobody sees half an install, and of several at once the first to finish wins.
+ */
+export async function installOnce(target: string, build: (scratch: string) => Promise<string>): Promise<string> {
+  if (existsSync(target)) return target;
+  await mkdir(dirname(target), { recursive: true });
+  const scratch = await mkdtemp(`${target}.partial-`);
+  try {
+    await rename(await build(scratch), target);
+  } catch (error) {
+    if (!existsSync(target)) throw error;
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+  return target;
+}

@@ -1,0 +1,57 @@
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { type ComponentSpec, httpProbe } from "./component.ts";
+import { kubeconfigOf } from "./furnish.ts";
+import { NAMESPACE, type Program, type Variables } from "./plan.ts";
+import { LOOPBACK, reservePorts } from "./ports.ts";
+import type { Site } from "./site.ts";
+
+/** A replica of our webhook or controller, as its own service account and with no more than ordinary settings. */
+export async function program(
+  site: Site,
+  kind: Program,
+  replica: number,
+  azureEnv: Variables,
+  overrides: Variables = {},
+): Promise<ComponentSpec> {
+  const ports = await reservePorts(createServer().unref(), ["metrics", "health", "webhook"]);
+  const isFirst = replica === 0;
+  const env = {
+    ...site.env,
+    KUBECONFIG: kubeconfigOf(site, kind),
+    SYSTEM_NAMESPACE: NAMESPACE,
+    // The same after a restart, so that the controller resumes its Lease at once.
+    POD_NAME: `${kind}-${replica}`,
+    BIND_ADDRESS: LOOPBACK,
+    METRICS_PORT: String(ports.metrics),
+    HEALTH_PROBE_PORT: String(ports.health),
+    ...(kind === "webhook" ? webhookEnv(site, (isFirst ? site.ports : ports).webhook) : controllerEnv(site, azureEnv)),
+    ...overrides,
+  };
+  const name = isFirst ? kind : `${kind}-${replica}`;
+  return {
+    name,
+    command: site.node,
+    args: [join(site.plan.dist, "cluster", `aks-karpenter-${kind}.js`)],
+    env,
+    log: site.folder.log(name),
+    url: `http://${LOOPBACK}:${env.METRICS_PORT}/metrics`,
+    probe: httpProbe(`http://${LOOPBACK}:${env.HEALTH_PROBE_PORT}/readyz`),
+    revives: isFirst,
+  };
+}
+
+const webhookEnv = ({ plan }: Site, port: number): Variables => ({
+  WEBHOOK_PORT: String(port),
+  WEBHOOK_HOSTS: LOOPBACK,
+  WEBHOOK_SHUTDOWN_DELAY: "0s",
+  ...plan.webhookEnv,
+});
+
+const controllerEnv = ({ plan }: Site, azureEnv: Variables): Variables => ({
+  STANDALONE: "true",
+  TERMINATION_POLL_INTERVAL: "500ms",
+  ...azureEnv,
+  ...(plan.kubernetesVersion && { KUBERNETES_VERSION_OVERRIDE: plan.kubernetesVersion }),
+  ...plan.controllerEnv,
+});
