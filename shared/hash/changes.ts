@@ -1,0 +1,81 @@
+import { isDeepStrictEqual } from "node:util";
+import { isRecord } from "../json.ts";
+import { CLASS_TABLES } from "./class-fields.ts";
+import { POOL_TABLE } from "./pool-fields.ts";
+import type { Field, Struct } from "./shape.ts";
+import { hashField, UnhashableValue } from "./structure.ts";
+
+/** `field` is a path such as `kubelet.podPidsLimit`. A side on which the field is absent is undefined. */
+export interface FieldChange {
+  field: string;
+  was: unknown;
+  now: unknown;
+}
+
+type Values = Record<string, unknown>;
+
+const valuesOf = (value: unknown): Values => (isRecord(value) ? value : {});
+const keysOf = (was: Values, now: Values) => [...new Set([...Object.keys(was), ...Object.keys(now)])];
+const own = (values: Values, key: string) => (Object.hasOwn(values, key) ? values[key] : undefined);
+
+function plainChanges(keys: string[], was: Values, now: Values, prefix: string): FieldChange[] {
+  return keys
+    .map((key) => ({ field: prefix + key, was: own(was, key), now: own(now, key) }))
+    .filter((change) => !isDeepStrictEqual(change.was, change.now));
+}
+
+function hashesAlike(field: Field, was: unknown, now: unknown): boolean {
+  try {
+    return hashField(field, was)?.toString() === hashField(field, now)?.toString();
+  } catch (error) {
+    if (error instanceof UnhashableValue) return isDeepStrictEqual(was, now);
+    throw error;
+  }
+}
+
+function structChanges({ fields, known }: Struct, was: Values, now: Values, prefix: string): FieldChange[] {
+  const unknownKeys = keysOf(was, now).filter((key) => !known.has(key));
+  const changes = fields.flatMap((field) => {
+    const change = { field: prefix + field.json, was: was[field.json], now: now[field.json] };
+    if (field.inclusion === "never" || hashesAlike(field, change.was, change.now)) return [];
+    const details = changesWithin(field, change);
+    return details.length > 0 ? details : [change];
+  });
+  return [...changes, ...plainChanges(unknownKeys, was, now, prefix)];
+}
+
+function changesWithin({ shape }: Field, { field, was, now }: FieldChange): FieldChange[] {
+  const [before, after] = [valuesOf(was), valuesOf(now)];
+  if (shape.kind === "struct") return structChanges(shape, before, after, `${field}.`);
+  if (shape.kind === "map") return plainChanges(keysOf(before, after), before, after, `${field}.`);
+  if (shape.kind === "list" && shape.item.kind === "struct" && shape.key && Array.isArray(was) && Array.isArray(now)) {
+    return itemChanges(shape.item, shape.key, was, now, field);
+  }
+  return [];
+}
+
+function itemChanges(item: Struct, key: string, was: unknown[], now: unknown[], path: string): FieldChange[] {
+  const byKey = (items: unknown[]) => new Map(items.map(valuesOf).map((each) => [each[key], each]));
+  const [before, after] = [byKey(was), byKey(now)];
+  return [...new Set([...before.keys(), ...after.keys()])].flatMap((name) => {
+    const change = {
+      field: `${path}[${typeof name === "string" ? name : ""}]`,
+      was: before.get(name),
+      now: after.get(name),
+    };
+    return change.was && change.now ? structChanges(item, change.was, change.now, `${change.field}.`) : [change];
+  });
+}
+
+/**
+ * The fields that make two class specs hash differently at `version`, so not a reordered list or `60m` for `1h`.
+ * A field that we do not know is listed whenever it differs.
+ */
+export function changedFields(was: unknown, now: unknown, version: string): FieldChange[] {
+  const table = CLASS_TABLES.get(version);
+  return table ? structChanges(table, valuesOf(was), valuesOf(now), "") : [];
+}
+
+/** The same for two values of a pool's `spec.template`, with paths such as `metadata.labels.team`. */
+export const changedTemplateFields = (was: unknown, now: unknown): FieldChange[] =>
+  structChanges(POOL_TABLE, valuesOf(was), valuesOf(now), "");

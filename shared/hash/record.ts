@@ -1,0 +1,42 @@
+// A hash tells that a class changed, not how. So a claim also records the fields that its hash was made from.
+import { Annotation } from "../api/names.ts";
+import type { NodeClassSpec } from "../api/nodeclass.ts";
+import { parseJson, stringifyJson } from "../json.ts";
+import { CLASS_TABLES } from "./class-fields.ts";
+import { hashClassSpec } from "./hash.ts";
+import { type Annotated, CURRENT_VERSION, classStampAnnotations, classStampOf } from "./stamp.ts";
+
+/** An object's annotations may total 256 KiB, and no write may fail for the sake of a record. */
+const LONGEST_RECORD = 32 * 1024;
+
+/** The fields of `spec` that `version` hashes, as JSON. Undefined when that would be too long to keep. */
+export function recordOf(spec: NodeClassSpec | undefined, version: string): string | undefined {
+  const values: Record<string, unknown> = spec ?? {};
+  const hashed = CLASS_TABLES.get(version)?.fields.filter(({ inclusion }) => inclusion !== "never");
+  const record = hashed && stringifyJson(Object.fromEntries(hashed.map(({ json }) => [json, values[json]])));
+  return record && record.length <= LONGEST_RECORD ? record : undefined;
+}
+
+/** The spec that a claim was built from. Anyone can edit a record, so it counts only if it gives the claim's hash. */
+export function recordedSpec(claim: Annotated): NodeClassSpec | undefined {
+  const stamp = classStampOf(claim);
+  const record = claim.metadata?.annotations?.[Annotation.classSpec];
+  if (!stamp || record === undefined) return undefined;
+  try {
+    const spec = parseJson(record) ?? undefined;
+    return hashClassSpec(spec, stamp.version).hash === stamp.hash ? (spec as NodeClassSpec) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The stamp and record for a claim that is built from this class. None when its spec cannot be hashed. */
+export function launchAnnotations(
+  { spec }: { spec?: NodeClassSpec },
+  version: string = CURRENT_VERSION,
+): Record<string, string> {
+  const { hash } = hashClassSpec(spec, version);
+  if (hash === undefined) return {};
+  const record = recordOf(spec, version);
+  return { ...classStampAnnotations({ hash, version }), ...(record && { [Annotation.classSpec]: record }) };
+}
