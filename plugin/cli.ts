@@ -33,7 +33,6 @@ export async function runCli(args: string[], host: Host): Promise<number> {
 export async function buildParser(args: string[], invoke: Invoke, columns?: number): Promise<Argv> {
   const parser = yargs()
     .scriptName("kubectl aks-karpenter")
-    .usage("$0 <command>\n\nSee and control what replaces your AKS nodes.")
     // Versions such as 1.30 and 64-bit hashes must stay as they were typed.
     .parserConfiguration({
       "parse-numbers": false,
@@ -56,12 +55,16 @@ export async function buildParser(args: string[], invoke: Invoke, columns?: numb
   });
 
   const mentioned = Object.keys(CATALOGUE).filter((name) => args.includes(name));
-  for (const [name, summary] of Object.entries(CATALOGUE)) {
+  for (const name of Object.keys(CATALOGUE)) {
     if (mentioned.includes(name)) (await loadCommand(name)).register(parser, invoke);
-    else parser.command(name, summary);
+    else parser.command(name, false);
   }
   if (mentioned.length > 0) return parser;
-  return parser.epilogue(
+
+  // yargs' own list repeats the program's long name on every line.
+  const commands = Object.entries(CATALOGUE).map(([name, summary]) => `  ${name.padEnd(16)}${summary}`);
+  const purpose = "See and control what replaces your AKS nodes.";
+  return parser.usage(`$0 <command>\n\n${purpose}\n\nCommands:\n${commands.join("\n")}`).epilogue(
     formatExamples([
       ["drift", "Why is each node being replaced?"],
       ["diff -f nodeclass.yaml", "What would this edit replace?"],

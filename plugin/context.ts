@@ -15,7 +15,7 @@ export const globalFlags = {
   context: { ...connection, describe: "Kubeconfig context to use" },
   as: { ...connection, describe: "User to impersonate" },
   "as-group": { ...connection, array: true, nargs: 1, describe: "Group to impersonate; repeatable" },
-  "request-timeout": { ...connection, describe: "Longest wait for one request (default 30s; 0 for none)" },
+  "request-timeout": { ...connection, describe: "Longest wait for one request; 30s by default" },
 } as const satisfies Record<string, Options>;
 
 export interface GlobalArgs extends TerminalArgs {
