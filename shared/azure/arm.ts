@@ -13,6 +13,7 @@ import {
 import type { Clock } from "../clock.ts";
 import { isRecord } from "../json.ts";
 import type { Logger } from "../log.ts";
+import { auxiliaryTokenPolicy } from "./auxiliary-token.ts";
 import type { Cloud } from "./cloud.ts";
 import { bodyOf, pacingPolicy, sendingPolicy, vmVersionPolicy } from "./policies.ts";
 
@@ -30,6 +31,8 @@ export interface ArmOptions {
   beforeWrite?: () => void;
   /** A 429 that asks for a longer wait than this is an error. */
   longestPauseMs?: number;
+  /** Where the token for AKS's shared galleries comes from. */
+  auxiliaryTokenUrl?: string;
   tlsOptions?: TlsSettings;
   httpClient?: HttpClient;
 }
@@ -59,7 +62,7 @@ export class Arm {
   readonly #http: HttpClient;
 
   constructor(options: ArmOptions) {
-    const { cloud, credential, tlsOptions } = options;
+    const { cloud, credential, tlsOptions, auxiliaryTokenUrl } = options;
     this.subscriptionId = options.subscriptionId;
     this.location = options.location;
     this.#origin = new URL(cloud.endpoint).origin;
@@ -78,6 +81,10 @@ export class Arm {
     pipeline.addPolicy(pacingPolicy(options), { phase: "Retry" });
     // Signed after the wait, which can outlast a token.
     pipeline.addPolicy(bearerTokenAuthenticationPolicy({ credential, scopes: cloud.scope }), { phase: "Sign" });
+    if (auxiliaryTokenUrl) {
+      const server = { url: auxiliaryTokenUrl, scope: cloud.scope, userAgent: options.userAgent };
+      pipeline.addPolicy(auxiliaryTokenPolicy(server, options.clock), { phase: "Sign" });
+    }
     pipeline.addPolicy(sendingPolicy(options), { afterPhase: "Sign" });
   }
 

@@ -1,0 +1,56 @@
+import type { TokenCredential } from "@azure/core-auth";
+import {
+  AzureCliCredential,
+  ClientCertificateCredential,
+  ClientSecretCredential,
+  WorkloadIdentityCredential,
+} from "@azure/identity";
+import { messageOf, UserError } from "../errors.ts";
+import { cloudOf } from "./cloud.ts";
+import type { LoginSettings } from "./settings.ts";
+
+const LONGEST_REASON = 400;
+
+/**
+ * Exactly one way to log in, chosen by the settings. The SDK's default chain is never used: in a pod it can fall through
+ * to the identity of the node.
+ */
+export function createCredential(settings: LoginSettings): TokenCredential {
+  const { credential, advice } = chooseLogin(settings);
+  return {
+    getToken: (scopes, options) =>
+      credential.getToken(scopes, options).catch((error) => {
+        if (options?.abortSignal?.aborted) throw error;
+        const [reason = ""] = messageOf(error).split(/\n| Trace ID:/);
+        throw new UserError(`cannot log in to Azure (${reason.trim().slice(0, LONGEST_REASON)}); ${advice}`);
+      }),
+  };
+}
+
+function chooseLogin(settings: LoginSettings): { credential: TokenCredential; advice: string } {
+  const { tenantId = "", clientId = "", federatedTokenFile, clientSecret, clientCertificatePath } = settings;
+  const cloud = cloudOf(settings);
+  const options = { authorityHost: cloud.authority, disableInstanceDiscovery: cloud.isCustom };
+  if (federatedTokenFile) {
+    return {
+      credential: new WorkloadIdentityCredential({ tenantId, clientId, tokenFilePath: federatedTokenFile, ...options }),
+      advice: `check that identity ${clientId} has a federated credential for this service account`,
+    };
+  }
+  if (clientSecret) {
+    return {
+      credential: new ClientSecretCredential(tenantId, clientId, clientSecret, options),
+      advice: "check AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET",
+    };
+  }
+  if (clientCertificatePath) {
+    return {
+      credential: new ClientCertificateCredential(tenantId, clientId, clientCertificatePath, options),
+      advice: "check AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_CERTIFICATE_PATH",
+    };
+  }
+  return {
+    credential: new AzureCliCredential({ tenantId: settings.tenantId }),
+    advice: "run az login, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET",
+  };
+}
