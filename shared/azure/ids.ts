@@ -60,3 +60,11 @@ export function parseProviderID(providerID: string): Omit<ResourceId, "names"> |
     /^azure:\/\/\/subscriptions\/([^/]+)\/resourceGroups\/([^/]+)\/providers\//i.exec(providerID) ?? [];
   return [subscriptionId, resourceGroup].every(isResourceName) ? { subscriptionId, resourceGroup } : undefined;
 }
+
+/** A network resource of the node resource group or, without a name, the list of them. */
+export const networkResourceId = (
+  { subscriptionId, nodeResourceGroup }: { subscriptionId: string; nodeResourceGroup: string },
+  type: string,
+  name?: string,
+): string =>
+  `${resourceGroupId(subscriptionId, nodeResourceGroup)}/providers/Microsoft.Network/${type}${name ? `/${encodeURIComponent(name)}` : ""}`;
