@@ -1,12 +1,10 @@
 import { Label } from "../api/names.ts";
+import type { NodeImage } from "../api/nodeclass.ts";
 import { definitionsFor, type ImageDefinition, type ImageSpec } from "./definitions.ts";
 import { describeImage } from "./ids.ts";
 
 /** An entry of a class's `status.images`. */
-export interface StatusImage {
-  id: string;
-  requirements: { key: string; operator: string; values?: string[] }[];
-}
+export type StatusImage = NodeImage;
 
 /** What a VM size can boot. Generations are Hyper-V's: "1", "2" or both. */
 export interface Bootable {

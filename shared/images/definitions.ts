@@ -96,9 +96,11 @@ export const findDefinition = (name: string): ImageDefinition | undefined => BY_
 
 export const wantsFips = (spec: ImageSpec | undefined): boolean => spec?.fipsMode === "FIPS";
 
+export const wantsTrustedLaunch = (spec: ImageSpec | undefined): boolean =>
+  Boolean(spec?.security?.trustedLaunch?.vtpm || spec?.security?.trustedLaunch?.secureBoot);
+
 function variantOf(spec: ImageSpec | undefined): Variant {
-  const { vtpm, secureBoot } = spec?.security?.trustedLaunch ?? {};
-  if (vtpm || secureBoot) return wantsFips(spec) ? "fipsTrusted" : "trusted";
+  if (wantsTrustedLaunch(spec)) return wantsFips(spec) ? "fipsTrusted" : "trusted";
   return wantsFips(spec) ? "fips" : "ordinary";
 }
 

@@ -1,4 +1,5 @@
 import { findDefinition, type Gallery, type ImageDefinition } from "./definitions.ts";
+import { isImageVersion } from "./versions.ts";
 
 /** Where AKS's images are looked up: the public galleries, or Microsoft's own in the given subscription. */
 export type GallerySource = { kind: "community" } | { kind: "shared"; subscriptionId: string };
@@ -37,6 +38,14 @@ export function imageId(source: GallerySource, { gallery, name }: ImageDefinitio
 /** The ID of the image's definition: what all its versions have in common. */
 export const baseOf = (id: string): string => id.split("/").slice(0, -2).join("/");
 
+/** The version of a definition that a list of images holds. */
+export function versionIn(images: readonly { id: string }[], source: GallerySource, definition: ImageDefinition) {
+  const prefix = imageId(source, definition, "");
+  const version = images.find(({ id }) => id.startsWith(prefix))?.id.slice(prefix.length);
+  // Upstream can leave behind an ID that ends in no version.
+  return version && isImageVersion(version) ? version : undefined;
+}
+
 /** Undefined for text that is not the ID of an image version. */
 export function describeImage(id: string): ImageDescription | undefined {
   const parts = (COMMUNITY_ID.exec(id) ?? GALLERY_ID.exec(id) ?? MACHINE_ID.exec(id))?.groups;
@@ -63,3 +72,8 @@ function galleryKind(name: string, group: string | undefined): ImageDescription[
 /** A VM's `storageProfile.imageReference`. */
 export const imageReference = (id: string): { communityGalleryImageId: string } | { id: string } =>
   COMMUNITY_ID.test(id) ? { communityGalleryImageId: id } : { id };
+
+/** The distinct versions among some images: the definitions of one class may be a release apart. */
+export const versionsOf = (images: readonly { id: string }[] = []): string[] => [
+  ...new Set(images.map(({ id }) => describeImage(id)?.version ?? id)),
+];

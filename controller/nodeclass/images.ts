@@ -1,0 +1,90 @@
+import { falseBecause, findCondition, TRUE, unknownBecause, type Verdict } from "../../shared/api/conditions.ts";
+import type { NodeClass } from "../../shared/api/nodeclass.ts";
+import { type Clock, MINUTE } from "../../shared/clock.ts";
+import { GALLERY_UNREACHABLE, IMAGES_DEGRADED, requestFor } from "../../shared/images/class.ts";
+import { definitionsFor } from "../../shared/images/definitions.ts";
+import { baseOf } from "../../shared/images/ids.ts";
+import type { Finding } from "../../shared/images/plan.ts";
+import { ImageAnnotation } from "../../shared/images/policy.ts";
+import type { ImageProvider } from "../../shared/images/provider.ts";
+import { type ImageRequest, resolveImages, storedImagesFit } from "../../shared/images/resolve.ts";
+import { formatUnlaunchable, parseUnlaunchable } from "../../shared/images/unlaunchable.ts";
+import type { MaintenanceWindow } from "../../shared/images/window.ts";
+import { briefly, type StepResult } from "./step.ts";
+
+interface Dependencies {
+  images: ImageProvider;
+  readWindow(signal: AbortSignal): Promise<MaintenanceWindow>;
+  clock: Clock;
+}
+
+/** `nodeClass` must already hold what the version step found in this pass. */
+export function imagesStep({ images, readWindow, clock }: Dependencies) {
+  let lastFlush: string | undefined;
+
+  return async (nodeClass: NodeClass, signal: AbortSignal): Promise<StepResult> => {
+    const refresh = nodeClass.metadata.annotations?.[ImageAnnotation.refresh];
+    const isFlush = refresh?.startsWith("all") ?? false;
+    // Every class carries the same request, which must empty the cache only once.
+    if (isFlush && refresh !== lastFlush) {
+      lastFlush = refresh;
+      images.flush();
+    }
+
+    const window = await readWindow(signal);
+    const now = clock.now();
+    const notes = { [ImageAnnotation.unlaunchable]: noteUnlaunchable(nodeClass, images, { isFlush, now }) };
+    const request = { ...requestFor(nodeClass, window, now, notes), refresh: refresh !== undefined, signal };
+    const untilWindowMs = window.state === "closed" && window.start >= now ? window.start - now + 1 : Infinity;
+    try {
+      const { refusal, warnings, ...plan } = await resolveImages(images, request);
+      const failure = images.failureOf(definitionsFor(request.spec, request.kubernetesVersion));
+      const troubles = [
+        ...warnings,
+        ...(failure && plan.listings.length > 0 ? [unreachable(failure)] : []),
+        ...(window.state === "unknown" ? [{ reason: "MaintenanceWindowUnknown", message: window.problem }] : []),
+      ];
+      return {
+        status: { images: plan.images.length > 0 ? [...plan.images] : undefined },
+        verdicts: {
+          ImagesReady: refusal ? falseBecause(refusal.reason, refusal.message) : TRUE,
+          [IMAGES_DEGRADED]: degraded(troubles),
+        },
+        annotations: { ...notes, [ImageAnnotation.refresh]: undefined },
+        requeueAfterMs: Math.min(untilWindowMs, refusal || window.state === "unknown" ? MINUTE : Infinity),
+      };
+    } catch (error) {
+      return { verdicts: duringOutage(nodeClass, images, request, error), annotations: notes, error };
+    }
+  };
+}
+
+/** What this process and earlier ones have heard of the class's image definitions. */
+function noteUnlaunchable(
+  nodeClass: NodeClass,
+  images: ImageProvider,
+  { isFlush, now }: { isFlush: boolean; now: number },
+) {
+  const bases = new Set(nodeClass.status?.images?.map(({ id }) => baseOf(id)));
+  const noted = isFlush ? [] : parseUnlaunchable(nodeClass.metadata.annotations?.[ImageAnnotation.unlaunchable], now);
+  return formatUnlaunchable(new Map([...noted, ...images.unlaunchable].filter(([id]) => bases.has(baseOf(id)))));
+}
+
+/** The images never move. Launches go on with them, unless the class has since asked for others. */
+function duringOutage(nodeClass: NodeClass, images: ImageProvider, request: ImageRequest, error: unknown) {
+  const before = findCondition(nodeClass, "ImagesReady");
+  const trouble = unreachable(error);
+  const fitting = storedImagesFit(images.source, request) ? TRUE : unknownBecause(trouble.reason, trouble.message);
+  // Only the gallery can lift a refusal, and the mark of an upgrade must last until it has answered.
+  return { ImagesReady: before?.status === "False" ? before : fitting, [IMAGES_DEGRADED]: degraded([trouble]) };
+}
+
+const unreachable = (error: unknown): Finding => ({
+  reason: GALLERY_UNREACHABLE,
+  message: `cannot look images up (${briefly(error)}), so withdrawals and releases go unnoticed`,
+});
+
+const degraded = (troubles: Finding[]): Verdict =>
+  troubles[0]
+    ? { status: "True", reason: troubles[0].reason, message: troubles.map(({ message }) => message).join("; ") }
+    : null;

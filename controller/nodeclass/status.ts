@@ -1,0 +1,92 @@
+import { isDeepStrictEqual } from "node:util";
+import { findCondition, withConditions } from "../../shared/api/conditions.ts";
+import type { NodeClass } from "../../shared/api/nodeclass.ts";
+import { NETWORK_API_VERSION } from "../../shared/azure/arm.ts";
+import { HOUR } from "../../shared/clock.ts";
+import { IMAGES_DEGRADED } from "../../shared/images/class.ts";
+import { versionsOf } from "../../shared/images/ids.ts";
+import { readWindow } from "../../shared/images/window.ts";
+import type { ControllerContext } from "../context.ts";
+import { type Outcome, soonest } from "../runtime/controller.ts";
+import type { Events } from "../runtime/events.ts";
+import { imagesStep } from "./images.ts";
+import { kubernetesVersionStep } from "./kubernetes-version.ts";
+import { prober } from "./probe.ts";
+import type { StepResult } from "./step.ts";
+import { subnetStep } from "./subnet.ts";
+import { localDnsStep, validationStep } from "./validation.ts";
+
+const DEPENDENTS = ["KubernetesVersionReady", "ImagesReady", "SubnetsReady", "ValidationSucceeded", "LocalDNSReady"];
+const DISK_API_VERSION = "2025-01-02";
+
+/** One pass over a class: every step, then at most one write of its status. */
+export function statusUpdater(context: ControllerContext) {
+  const { kube, operator, settings, clock, log } = context;
+  const { arm, images } = operator;
+  const discover = async (signal: AbortSignal) => settings.kubernetesVersionOverride ?? kube.serverVersion(signal);
+  const checkVersion = kubernetesVersionStep(discover, clock, log);
+  const checkImages = imagesStep({
+    images,
+    clock,
+    readWindow: (signal) => readWindow(kube, settings.systemNamespace, clock.now(), signal),
+  });
+  const checkSubnet = subnetStep(settings, prober(arm, NETWORK_API_VERSION, settings.classRecheckMs, clock));
+  const validate = validationStep(settings, prober(arm, DISK_API_VERSION, HOUR, clock));
+
+  return async (nodeClass: NodeClass, signal: AbortSignal): Promise<Outcome> => {
+    const version = await checkVersion(nodeClass, signal);
+    const versioned = { ...nodeClass, status: statusAfter(nodeClass, [version], clock.now()) };
+    const others = await Promise.all([
+      ...(version.status ? [checkImages(versioned, signal)] : []),
+      checkSubnet(nodeClass, signal),
+      validate(nodeClass, signal),
+    ]);
+    const results = [version, ...others, localDnsStep(nodeClass)];
+    // A step that was cut short has found nothing, whatever it says.
+    signal.throwIfAborted();
+    await store(context, nodeClass, results, signal);
+    const failed = results.find(({ error }) => error);
+    if (failed) throw failed.error;
+    return soonest({ requeueAfterMs: settings.classRecheckMs }, ...results);
+  };
+}
+
+function statusAfter(nodeClass: NodeClass, results: StepResult[], now: number): NonNullable<NodeClass["status"]> {
+  const verdicts = results.flatMap(({ verdicts }) => Object.entries(verdicts)).filter(([, it]) => it !== undefined);
+  const conditions = withConditions(nodeClass, Object.fromEntries(verdicts), now, DEPENDENTS);
+  const status = Object.assign({}, nodeClass.status, ...results.map(({ status }) => status), { conditions });
+  if (!status.images) delete status.images;
+  return status;
+}
+
+async function store(context: ControllerContext, before: NodeClass, results: StepResult[], signal: AbortSignal) {
+  const { kube, caches, events, clock } = context;
+  const status = statusAfter(before, results, clock.now());
+  let after = before;
+  if (!isDeepStrictEqual(status, before.status)) {
+    const patch = { status: { ...status, images: status.images ?? null } };
+    after = caches.classes.observe(await kube.classes.patchAsRead(before, patch, { subresource: "status", signal }));
+    announce(events, before, after);
+  }
+  // After the status, so that whoever waits for a refresh to be acknowledged then reads its result.
+  const changes = results
+    .flatMap(({ annotations = {} }) => Object.entries(annotations))
+    .filter(([key, value]) => after.metadata.annotations?.[key] !== value)
+    .map(([key, value]) => [key, value ?? null]);
+  if (changes.length === 0) return;
+  const patch = { metadata: { annotations: Object.fromEntries(changes) } };
+  caches.classes.observe(await kube.classes.patchAsRead(after, patch, { signal }));
+}
+
+function announce(events: Events, before: NodeClass, after: NodeClass): void {
+  const [was, now] = [before.status?.images, after.status?.images];
+  if (was && now && !isDeepStrictEqual(was, now)) {
+    const move = `Images moved from ${versionsOf(was).join(", ")} to ${versionsOf(now).join(", ")}`;
+    events.normal(after, "ImagesChanged", `${move}; nodes on the earlier images have drifted`);
+  }
+  for (const type of [...DEPENDENTS, IMAGES_DEGRADED]) {
+    const { status, reason = type, message = "" } = findCondition(after, type) ?? {};
+    const isBad = status === (type === IMAGES_DEGRADED ? "True" : "False");
+    if (isBad && message !== findCondition(before, type)?.message) events.warning(after, reason, message);
+  }
+}

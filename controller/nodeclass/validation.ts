@@ -1,0 +1,38 @@
+import { falseBecause, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
+import type { NodeClass } from "../../shared/api/nodeclass.ts";
+import { AzureError } from "../../shared/azure/errors.ts";
+import { unsupportedFields } from "../../shared/bootstrap/unsupported.ts";
+import type { OperatorSettings } from "../../shared/operator-settings.ts";
+import type { Prober } from "./probe.ts";
+import { briefly, type StepResult } from "./step.ts";
+
+type Settings = Pick<OperatorSettings, "provisionMode" | "diskEncryptionSetId">;
+
+export const validationStep =
+  ({ provisionMode, diskEncryptionSetId }: Settings, probe: Prober) =>
+  async (nodeClass: NodeClass, signal: AbortSignal): Promise<StepResult> => {
+    const fields = unsupportedFields(nodeClass.spec, provisionMode);
+    if (fields.length > 0) {
+      const message = `provision mode ${provisionMode} cannot honour ${fields.join(", ")}; remove from the spec`;
+      return { verdicts: { ValidationSucceeded: falseBecause("UnsupportedFields", message) } };
+    }
+    if (!diskEncryptionSetId) return { verdicts: { ValidationSucceeded: TRUE } };
+    const { error, validForMs } = await probe(diskEncryptionSetId, signal);
+    const verdict = error ? encryptionSetVerdict(diskEncryptionSetId, error) : TRUE;
+    return { verdicts: { ValidationSucceeded: verdict }, requeueAfterMs: validForMs };
+  };
+
+function encryptionSetVerdict(id: string, error: unknown) {
+  const status = error instanceof AzureError ? error.status : undefined;
+  if (status === 401 || status === 403)
+    return falseBecause("DiskEncryptionSetRBACMissing", `grant the controller's identity the Reader role on ${id}`);
+  if (status === 404) return falseBecause("DiskEncryptionSetNotFound", `there is no disk encryption set ${id}`);
+  return unknownBecause("DiskEncryptionSetUnknownError", `cannot read ${id}: ${briefly(error)}`);
+}
+
+/** `Preferred` keeps an earlier yes, and otherwise says no: we do not check that the cluster's network can take it. */
+export function localDnsStep({ spec, status }: NodeClass): StepResult {
+  const mode = spec?.localDNS?.mode;
+  const isEnabled = mode === "Required" || (mode === "Preferred" && status?.localDNSState === "Enabled");
+  return { status: { localDNSState: isEnabled ? "Enabled" : "Disabled" }, verdicts: { LocalDNSReady: TRUE } };
+}

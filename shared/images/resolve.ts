@@ -1,0 +1,74 @@
+import type { StatusImage } from "./choose.ts";
+import { definitionsFor, type ImageDefinition, type ImageSpec, wantsFips } from "./definitions.ts";
+import { type GallerySource, versionIn } from "./ids.ts";
+import { planOwnImages } from "./own.ts";
+import { type ImagePlan, type Listing, planImages, refusePolicy } from "./plan.ts";
+import { ImageAnnotation, readPolicy } from "./policy.ts";
+import type { ImageProvider } from "./provider.ts";
+import { parseUnlaunchable } from "./unlaunchable.ts";
+
+export interface ImageRequest {
+  spec: ImageSpec | undefined;
+  /** The class's, which hold its image policy. */
+  annotations: Record<string, string | undefined> | undefined;
+  kubernetesVersion: string;
+  /** The class's `status.images`. */
+  stored: readonly StatusImage[];
+  /** Whether a sound version may give way to a better one: in an open window, or after an upgrade. */
+  mayAdvance: boolean;
+  /** Releases cached before this time are looked up again. */
+  notBefore?: number;
+  /** Takes the gallery as it is now, for this class alone. */
+  refresh?: boolean;
+  now: number;
+  signal?: AbortSignal;
+}
+
+export interface Resolution extends ImagePlan {
+  /** What the plan was made from; empty when AKS's galleries were not asked. */
+  listings: Listing[];
+}
+
+/** The images that a class should have. Throws when Azure cannot be asked. */
+export async function resolveImages(provider: ImageProvider, request: ImageRequest): Promise<Resolution> {
+  const { spec, annotations, kubernetesVersion, stored, refresh, signal } = request;
+  const { policy, problem } = readPolicy(annotations);
+  if (problem) return { ...refusePolicy(stored, problem), listings: [] };
+
+  const definitions = definitionsFor(spec, kubernetesVersion);
+  const unlaunchable = parseUnlaunchable(annotations?.[ImageAnnotation.unlaunchable], request.now);
+  const attempt = async (fresh: boolean | undefined): Promise<Resolution> => {
+    if (policy.ownImages.length > 0) {
+      const images = await Promise.all(policy.ownImages.map((id) => provider.ownImage(id, { fresh, signal })));
+      return { ...planOwnImages(images, { spec, definitions, stored, unlaunchable }), listings: [] };
+    }
+    const refusal = whyNoImages(spec, definitions, provider.source);
+    if (refusal) return { images: [], refusal, warnings: [], listings: [] };
+    const found = await provider.lookUp(definitions, { ...request, inUse: stored, fresh });
+    const listings = refresh ? found.map((listing) => ({ ...listing, released: undefined })) : found;
+    return { ...planImages(listings, { ...request, source: provider.source, policy, unlaunchable }), listings };
+  };
+
+  // An own image is cached only while it is sound, so a refusal of one is always fresh.
+  const resolution = await attempt(refresh);
+  const isFresh = refresh || resolution.listings.every(({ catalogue }) => catalogue.fetchedAt >= request.now);
+  return resolution.needsFreshEvidence && !isFresh ? attempt(true) : resolution;
+}
+
+function whyNoImages(spec: ImageSpec | undefined, definitions: ImageDefinition[], source: GallerySource) {
+  if (wantsFips(spec) && source.kind === "community")
+    return { reason: "SIGRequiredForFIPS", message: "FIPS images exist only in AKS's shared galleries" };
+  if (definitions.length > 0) return undefined;
+  const message = `AKS builds no ${spec?.imageFamily} image with this choice of FIPS and trusted launch`;
+  return { reason: "ImagesNotFound", message };
+}
+
+/** Without asking Azure: whether the stored images are still of the kind that the class and its policy call for. */
+export function storedImagesFit(source: GallerySource, request: ImageRequest): boolean {
+  const { spec, annotations, kubernetesVersion, stored } = request;
+  const { pin, skip, ownImages } = readPolicy(annotations).policy;
+  if (ownImages.length > 0) return stored.map(({ id }) => id).join() === ownImages.join();
+  const versions = definitionsFor(spec, kubernetesVersion).flatMap((of) => versionIn(stored, source, of) ?? []);
+  const isAllowed = (version: string) => version === (pin ?? version) && !skip.includes(version);
+  return stored.length > 0 && versions.length === stored.length && versions.every(isAllowed);
+}
