@@ -11,7 +11,7 @@ export interface Blocker {
   kind: "Budget" | "NodePool" | "Node" | "Pod" | "PodDisruptionBudget";
   /** `namespace/name` for a pod or a PDB. */
   name: string;
-  /** A whole clause, which names the object. */
+  /** A short clause, to follow the name of the claim. */
   message: string;
 }
 
@@ -27,11 +27,10 @@ export interface BlockerInput {
 /** What on the node itself stands in the way of replacing it for drift. The pool's budgets are another matter. */
 export function blockers({ claim, node, pods, pdbs, now }: BlockerInput): Blocker[] {
   const name = node?.metadata.name ?? claim.metadata.name;
-  if (!node || !isInitialized(claim, node)) return [{ kind: "Node", name, message: "the node is not initialized" }];
-
   const found: Blocker[] = [];
-  if (node.metadata.annotations?.[Annotation.doNotDisrupt] === "true") {
-    found.push({ kind: "Node", name, message: `node ${name} is marked do-not-disrupt` });
+  if (!node || !isInitialized(claim, node)) found.push({ kind: "Node", name, message: "node is not initialized" });
+  if (node?.metadata.annotations?.[Annotation.doNotDisrupt] === "true") {
+    found.push({ kind: "Node", name, message: "node is do-not-disrupt" });
   }
   // With a grace period the drain is sure to end, so pods may slow it but do not keep it from starting.
   if (claim.spec.terminationGracePeriod !== undefined) return found;
@@ -42,7 +41,7 @@ export function blockers({ claim, node, pods, pdbs, now }: BlockerInput): Blocke
 
 function podBlocker(pod: Pod, pdbs: PdbIndex, now: number): Blocker | undefined {
   const name = keyOf(pod);
-  if (isDoNotDisrupt(pod, now)) return { kind: "Pod", name, message: `pod ${name} is marked do-not-disrupt` };
+  if (isDoNotDisrupt(pod, now)) return { kind: "Pod", name, message: `pod ${name} is do-not-disrupt` };
   if (isUndrainable(pod, now)) return undefined;
 
   const covering = pdbs(pod);

@@ -1,0 +1,77 @@
+import pMap from "p-map";
+import { Label } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { indexPdbs, type PdbIndex } from "../../shared/drift/pdbs.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
+import type { Pod } from "../../shared/kube/objects.ts";
+import { notFound } from "../suggest.ts";
+import { type Fleet, fleetOf } from "./fleet.ts";
+
+/** A cluster has at most 5,000 nodes, and one reply is quicker than pages that must be fetched in turn. */
+const AT_ONCE = { pageSize: 0 };
+/** Up to here, asking node by node fetches less than listing every pod. */
+const MOST_NODES_ASKED_FOR = 100;
+const RUNNING = "status.phase!=Succeeded,status.phase!=Failed";
+
+/** The pods on some nodes, and the PDBs. Each is undefined when we may not list it. */
+export interface Workloads {
+  podsByNode: Map<string, Pod[]> | undefined;
+  pdbs: PdbIndex | undefined;
+}
+
+/** With `poolNames`, only those pools and their claims and Nodes. */
+export async function readFleet(kube: KubeClient, poolNames: readonly string[] = []): Promise<Fleet> {
+  const readingPools = readPools(kube, poolNames);
+  // A name goes into a selector only once it is known to be a pool's.
+  if (poolNames.length > 0) await readingPools;
+  const members = { ...AT_ONCE, labelSelector: poolSelector(poolNames) };
+  const [pools, classes, claims, nodes] = await Promise.all([
+    readingPools,
+    kube.classes.list(),
+    kube.claims.list(members),
+    kube.nodes.list(members).catch(ignoring(isForbidden)),
+  ]);
+  return fleetOf({ classes, pools, claims, nodes });
+}
+
+/** The named pools, or all of them. */
+export async function readPools(kube: KubeClient, names: readonly string[]) {
+  const pools = await kube.pools.list();
+  const known = pools.map(({ metadata }) => metadata.name);
+  const missing = names.find((name) => !known.includes(name));
+  if (missing !== undefined) throw notFound("NodePool", missing, known);
+  return pools.filter(({ metadata }) => names.length === 0 || names.includes(metadata.name));
+}
+
+export const poolSelector = (names: readonly string[]): string | undefined =>
+  names.length > 0 ? `${Label.nodePool} in (${names.join(",")})` : undefined;
+
+export async function readWorkloads(kube: KubeClient, claims: readonly NodeClaim[]): Promise<Workloads> {
+  const nodeNames = claims.flatMap(({ status }) => status?.nodeName ?? []);
+  if (nodeNames.length === 0) return { podsByNode: new Map(), pdbs: indexPdbs([]) };
+  const [podsByNode, pdbs] = await Promise.all([
+    readPods(kube, nodeNames).catch(ignoring(isForbidden)),
+    kube.pdbs.list().then(indexPdbs, ignoring(isForbidden)),
+  ]);
+  return { podsByNode, pdbs };
+}
+
+async function readPods(kube: KubeClient, nodeNames: string[]): Promise<Map<string, Pod[]>> {
+  const podsByNode = new Map(nodeNames.map((name) => [name, [] as Pod[]]));
+  const collect = async (fieldSelector: string) => {
+    for await (const { items } of kube.pods.pages({ fieldSelector, pageSize: 2000 })) {
+      for (const pod of items) podsByNode.get(pod.spec?.nodeName ?? "")?.push(lean(pod));
+    }
+  };
+  if (nodeNames.length > MOST_NODES_ASKED_FOR) await collect(RUNNING);
+  else await pMap(nodeNames, (name) => collect(`spec.nodeName=${name},${RUNNING}`), { concurrency: 10 });
+  return podsByNode;
+}
+
+/** A large cluster's pods would not fit in memory whole. */
+const lean = ({ metadata, spec, status }: Pod): Pod => ({
+  metadata: { ...metadata, managedFields: undefined },
+  spec: { containers: [], tolerations: spec?.tolerations },
+  status: { phase: status?.phase, startTime: status?.startTime, conditions: status?.conditions },
+});

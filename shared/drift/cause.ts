@@ -1,0 +1,33 @@
+import { stringifyJson } from "../json.ts";
+
+export interface Change {
+  /** Absent when it is not known. */
+  field?: string;
+  /** Either value is absent where the field is unset. */
+  was?: unknown;
+  now?: unknown;
+  /**
+   * `hash`: all that is known is that the hashes differ, and they are the values. `roll`: an admin asked for the node's
+   * replacement. `condition`: the claim's Drifted condition says so. The others tell how an earlier spec was found.
+   */
+  evidence?: "hash" | "roll" | "condition" | "record" | "last-applied" | "search";
+}
+
+export interface DriftCause extends Change {
+  /** Upstream's word for it, such as `ImageDrift`. */
+  reason: string;
+}
+
+export const describeCause = (cause: DriftCause): string => `${cause.reason}: ${describeChange(cause)}`;
+
+export function describeChange({ field, was, now, evidence }: Change): string {
+  if (evidence === "hash") return "field unknown (hash differs)";
+  if (evidence === "roll") return "marked by roll";
+  if (evidence === "condition") return "reported by Karpenter";
+  return `${field} ${describeValue(was)} -> ${describeValue(now)}`;
+}
+
+export function describeValue(value: unknown): string {
+  if (value === undefined) return "(none)";
+  return typeof value === "string" && value !== "" ? value : stringifyJson(value);
+}
