@@ -1,30 +1,10 @@
+import type { MutatingWebhookConfiguration } from "./kube/objects.ts";
+
 /** The name of the MutatingWebhookConfiguration. */
 export const WEBHOOK_CONFIGURATION = "aks-karpenter";
 /** The name of the webhook's Service, and of the ConfigMap in which it publishes the certificate that it serves. */
 export const WEBHOOK_NAME = "aks-karpenter-webhook";
 export const REVIEW_PATH = "/stamp";
-export const REVIEW_TIMEOUT_SECONDS = 3;
-
-export const WEBHOOK_CONFIGURATIONS = {
-  apiVersion: "admissionregistration.k8s.io/v1",
-  kind: "MutatingWebhookConfiguration",
-  plural: "mutatingwebhookconfigurations",
-  namespaced: false,
-} as const;
-
-interface ClientConfig {
-  url?: string;
-  service?: { namespace: string; name: string; path?: string; port?: number };
-  /** PEM, in base64. */
-  caBundle?: string;
-}
-
-export interface WebhookConfiguration {
-  apiVersion?: string;
-  kind?: string;
-  metadata: { name: string; resourceVersion?: string };
-  webhooks?: { name: string; clientConfig: ClientConfig; failurePolicy?: string; timeoutSeconds?: number }[];
-}
 
 /** Where the API server finds the webhook: at an origin such as `https://127.0.0.1:8443`, or behind a Service. */
 export type WebhookAddress = { url: string } | { service: { namespace: string; name?: string; port?: number } };
@@ -40,7 +20,7 @@ const CREATED_OR_REANNOTATED = [
  * It has no `caBundle`, which the webhook fills in, and no `namespaceSelector`, which AKS does.
  * Applying it again therefore takes neither away.
  */
-export function webhookConfiguration(address: WebhookAddress): WebhookConfiguration {
+export function webhookConfiguration(address: WebhookAddress): MutatingWebhookConfiguration {
   const webhook = (resource: string, group: string, apiVersions: string[]) => ({
     name: `${resource}.aks-karpenter.io`,
     clientConfig: clientConfigFor(address),
@@ -53,18 +33,22 @@ export function webhookConfiguration(address: WebhookAddress): WebhookConfigurat
     // A later webhook may edit the spec, and the hash must be that of the spec as stored.
     reinvocationPolicy: "IfNeeded",
     sideEffects: "None",
-    timeoutSeconds: REVIEW_TIMEOUT_SECONDS,
+    timeoutSeconds: 3,
   });
   const classes = webhook("aksnodeclasses", "karpenter.azure.com", ["v1beta1", "v1alpha2"]);
   const claims = {
     ...webhook("nodeclaims", "karpenter.sh", ["v1"]),
     matchConditions: [{ name: "created-or-reannotated", expression: CREATED_OR_REANNOTATED }],
   };
-  const { apiVersion, kind } = WEBHOOK_CONFIGURATIONS;
-  return { apiVersion, kind, metadata: { name: WEBHOOK_CONFIGURATION }, webhooks: [classes, claims] };
+  return {
+    apiVersion: "admissionregistration.k8s.io/v1",
+    kind: "MutatingWebhookConfiguration",
+    metadata: { name: WEBHOOK_CONFIGURATION },
+    webhooks: [classes, claims],
+  };
 }
 
-const clientConfigFor = (address: WebhookAddress): ClientConfig =>
+const clientConfigFor = (address: WebhookAddress) =>
   "url" in address
     ? { url: new URL(REVIEW_PATH, address.url).href }
     : { service: { name: WEBHOOK_NAME, port: 443, ...address.service, path: REVIEW_PATH } };
