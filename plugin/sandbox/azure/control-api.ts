@@ -52,7 +52,7 @@ const fault = match.extend({
 });
 export type Fault = z.infer<typeof fault>;
 
-const imageVersion = z.strictObject({ version: z.string(), definitions: z.array(z.string()).optional() });
+const imageVersion = z.strictObject({ version: z.string(), definitions: z.array(z.string()).min(1).optional() });
 const dryRun = z.boolean().optional();
 const named = z.strictObject({ name: z.string() });
 const numbered = z.strictObject({ id: count });
@@ -74,6 +74,9 @@ export const CONTROL_INPUTS = {
     version: z.string(),
     architecture: z.enum(["x64", "Arm64"]).optional(),
     generation: z.enum(["V1", "V2"]).optional(),
+    securityType: z.enum(["TrustedLaunchSupported", "TrustedLaunch"]).optional(),
+    /** Where it is replicated: by default, in the simulator's region. */
+    regions: z.array(z.string()).optional(),
   }),
   fail: fault.extend({ dryRun }),
   faults: nothing,
@@ -104,11 +107,15 @@ export interface Resource<Properties = Record<string, unknown>> {
 
 export interface VirtualMachine
   extends Resource<{
-    provisioningState: "Creating" | "Succeeded" | "Failed" | "Deleting";
+    provisioningState: "Creating" | "Updating" | "Succeeded" | "Failed" | "Deleting";
     timeCreated: string;
     priority?: "Regular" | "Spot";
     hardwareProfile: { vmSize: string };
-    storageProfile: { imageReference: { id?: string; communityGalleryImageId?: string; exactVersion?: string } };
+    storageProfile: {
+ imageReference: { id?: string; communityGalleryImageId?: string; exactVersion?: string };
+ osDisk: Record<string, unknown>;
+ dataDisks: unknown[];
+ };
     [other: string]: unknown;
   }> {
   zones?: string[];
