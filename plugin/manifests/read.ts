@@ -10,7 +10,7 @@ export const manifestFlags = {
     alias: "f",
     type: "string",
     array: true,
-    demandOption: "name a file or folder with -f, or stdin with -f -",
+    demandOption: true,
     requiresArg: true,
     describe: "Files or folders of YAML or JSON; - for stdin",
   },
