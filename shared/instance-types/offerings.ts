@@ -1,0 +1,48 @@
+import type { Prices } from "./prices.ts";
+import type { Quota } from "./quota.ts";
+import type { VmSize } from "./sizes.ts";
+import type { UnavailableOfferings } from "./unavailable.ts";
+
+export const CAPACITY_TYPES = ["on-demand", "spot"] as const;
+export type CapacityType = (typeof CAPACITY_TYPES)[number];
+
+/** One way to buy a size. */
+export interface Offering {
+  /** The zone label. */
+  zone: string;
+  capacityType: CapacityType;
+  /** US dollars an hour, when known. */
+  price?: number;
+  /** Whether Ultra SSDs can be attached. */
+  ultraSsd: boolean;
+  available: boolean;
+  unavailableBecause?: string;
+}
+
+/** What changes while the sizes stay the same. */
+export interface Market {
+  prices?: Prices;
+  quota?: Quota;
+  unavailable: Pick<UnavailableOfferings, "reasonFor">;
+}
+
+function whyNotSold(size: VmSize, capacityType: CapacityType, quota: Quota | undefined): string | undefined {
+  if (capacityType === "spot") return size.supports.spot ? undefined : "not sold as spot";
+  const { used = 0, limit = Infinity } = quota?.get(size.quotaFamily.toLowerCase()) ?? {};
+  return used + size.vCpus > limit ? `${size.quotaFamily} has used ${used} of its quota of ${limit} vCPUs` : undefined;
+}
+
+export const offeringsOf = (size: VmSize, { prices, quota, unavailable }: Market): Offering[] =>
+  size.zones.flatMap((zone) =>
+    CAPACITY_TYPES.map((capacityType) => {
+      const reason = whyNotSold(size, capacityType, quota) ?? unavailable.reasonFor(size, { zone, capacityType });
+      return {
+        zone,
+        capacityType,
+        price: prices?.[capacityType].get(size.name.toLowerCase()),
+        ultraSsd: size.ultraSsdZones.includes(zone),
+        available: reason === undefined,
+        unavailableBecause: reason,
+      };
+    }),
+  );
