@@ -2,6 +2,7 @@ import { defineGroup } from "../command.ts";
 import down from "./sandbox/down.ts";
 import restart from "./sandbox/restart.ts";
 import status from "./sandbox/status.ts";
+import stop from "./sandbox/stop.ts";
 import up from "./sandbox/up.ts";
 
 export default defineGroup({
@@ -11,5 +12,5 @@ export default defineGroup({
     ["sandbox up --dir /tmp/try && . /tmp/try/env", "Start one, and point this shell at it"],
     ["sandbox down --dir /tmp/try", "End it and remove its files"],
   ],
-  commands: [up, down, status, restart],
+  commands: [up, down, status, stop, restart],
 });

@@ -3,9 +3,10 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { createServer } from "node:http";
-import { destination, pino } from "pino";
+import { destination } from "pino";
 import { SECOND, systemClock } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
+import { createLogger } from "../../shared/log.ts";
 import { type Operations, serveOperations } from "./control-server.ts";
 import { Folder } from "./folder.ts";
 import type { SandboxPlan, StartEvent, Variables } from "./plan.ts";
@@ -78,8 +79,7 @@ async function start(): Promise<void> {
   const token = randomBytes(24).toString("hex");
   await folder.claim({ port: ports.holder, token });
 
-  const options = { base: undefined, timestamp: pino.stdTimeFunctions.isoTime, serializers: { error: messageOf } };
-  const log = pino(options, destination(folder.log("supervisor")));
+  const log = createLogger("info", destination(folder.log("supervisor")));
   process.on("uncaughtException", (error) => {
     log.error({ error, stack: error?.stack }, "crashed");
     void fail(error);

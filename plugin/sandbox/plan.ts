@@ -1,3 +1,4 @@
+import type { SimulatorOptions } from "./azure/contract.ts";
 import type { Binaries } from "./binaries/find.ts";
 
 export const NAMESPACE = "aks-karpenter";
@@ -8,7 +9,7 @@ export type Program = (typeof PROGRAMS)[number];
 export type Variables = Record<string, string>;
 
 /** What to start. Paths are absolute. */
-export interface SandboxPlan {
+export interface SandboxPlan extends Pick<SimulatorOptions, "network" | "ownVnet" | "timings"> {
   dir: string;
   /** The folder that holds the bundles of the plugin and of the cluster's programs. */
   dist: string;

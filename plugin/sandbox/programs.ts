@@ -1,5 +1,6 @@
 import { createServer } from "node:net";
 import { join } from "node:path";
+import type { Cloud } from "./cloud.ts";
 import { type ComponentSpec, httpProbe } from "./component.ts";
 import { kubeconfigOf } from "./furnish.ts";
 import { NAMESPACE, type Program, type Variables } from "./plan.ts";
@@ -11,7 +12,7 @@ export async function program(
   site: Site,
   kind: Program,
   replica: number,
-  azureEnv: Variables,
+  cloud: Cloud,
   overrides: Variables = {},
 ): Promise<ComponentSpec> {
   const ports = await reservePorts(createServer().unref(), ["metrics", "health", "webhook"]);
@@ -25,7 +26,7 @@ export async function program(
     BIND_ADDRESS: LOOPBACK,
     METRICS_PORT: String(ports.metrics),
     HEALTH_PROBE_PORT: String(ports.health),
-    ...(kind === "webhook" ? webhookEnv(site, (isFirst ? site.ports : ports).webhook) : controllerEnv(site, azureEnv)),
+    ...(kind === "webhook" ? webhookEnv(site, (isFirst ? site.ports : ports).webhook) : controllerEnv(site, cloud)),
     ...overrides,
   };
   const name = isFirst ? kind : `${kind}-${replica}`;
@@ -48,10 +49,10 @@ const webhookEnv = ({ plan }: Site, port: number): Variables => ({
   ...plan.webhookEnv,
 });
 
-const controllerEnv = ({ plan }: Site, azureEnv: Variables): Variables => ({
+const controllerEnv = ({ plan }: Site, cloud: Cloud): Variables => ({
   STANDALONE: "true",
   TERMINATION_POLL_INTERVAL: "500ms",
-  ...azureEnv,
+  ...cloud.envOf("controller"),
   ...(plan.kubernetesVersion && { KUBERNETES_VERSION_OVERRIDE: plan.kubernetesVersion }),
   ...plan.controllerEnv,
 });

@@ -3,13 +3,16 @@ import { UserError } from "../../shared/errors.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
 import type { Logger } from "../../shared/log.ts";
+import type { ControlAddress } from "./azure/contract.ts";
+import { type Cloud, startCloud } from "./cloud.ts";
 import { Component, type ComponentSpec, type ComponentStatus, type StartOptions } from "./component.ts";
 import { apiServer, etcd, workloadControllers } from "./control-plane.ts";
-import { installCrd, readCrds } from "./crds.ts";
+import { installCrd } from "./crds.ts";
 import { createCredentials, kubeconfigText } from "./credentials.ts";
 import { DIR_VARIABLE } from "./dir-flag.ts";
 import { type Folder, writePrivate } from "./folder.ts";
 import { furnishCluster, issueTokens, kubeconfigOf } from "./furnish.ts";
+import { readInputs } from "./inputs.ts";
 import { PROGRAMS, type Program, type SandboxPlan, type Variables } from "./plan.ts";
 import { LOOPBACK } from "./ports.ts";
 import { program } from "./programs.ts";
@@ -27,13 +30,14 @@ export interface Description {
   env: Variables;
   readerKubeconfig: string;
   programEnv: Record<Program, Variables>;
+  azure: ControlAddress;
 }
 
 /** Starts the parts of a sandbox in order, and answers for them afterwards. */
 export class Supervisor {
   readonly #components = new Map<string, Component>();
   #replicas = 0;
-  #running: { site: Site; description: Description } | undefined;
+  #running: { site: Site; cloud: Cloud; description: Description } | undefined;
 
   constructor(
     private readonly plan: SandboxPlan,
@@ -44,15 +48,18 @@ export class Supervisor {
     const { plan } = this;
     progress("Starting etcd and kube-apiserver");
     const site = await this.#prepare();
-    await this.#add(etcd(site));
-    const [crds] = await Promise.all([readCrds(plan.crds), this.#add(apiServer(site))]);
+    const [inputs] = await Promise.all([
+      readInputs(plan),
+      this.#add(etcd(site)).then(() => this.#add(apiServer(site))),
+    ]);
 
-    progress("Installing CRDs and permissions");
-    await Promise.all([furnishCluster(site), ...crds.map((crd) => installCrd(site, crd))]);
+    progress("Installing CRDs and permissions, and starting the simulated Azure");
+    const installs = inputs.crds.map((crd) => installCrd(site, crd));
+    const [cloud] = await Promise.all([startCloud(site, inputs), furnishCluster(site), ...installs]);
 
     const programs = {
-      webhook: await program(site, "webhook", 0, {}),
-      controller: await program(site, "controller", 0, {}),
+      webhook: await program(site, "webhook", 0, cloud),
+      controller: await program(site, "controller", 0, cloud),
     };
     const rest = [...workloadControllers(site), ...PROGRAMS.filter((name) => plan[name]).map((name) => programs[name])];
     if (rest.length > 0) progress(`Starting ${new Intl.ListFormat("en-GB").format(rest.map(({ name }) => name))}`);
@@ -62,10 +69,12 @@ export class Supervisor {
       [DIR_VARIABLE]: plan.dir,
       KUBECONFIG: site.folder.kubeconfig,
       KUBECACHEDIR: site.folder.kubectlCache,
+      ...cloud.envOf("reader"),
     };
     await writeShellFiles(site, env);
     const programEnv = { webhook: programs.webhook.env, controller: programs.controller.env };
-    this.#running = { site, description: { env, readerKubeconfig: kubeconfigOf(site, "reader"), programEnv } };
+    const description = { env, readerKubeconfig: kubeconfigOf(site, "reader"), programEnv, azure: cloud.control };
+    this.#running = { site, cloud, description };
   }
 
   /** Nothing of a sandbox outlives it, so there is nothing to shut down gently for. */
@@ -92,7 +101,8 @@ export class Supervisor {
 
   /** One more webhook or controller. Unlike the first, it stays down if it ends. */
   async addReplica({ program: name, env, wait }: { program: Program } & StartOptions) {
-    const spec = await program(this.#started.site, name, ++this.#replicas, {}, env);
+    const { site, cloud } = this.#started;
+    const spec = await program(site, name, ++this.#replicas, cloud, env);
     await this.#add(spec, { wait });
     return { name: spec.name, env: spec.env, pid: (await this.#component(spec.name).status()).pid };
   }

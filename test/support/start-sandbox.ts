@@ -1,18 +1,15 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { ensureBinaries } from "../../plugin/sandbox/binaries/ensure.ts";
+import { AzureControl } from "../../plugin/sandbox/azure/control-client.ts";
 import { Folder } from "../../plugin/sandbox/folder.ts";
 import { ask, takeDown } from "../../plugin/sandbox/remote.ts";
 import { startSupervisor } from "../../plugin/sandbox/start.ts";
 import { stringifyJson } from "../../shared/json.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
-import { installer } from "./global-setup.ts";
+import { installedBinaries } from "./binaries.ts";
 import { ROOT, run, runPlugin } from "./run.ts";
-
-export const sandboxBinaries = async () =>
-  process.env.SANDBOX_BINARIES ? JSON.parse(process.env.SANDBOX_BINARIES) : await ensureBinaries(installer);
 
 /**
  * Starts a sandbox that ends with `down()`, or else with this process. `options` are those of `SandboxPlan`.
@@ -20,7 +17,7 @@ export const sandboxBinaries = async () =>
  */
 export async function startSandbox(options = {}) {
   const folder = new Folder(mkdtempSync(join(tmpdir(), "aks-karpenter-sandbox-")));
-  const binaries = await sandboxBinaries();
+  const binaries = await installedBinaries();
   const plan = {
     dir: folder.dir,
     dist: join(ROOT, "dist"),
@@ -46,6 +43,7 @@ export async function startSandbox(options = {}) {
     env,
     /** The administrator's client. */
     kube: new KubeClient(loadKubeConfig({ env }), { userAgent: "test", qps: 0 }),
+    azure: new AzureControl(description.azure),
     kubectl,
     /** With `readOnly`, as the service account that has only the reader's role. */
     plugin: (args, { env: more = {}, input = "", readOnly = false, cwd = undefined } = {}) =>

@@ -1,16 +1,18 @@
+import type { Argv } from "yargs";
 import { defineCommand } from "../../command.ts";
 import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
 import { ask } from "../../sandbox/remote.ts";
 
-const RESTARTABLE = ["controller", "webhook", "apiserver"] as const;
+/** Which process to end, and how. */
+export const componentOptions = (parser: Argv) =>
+  parser
+    .positional("component", { choices: ["controller", "webhook", "apiserver"] as const, demandOption: true })
+    .options({ ...dirFlag, kill: { type: "boolean", describe: "End it with SIGKILL, as in a crash" } });
 
 export default defineCommand({
   usage: "restart <component>",
   describe: "Restart one process, and return when it is ready",
-  options: (parser) =>
-    parser
-      .positional("component", { choices: RESTARTABLE, demandOption: true, describe: "What to restart" })
-      .options({ ...dirFlag, kill: { type: "boolean", describe: "End it with SIGKILL, as in a crash" } }),
+  options: componentOptions,
   examples: [["sandbox restart controller --kill", "See the controller recover from a crash"]],
   async run(args, context) {
     await ask(folderOf(args, context), "restart", { name: args.component, kill: args.kill });

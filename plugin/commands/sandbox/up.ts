@@ -2,9 +2,9 @@ import { accessSync, constants } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Options } from "yargs";
 import { messageOf, UserError } from "../../../shared/errors.ts";
+import { shellWord } from "../../../shared/shell.ts";
 import { defineCommand } from "../../command.ts";
 import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
-import { shellWord } from "../../sandbox/shell.ts";
 
 const value = { type: "string", requiresArg: true } as const;
 

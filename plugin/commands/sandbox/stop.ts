@@ -1,0 +1,15 @@
+import { defineCommand } from "../../command.ts";
+import { folderOf } from "../../sandbox/dir-flag.ts";
+import { ask } from "../../sandbox/remote.ts";
+import { componentOptions } from "./restart.ts";
+
+export default defineCommand({
+  usage: "stop <component>",
+  describe: "Stop one process until it is restarted",
+  options: componentOptions,
+  examples: [["sandbox stop webhook", "See that writes go through without the webhook"]],
+  async run(args, context) {
+    await ask(folderOf(args, context), "stop", { name: args.component, kill: args.kill });
+    context.line(`The ${args.component} has stopped; \`sandbox restart ${args.component}\` starts it again.`);
+  },
+});

@@ -1,0 +1,31 @@
+import { fileURLToPath } from "node:url";
+import picocolors from "picocolors";
+import { messageOf } from "../shared/errors.ts";
+import { Session } from "./tour/session.ts";
+import { STEPS } from "./tour/steps.ts";
+
+const { bold, cyan, green, red } = picocolors;
+const write = (text: string) => void process.stdout.write(text);
+const heading = (title: string) => write(`\n${bold(`# ${title}`)}\n`);
+
+const session = new Session({
+  plugin: [process.execPath, fileURLToPath(new URL("../dist/plugin/kubectl-aks_karpenter.js", import.meta.url))],
+  env: process.env,
+  ownerPid: process.pid,
+  show: { command: (text) => write(`\n${cyan(`$ ${text}`)}\n`), output: write },
+});
+
+try {
+  heading("A real API server, our webhook and controller, and a simulated Azure");
+  await session.open();
+  for (const [title, run] of STEPS) {
+    heading(title);
+    await run(session);
+  }
+} catch (error) {
+  process.stderr.write(`\n${red("The demo failed:")} ${messageOf(error)}\n`);
+  process.exitCode = 1;
+}
+heading("Cleaning up");
+await session.close();
+if (!process.exitCode) write(`\n${green("Every step did what it should.")}\n`);

@@ -1,0 +1,110 @@
+// The main path through all three programs, as a user would type it. The demo shows it, and tests run it.
+import assert from "node:assert/strict";
+import type { VirtualMachine } from "../../plugin/sandbox/azure/control-api.ts";
+import { isTrue } from "../../shared/api/conditions.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import type { NodeClass } from "../../shared/api/nodeclass.ts";
+import type { KubeObject, Node } from "../../shared/kube/objects.ts";
+import type { Session } from "./session.ts";
+
+const PLUGIN = "kubectl aks-karpenter";
+const HASH = "karpenter.azure.com/aksnodeclass-hash";
+const HASH_VERSION = `${HASH}-version`;
+const PATIENTLY = "--timeout=100s";
+
+const manifest = (osDiskSizeGB: number) => `<<EOF
+apiVersion: karpenter.azure.com/v1beta1
+kind: AKSNodeClass
+metadata:
+  name: default
+spec:
+  imageFamily: Ubuntu
+  osDiskSizeGB: ${osDiskSizeGB}
+EOF`;
+
+const CLASS = manifest(128);
+
+const items = async <Item>(session: Session, command: string, code = 0) =>
+  (await session.read<{ items: Item[] }>(command, code)).items;
+const theClass = (session: Session) => session.read<NodeClass>("kubectl get aksnodeclass default");
+const theClaim = (session: Session) => session.read<NodeClaim>("kubectl get nodeclaim first");
+
+const stampOf = ({ metadata }: KubeObject) => ({
+  hash: metadata.annotations?.[HASH],
+  hashVersion: metadata.annotations?.[HASH_VERSION],
+});
+
+async function offlineStamp(session: Session, flags = "") {
+  const command = `kubectl get aksnodeclass default -o yaml | ${PLUGIN} hash -f - ${flags}`;
+  const [item] = await items<ReturnType<typeof stampOf>>(session, command);
+  assert.match(item?.hash ?? "", /^\d+$/);
+  return { hash: item?.hash, hashVersion: item?.hashVersion };
+}
+
+async function applyClass(session: Session) {
+  // The reply to the write itself, so that the stamp can only be the webhook's.
+  const columns = `NAME:.metadata.name,HASH:.metadata.annotations.${HASH.replaceAll(".", "\\.")}`;
+  const reply = await session.show(`kubectl apply -f - \\\n    -o custom-columns='${columns}' ${CLASS}`);
+  await session.show(`kubectl get aksnodeclass default -o yaml | ${PLUGIN} hash -f -`);
+  assert.match(reply, new RegExp(`^default +${(await offlineStamp(session)).hash}$`, "m"));
+}
+
+async function resolveImages(session: Session) {
+  await session.show(`kubectl wait aksnodeclass default --for=condition=Ready ${PATIENTLY}`);
+  await session.show(`${PLUGIN} images resolve default`);
+  const resolved = await items<{ imageID: string }>(session, `${PLUGIN} images resolve default`);
+  assert.notEqual(resolved.length, 0);
+  assert.deepEqual(
+    (await theClass(session)).status?.images?.map((image) => image.id),
+    resolved.map((image) => image.imageID),
+  );
+}
+
+async function launchNode(session: Session) {
+  await session.show(`${PLUGIN} launch first --nodeclass default --wait`);
+  await session.show(`kubectl wait nodeclaim first --for=condition=Ready ${PATIENTLY}`);
+  await session.show("kubectl get nodeclaims,nodes");
+  await session.show(`${PLUGIN} sandbox azure vms`);
+
+  const claim = await theClaim(session);
+  for (const type of ["Launched", "Registered", "Initialized"]) assert.ok(isTrue(claim, type), `not ${type}`);
+  assert.deepEqual(stampOf(claim), await offlineStamp(session));
+  const node = await session.read<Node>(`kubectl get node ${claim.status?.nodeName}`);
+  assert.equal(node.spec?.providerID, claim.status?.providerID);
+  const [vm, ...others] = await items<VirtualMachine>(session, `${PLUGIN} sandbox azure vms`);
+  assert.deepEqual(others, []);
+  assert.equal(vm?.properties.hardwareProfile.vmSize, claim.metadata.labels?.["node.kubernetes.io/instance-type"]);
+  assert.equal(vm?.properties.storageProfile.imageReference.communityGalleryImageId, claim.status?.imageID);
+}
+
+async function rehashClaims(session: Session) {
+  const [old, current] = [await offlineStamp(session, "--hash-version v2"), await offlineStamp(session)];
+  // Left running, the controller would migrate the stamps itself.
+  await session.show(`${PLUGIN} sandbox stop controller`);
+  await session.show(
+    `kubectl annotate --overwrite aksnodeclass/default nodeclaim/first \\\n    ${HASH}=${old.hash} \\\n    ${HASH_VERSION}=v2`,
+  );
+  await session.show(`${PLUGIN} rehash default --to-version ${current.hashVersion} --dry-run`);
+  assert.deepEqual(stampOf(await theClaim(session)), old);
+  await session.show(`${PLUGIN} rehash default --to-version ${current.hashVersion} --yes`);
+  assert.deepEqual([stampOf(await theClass(session)), stampOf(await theClaim(session))], [current, current]);
+  await session.show(`${PLUGIN} sandbox restart controller`);
+}
+
+async function deleteNode(session: Session) {
+  await session.show(`kubectl delete nodeclaim first ${PATIENTLY}`);
+  await session.show("kubectl get nodes");
+  await session.show(`${PLUGIN} sandbox azure vms`);
+  for (const command of ["kubectl get nodes", `${PLUGIN} sandbox azure vms`, `${PLUGIN} sandbox azure nics`]) {
+    assert.deepEqual(await items(session, command), []);
+  }
+}
+
+/** In order. Each rejects if anything is not as it should be. */
+export const STEPS: [title: string, run: (session: Session) => Promise<void>][] = [
+  ["A class is applied, and the webhook stamps it with its hash", applyClass],
+  ["The controller and the plugin resolve the same images for it", resolveImages],
+  ["A node is launched, and joins from its custom data alone", launchNode],
+  ["Stamps of an old hash version are migrated, and no node is replaced", rehashClaims],
+  ["Deleting the claim removes its Node, VM and NIC", deleteNode],
+];

@@ -1,0 +1,132 @@
+import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { Fleet } from "../../plugin/sandbox/guests/fleet.ts";
+import { createAuthority } from "../../shared/certificates.ts";
+import { DAY, systemClock } from "../../shared/clock.ts";
+import { createLogger } from "../../shared/log.ts";
+import { installedBinaries } from "../support/binaries.ts";
+import { nodeClaim, nodeClass } from "../support/objects.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const sandbox = useSandbox({ webhook: false, workloads: true });
+
+const base64 = (text) => Buffer.from(text).toString("base64");
+const readiness = async (name) =>
+  (await sandbox.kube.nodes.get(name))?.status.conditions.find(({ type }) => type === "Ready").status;
+const taintsOf = async (name) => (await sandbox.kube.nodes.get(name)).spec.taints?.map(({ key }) => key) ?? [];
+
+beforeAll(() => sandbox.apply([nodeClass(), nodeClaim("a")]));
+
+describe("a VM that the controller launched", () => {
+  it("joins by a signing request made with the bootstrap token, and ends up without taints", async () => {
+    await expect.poll(() => readiness("aks-a")).toBe("True");
+    await expect.poll(() => taintsOf("aks-a")).toEqual([]);
+    const { items } = await sandbox.kube.request({ path: "/apis/certificates.k8s.io/v1/certificatesigningrequests" });
+    expect(items).toMatchObject([
+      {
+        spec: { username: expect.stringMatching(/^system:bootstrap:/) },
+        status: { conditions: [{ type: "Approved" }] },
+      },
+    ]);
+    await expect.poll(() => sandbox.kube.leases.in("kube-node-lease").get("aks-a")).toBeDefined();
+  });
+
+  it("runs pods, which count towards their disruption budget and come back when evicted", async () => {
+    const selector = { matchLabels: { app: "web" } };
+    const template = { metadata: { labels: { app: "web" } }, spec: { containers: [{ name: "web", image: "web" }] } };
+    await sandbox.kube.deployments
+      .in("default")
+      .create({ metadata: { name: "web" }, spec: { replicas: 2, selector, template } });
+    await sandbox.kube.pdbs.in("default").create({ metadata: { name: "web" }, spec: { minAvailable: 1, selector } });
+    const budget = async () => (await sandbox.kube.pdbs.in("default").get("web")).status;
+    await expect.poll(budget).toMatchObject({ currentHealthy: 2, disruptionsAllowed: 1 });
+
+    const pods = sandbox.kube.pods.in("default");
+    const [
+      {
+        metadata: { name },
+      },
+    ] = await pods.list();
+    await sandbox.kube.request({
+      method: "POST",
+      path: pods.path(name, "eviction"),
+      body: { apiVersion: "policy/v1", kind: "Eviction", metadata: { name } },
+    });
+    await expect.poll(() => pods.get(name)).toBeUndefined();
+    await expect.poll(budget).toMatchObject({ currentHealthy: 2, disruptionsAllowed: 1 });
+  });
+});
+
+describe("a guest given that VM's custom data", () => {
+  const running = new AbortController();
+  const log = [];
+  let fleet;
+  let script;
+
+  beforeAll(async () => {
+    await expect.poll(() => readiness("aks-a")).toBe("True");
+    script = (await sandbox.azure.customData("aks-a")).customData;
+    const plan = { workloads: true, binaries: await installedBinaries() };
+    const logger = createLogger("info", { write: (line) => log.push(JSON.parse(line)) });
+    fleet = new Fleet(
+      { plan, kube: sandbox.kube, clock: systemClock, log: logger, signal: running.signal },
+      "overlay-cilium",
+    );
+  });
+  afterAll(() => running.abort());
+
+  const boot = (name, text, more = {}) => {
+    running.signal.addEventListener("abort", () => fleet.powerOff(name));
+    const size = { name: "Standard_X", vCPUs: 2, memoryGiB: 8, arch: "amd64", gpus: 0 };
+    const machine = { providerID: `test:///${name}`, region: "westus2", zone: "2", size, image: "any", osDiskGiB: 30 };
+    return fleet.boot({ name, ...machine, privateIP: "10.224.9.9", customData: base64(text), ...more });
+  };
+  const withLast = (line) => script.replace(/^.*nohup.*provision_start/m, (start) => `${line}\n${start}`);
+
+  it("registers with its labels and taints, and is not ready from the moment that it is powered off", async () => {
+    await boot("copy", script);
+    await expect.poll(async () => (await sandbox.kube.nodes.get("copy"))?.spec.providerID).toBe("test:///copy");
+    expect((await sandbox.kube.nodes.get("copy")).metadata.labels).toMatchObject({
+      "kubernetes.azure.com/role": "agent",
+      "topology.kubernetes.io/zone": "westus2-2",
+    });
+    await expect.poll(() => taintsOf("copy")).toEqual(["karpenter.sh/unregistered"]);
+
+    fleet.powerOff("copy");
+    await expect.poll(() => readiness("copy")).toBe("Unknown");
+    await boot("copy", script);
+    await expect.poll(() => readiness("copy")).toBe("True");
+  });
+
+  it("takes its setup from the extension's command when there is one", async () => {
+    await boot("extended", "#cloud-config\n", { extensionCommand: script });
+    await expect.poll(() => readiness("extended")).toBe("True");
+  });
+
+  it.each([
+    ["another endpoint", () => withLast("export API_SERVER_NAME=elsewhere.invalid"), /does not resolve/],
+    ["a variable missing", () => script.replace("CSE_TIMEOUT", "TIMEOUT"), /does not export CSE_TIMEOUT$/],
+    ["a variable empty", () => withLast("export TENANT_ID="), /does not export TENANT_ID$/],
+    ["a reserved label", () => withLast("export KUBELET_NODE_LABELS=node-role.kubernetes.io/a="), /refuses the label/],
+    ["an unknown flag", () => withLast("export KUBELET_FLAGS=--cloud-config=x"), /does not know/],
+    ["a CA that is encoded twice", () => withLast(`export KUBE_CA_CRT=${base64(base64("pem"))}`), /not a certificate/],
+    ["another architecture's downloads", () => script.replaceAll("linux-amd64", "linux-arm64"), /is not for amd64/],
+    ["Windows line ends", () => script.replaceAll("\n", "\r\n"), /not a bash script/],
+  ])("does not boot with %s", async (_, broken, message) => {
+    await expect(boot("broken", broken())).rejects.toThrow(message);
+  });
+
+  const otherAuthority = async () =>
+    (await createAuthority({ commonName: "other", now: Date.now(), lifetimeMs: DAY })).cert;
+
+  it.each([
+    ["token", async () => "TLS_BOOTSTRAP_TOKEN=abcdef.0123456789abcdef", /Unauthorized/],
+    ["authority", async () => `KUBE_CA_CRT=${base64(await otherAuthority())}`, /certificate/],
+  ])("never gets a Node with the wrong %s", async (name, variable, reason) => {
+    await boot(name, withLast(`export ${await variable()}`));
+    const complaint = () => log.find(({ vm }) => vm === name);
+    await expect
+      .poll(complaint)
+      .toMatchObject({ message: "cannot authenticate", error: expect.stringMatching(reason) });
+    expect(await sandbox.kube.nodes.get(name)).toBeUndefined();
+  });
+});
