@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import { classNameOf } from "../shared/api/class-ref.ts";
 import { Label } from "../shared/api/names.ts";
 import type { NodeClaim } from "../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../shared/api/nodeclass.ts";
@@ -52,3 +54,26 @@ function trimNode({ metadata, spec, status }: Node): Node {
   const nodeInfo = { kubeletVersion: status?.nodeInfo?.kubeletVersion } as NonNullable<Node["status"]>["nodeInfo"];
   return { metadata, spec, status: { conditions, nodeInfo, allocatable: status?.allocatable } };
 }
+
+/** The claim of that name, unless it is another provider's. */
+export function claimOf(caches: Caches, name: string): NodeClaim | undefined {
+  const claim = caches.claims.get(name);
+  return claim && classNameOf(claim.spec.nodeClassRef) ? claim : undefined;
+}
+
+export const nodeOf = (caches: Caches, claim: NodeClaim): Node | undefined =>
+  caches.nodes.byIndex("providerID", claim.status?.providerID)[0];
+
+/** Calls back for each change of a claim or of its Node, heartbeats aside. */
+export function watchClaims(caches: Caches, changed: (claim: NodeClaim) => void): void {
+  caches.claims.onChange((claim, before) => changed((claim ?? before) as NodeClaim));
+  caches.nodes.onChange((node, before) => {
+    if (isDeepStrictEqual(withoutVersion(node), withoutVersion(before))) return;
+    for (const claim of caches.claims.byIndex("providerID", (node ?? before)?.spec?.providerID)) changed(claim);
+  });
+}
+
+const withoutVersion = (node?: Node) => node && { ...node, metadata: { ...node.metadata, resourceVersion: "" } };
+
+export const classOfPool = (caches: Caches, pool: NodePool): NodeClass | undefined =>
+  caches.classes.get(classNameOf(pool.spec.template.spec.nodeClassRef) ?? "");

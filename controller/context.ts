@@ -19,4 +19,6 @@ export interface ControllerContext {
   settings: ControllerSettings;
   log: Logger;
   clock: Clock;
+  /** When this replica last became the leader. */
+  onDutySince(): number;
 }

@@ -21,18 +21,23 @@ export class Duty {
 
   constructor(private readonly options: DutyOptions) {
     const { election, leaseName, metrics } = options;
-    const leading = new Gauge({
+    const hasRival = () => this.#rival !== undefined;
+    new Gauge({
       name: "leader_election_master_status",
       help: "1 on the replica that holds the lease",
       labelNames: ["name"],
       registers: [metrics],
-      collect: () => leading.set({ name: leaseName }, Number(election.isLeading)),
+      collect() {
+        this.set({ name: leaseName }, Number(election.isLeading));
+      },
     });
-    const standingDown = new Gauge({
+    new Gauge({
       name: "aks_karpenter_standing_down",
       help: "1 while another Karpenter is active, and the controller therefore does nothing",
       registers: [metrics],
-      collect: () => standingDown.set(Number(this.#rival !== undefined)),
+      collect() {
+        this.set(Number(hasRival()));
+      },
     });
   }
 

@@ -1,3 +1,4 @@
+import { operatorSettings } from "../shared/operator-settings.ts";
 import { serviceSettings } from "../shared/service-settings.ts";
 import { duration, optional, type SettingsOf, type SettingsTable, text, trueOrFalse } from "../shared/settings.ts";
 import { claimSettings } from "./claims/settings.ts";
@@ -9,6 +10,7 @@ export const controllerSettings = {
     schema: trueOrFalse.refine(Boolean, "must be true: beside another Karpenter, run only the plugin and the webhook"),
     describe: "Declares that no other Karpenter, Node Auto Provisioning included, manages this cluster",
   },
+  ...operatorSettings,
   ...serviceSettings,
   podName: {
     variable: "POD_NAME",

@@ -19,7 +19,7 @@ export async function runCli(args: string[], host: Host): Promise<number> {
       await run(context).finally(() => context.progress());
     };
     const parser = await buildParser(args, invoke, host.stdout.columns);
-    await parser.parseAsync(args.length > 0 ? args.flatMap(splitShortFlag) : ["--help"]);
+    await parser.parseAsync(args.length > 0 ? asKubectlReads(args) : ["--help"]);
     return 0;
   } catch (error) {
     const terminal = new Terminal(host, host.env, {});
@@ -72,8 +72,12 @@ export async function buildParser(args: string[], invoke: Invoke, columns?: numb
   );
 }
 
-/** kubectl reads `-ojson` as `-o json`, where yargs would see five flags. */
-const splitShortFlag = (arg: string): string[] => /^(-[flo])([^=].*)$/.exec(arg)?.slice(1) ?? [arg];
+/** Left alone, yargs would see five flags in `-ojson`, and no file in `-f -`. */
+function asKubectlReads(args: string[]): string[] {
+  const split = args.flatMap((arg) => /^(-[flo])([^=].*)$/.exec(arg)?.slice(1) ?? [arg]);
+  const namesStdin = (at: number) => ["-f", "--filename"].includes(split[at] ?? "") && split[at + 1] === "-";
+  return split.flatMap((arg, at) => (namesStdin(at) ? ["--filename=-"] : namesStdin(at - 1) ? [] : [arg]));
+}
 
 /** As in kubectl, the last of a repeated flag wins, unless the flag takes a list. */
 function keepLastOfRepeated(flags: Record<string, unknown>, parser: Parser): void {

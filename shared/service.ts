@@ -4,7 +4,7 @@ import yargs from "yargs";
 import { type Clock, systemClock } from "./clock.ts";
 import { messageOf, UserError } from "./errors.ts";
 import { KubeClient } from "./kube/client.ts";
-import { loadKubeConfig } from "./kube/config.ts";
+import { loadKubeConfig, podKubeConfig } from "./kube/config.ts";
 import type { TransportOptions } from "./kube/transport.ts";
 import { createLogger, type Logger } from "./log.ts";
 import { type Health, serveMonitoring } from "./monitoring.ts";
@@ -32,6 +32,8 @@ export interface ServiceContext<Settings> {
   health: Health;
   /** A new client for the cluster, with its own rate limit. */
   connect(options?: Partial<TransportOptions>): KubeClient;
+  /** The same for the cluster that the pod runs in, which a kubeconfig makes another than the one that is served. */
+  connectInCluster(): KubeClient;
   /** Aborts on SIGTERM or SIGINT. */
   shutdown: AbortSignal;
 }
@@ -53,9 +55,14 @@ export async function runService<T extends Table>(service: Service<T>, process: 
     const settings = readSettings(service.settings, { flags, env }, service.check);
     const common = settings as ServiceSettings;
     const config = loadKubeConfig({ env: { ...env, KUBECONFIG: common.kubeconfig } });
-    const limits = { qps: common.kubeClientQps, burst: common.kubeClientBurst };
-    const connect = (options = {}) =>
-      new KubeClient(config, { userAgent: userAgent(service.program), env, ...limits, ...options });
+    const client = {
+      userAgent: userAgent(service.program),
+      env,
+      qps: common.kubeClientQps,
+      burst: common.kubeClientBurst,
+    };
+    const connect = (options = {}) => new KubeClient(config, { ...client, ...options });
+    const connectInCluster = () => new KubeClient(podKubeConfig(env) ?? config, client);
 
     const log = createLogger(common.logLevel);
     const metrics = new Registry();
@@ -65,7 +72,7 @@ export async function runService<T extends Table>(service: Service<T>, process: 
 
     log.info({ version: VERSION }, `starting the ${service.program}`);
     const shutdown = shutdownSignal(process, log);
-    await service.run({ settings, env, log, clock: systemClock, metrics, health, connect, shutdown });
+    await service.run({ settings, env, log, clock: systemClock, metrics, health, connect, connectInCluster, shutdown });
     log.info("stopped");
     return process.exit(0);
   } catch (error) {

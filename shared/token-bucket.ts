@@ -16,10 +16,16 @@ export class TokenBucket {
   }
 
   async take(signal?: AbortSignal): Promise<void> {
+    this.atMost(this.burst);
+    this.#tokens--;
+    if (this.#tokens < 0) await this.clock.sleep((-this.#tokens / this.perSecond) * SECOND, signal);
+  }
+
+  /** Follows a server that says how many tokens are really left. */
+  atMost(tokens: number): void {
     const now = this.clock.now();
     const refill = (Math.max(now - this.#countedAt, 0) / SECOND) * this.perSecond;
-    this.#tokens = Math.min(this.#tokens + refill, this.burst) - 1;
+    this.#tokens = Math.min(this.#tokens + refill, this.burst, tokens);
     this.#countedAt = now;
-    if (this.#tokens < 0) await this.clock.sleep((-this.#tokens / this.perSecond) * SECOND, signal);
   }
 }

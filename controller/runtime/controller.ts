@@ -8,6 +8,8 @@ export interface Controller {
   name: string;
   /** How many names may be reconciled at once. One name never runs twice at once. */
   concurrency: number;
+  /** The least time between two passes over one name, in which its changes pile up into one. */
+  restMs?(name: string): number;
   /** Called once. Subscribes to whatever should make a name be reconciled. */
   watch(enqueue: (name: string) => void): void;
   /** Works from present state. Throw to back off. `signal` aborts when this replica must stop acting. */

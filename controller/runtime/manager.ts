@@ -30,8 +30,9 @@ export function manage(
     registers,
   });
 
-  const observed = ({ name: controller, concurrency, reconcile }: Controller) => ({
+  const observed = ({ name: controller, concurrency, restMs, reconcile }: Controller) => ({
     concurrency,
+    restMs,
     async reconcile(name: string, signal: AbortSignal) {
       const stopTimer = seconds.startTimer({ controller });
       let result = "requeue";

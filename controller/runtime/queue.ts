@@ -17,7 +17,7 @@ export class WorkQueue {
   #term: AbortSignal | undefined;
 
   constructor(
-    private readonly controller: Pick<Controller, "concurrency" | "reconcile">,
+    private readonly controller: Pick<Controller, "concurrency" | "restMs" | "reconcile">,
     private readonly clock: Clock,
   ) {}
 
@@ -58,6 +58,7 @@ export class WorkQueue {
     try {
       const outcome = await this.controller.reconcile(name, term);
       this.#failures.delete(name);
+      if (this.controller.restMs) await pause(this.clock, this.controller.restMs(name), term);
       return outcome;
     } catch (error) {
       if (term.aborted) return { requeueAfterMs: 0 };

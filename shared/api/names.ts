@@ -38,6 +38,12 @@ export const Annotation = {
   classSpec: ours("nodeclass-spec"),
   /** Where a pool would like its claim, to spread its nodes. Launch goes elsewhere when there is no room. */
   preferredZone: ours("preferred-zone"),
+  /** On a replacement: the claim that it is to replace. A roll's state is on claims, so any replica can take it up. */
+  replaces: ours("replaces"),
+  /** On a replacement: a digest of what the pool was rolling to when it was made. */
+  rollTarget: ours("roll-target"),
+  /** On the old claim: the same digest. Still there once the replacement is gone, it shows that the attempt failed. */
+  replacementAttempted: ours("replacement-attempted"),
 } as const;
 
 export const Finalizer = {

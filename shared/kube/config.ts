@@ -22,11 +22,10 @@ export function loadKubeConfig({ kubeconfig, context, env }: KubeConfigSource): 
   const candidates = listed.length > 0 ? listed : [join(env.HOME ?? homedir(), ".kube", "config")];
   const files = (kubeconfig ? [kubeconfig] : candidates.filter((path) => existsSync(path))).map(readKubeConfig);
 
+  const ofPod = files.length === 0 ? podKubeConfig(env) : undefined;
+  if (ofPod) return ofPod;
+
   const config = new KubeConfig();
-  if (files.length === 0 && env.KUBERNETES_SERVICE_HOST) {
-    config.loadFromCluster();
-    return config;
-  }
   // Look-ups take the first entry of a name, so the first file wins.
   config.loadFromOptions({
     clusters: files.flatMap((file) => file.clusters),
@@ -35,6 +34,14 @@ export function loadKubeConfig({ kubeconfig, context, env }: KubeConfigSource): 
     currentContext: context || files.find((file) => file.currentContext)?.currentContext || "",
   });
   assertUsable(config);
+  return config;
+}
+
+/** The pod's own service account; nothing outside a pod. */
+export function podKubeConfig(env: NodeJS.ProcessEnv): KubeConfig | undefined {
+  if (!env.KUBERNETES_SERVICE_HOST) return undefined;
+  const config = new KubeConfig();
+  config.loadFromCluster();
   return config;
 }
 

@@ -1,0 +1,70 @@
+import { isDeepStrictEqual } from "node:util";
+import { isTrue, TRUE, unknownBecause, type Verdict } from "../../shared/api/conditions.ts";
+import { Annotation, Finalizer, Label, UNREGISTERED_TAINT } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { parseQuantity } from "../../shared/api/quantity.ts";
+import type { MergePatch, Node } from "../../shared/kube/objects.ts";
+import { ownedBy } from "../owner.ts";
+
+interface TaintKey {
+  key: string;
+  effect: string;
+}
+
+export const isSameTaint = (a: TaintKey, b: TaintKey): boolean => a.key === b.key && a.effect === b.effect;
+
+/** Taints that a starting node carries for a while and then loses by itself. */
+const PASSING_TAINTS: TaintKey[] = [
+  { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" },
+  { key: "node.kubernetes.io/not-ready", effect: "NoExecute" },
+  { key: "node.kubernetes.io/unreachable", effect: "NoSchedule" },
+  { key: "node.cloudprovider.kubernetes.io/uninitialized", effect: "NoSchedule" },
+  UNREGISTERED_TAINT,
+];
+
+/** The one patch that hands a new Node to its claim and opens it to pods; nothing if that has been done. */
+export function planRegistration(claim: NodeClaim, node: Node): MergePatch<Node> | undefined {
+  const { labels = {}, finalizers = [], ownerReferences = [] } = node.metadata;
+  const owner = ownedBy(claim, "NodeClaim");
+  if (labels[Label.registered] === "true" && ownerReferences.some((known) => isDeepStrictEqual(known, owner))) return;
+
+  const taints = node.spec?.taints?.filter((taint) => !isSameTaint(taint, UNREGISTERED_TAINT)) ?? [];
+  const wanted = [...(claim.spec.taints ?? []), ...(claim.spec.startupTaints ?? [])];
+  // A node that booted with its taints may have shed a startup taint already, which must not come back.
+  for (const taint of labels[Label.doNotSyncTaints] === "true" ? [] : wanted) {
+    if (!taints.some((present) => isSameTaint(present, taint))) taints.push(taint);
+  }
+  // Our own annotations are bookkeeping of the claim, and some are large.
+  const annotations = Object.entries(claim.metadata.annotations ?? {}).filter(
+    ([key]) => !key.startsWith("aks-karpenter.io/") && key !== Annotation.lastApplied,
+  );
+  return {
+    metadata: {
+      finalizers: [...new Set([...finalizers, Finalizer.termination])],
+      ownerReferences: [...ownerReferences.filter(({ kind }) => kind !== owner.kind), owner],
+      labels: { ...claim.metadata.labels, [Label.registered]: "true" },
+      annotations: Object.fromEntries(annotations),
+    },
+    spec: { taints },
+  };
+}
+
+/** The Initialized condition of a registered claim: the first thing that its Node still lacks, or true. */
+export function judgeInitialization(claim: NodeClaim, node: Node): NonNullable<Verdict> {
+  if (!isTrue(node, "Ready")) return unknownBecause("NodeNotReady", "the Node is not Ready");
+
+  const taints = node.spec?.taints ?? [];
+  const startup = taints.find((taint) => claim.spec.startupTaints?.some((known) => isSameTaint(known, taint)));
+  if (startup) return unknownBecause("StartupTaintsExist", `the Node still has the startup taint ${startup.key}`);
+
+  const passing = taints.find(
+    (taint) => taint.key.startsWith("readiness.k8s.io/") || PASSING_TAINTS.some((known) => isSameTaint(known, taint)),
+  );
+  if (passing) return unknownBecause("KnownEphemeralTaintsExist", `the Node still has the taint ${passing.key}`);
+
+  const [missing] =
+    Object.entries(claim.spec.resources?.requests ?? {}).find(
+      ([name, amount]) => parseQuantity(amount) && !parseQuantity(node.status?.allocatable?.[name] ?? 0),
+    ) ?? [];
+  return missing ? unknownBecause("ResourceNotRegistered", `the Node does not offer ${missing} yet`) : TRUE;
+}

@@ -1,0 +1,31 @@
+import { Counter, type Registry } from "prom-client";
+import { Label } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+
+export type ClaimMetrics = ReturnType<typeof claimMetrics>;
+
+/** Counters of a claim's life, under upstream's names. */
+export function claimMetrics(registry: Registry) {
+  const counter = (name: string, help: string, ...labelNames: string[]) =>
+    new Counter({ name: `karpenter_${name}_total`, help, labelNames, registers: [registry] });
+  const created = counter("nodeclaims_created", "Claims that a pool created", "reason", "nodepool");
+  const disrupted = counter("nodeclaims_disrupted", "Claims that we deleted", "reason", "nodepool", "capacity_type");
+  const terminated = counter("nodeclaims_terminated", "Claims whose VM and Node are gone", "nodepool", "capacity_type");
+  const nodesCreated = counter("nodes_created", "Nodes that registered", "nodepool");
+  const nodesTerminated = counter("nodes_terminated", "Nodes that were removed", "nodepool");
+  const evictions = counter("pods_eviction_requests", "Evictions by the API server's answer", "code");
+
+  const pool = (claim: NodeClaim) => ({ nodepool: claim.metadata.labels?.[Label.nodePool] ?? "" });
+  const poolAndType = (claim: NodeClaim) => ({
+    ...pool(claim),
+    capacity_type: claim.metadata.labels?.[Label.capacityType] ?? "",
+  });
+  return {
+    created: (claim: NodeClaim, reason: string) => created.inc({ ...pool(claim), reason }),
+    disrupted: (claim: NodeClaim, reason: string) => disrupted.inc({ ...poolAndType(claim), reason }),
+    terminated: (claim: NodeClaim) => terminated.inc(poolAndType(claim)),
+    nodeJoined: (claim: NodeClaim) => nodesCreated.inc(pool(claim)),
+    nodeRemoved: (claim: NodeClaim) => nodesTerminated.inc(pool(claim)),
+    evictionAnswered: (code: number) => evictions.inc({ code }),
+  };
+}

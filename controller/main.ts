@@ -1,0 +1,16 @@
+#!/usr/bin/env node
+import { checkOperatorSettings } from "../shared/operator-settings.ts";
+import { runService } from "../shared/service.ts";
+import { runController } from "./run.ts";
+import { controllerSettings } from "./settings.ts";
+
+await runService(
+  {
+    program: "controller",
+    describe: "Launches, replaces and removes the nodes of an AKS cluster that has no other Karpenter.",
+    settings: controllerSettings,
+    check: checkOperatorSettings,
+    run: runController,
+  },
+  process,
+);

@@ -1,0 +1,61 @@
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import { createOperator } from "../shared/operator.ts";
+import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/ownership.ts";
+import type { ServiceContext } from "../shared/service.ts";
+import { createCaches } from "./caches.ts";
+import { Duty } from "./duty.ts";
+import { allControllers } from "./reconcilers.ts";
+import { Events } from "./runtime/events.ts";
+import { Election } from "./runtime/leader.ts";
+import { manage } from "./runtime/manager.ts";
+import type { ControllerSettings } from "./settings.ts";
+
+/** Fills the caches, then reconciles whenever this replica is on duty. */
+export async function runController(service: ServiceContext<ControllerSettings>): Promise<void> {
+  const { settings, env, log, clock, metrics, health, connect, shutdown } = service;
+
+  // The lease has a client of its own, so that its renewal never queues behind other work.
+  const leaseClient = connect();
+  const election = new Election({
+    leases: leaseClient.leases.in(settings.systemNamespace),
+    name: CONTROLLER_LEASE,
+    identity: settings.podName ?? `${hostname()}-${randomUUID()}`,
+    leaseMs: settings.leaseMs,
+    clock,
+    log,
+  });
+  const beforeWrite = () => {
+    if (!election.isLeading) throw new Error("this replica is not the leader");
+  };
+
+  const kube = connect({ beforeWrite });
+  const inClusterKube = service.connectInCluster();
+  const operator = await createOperator({ settings, kube, inClusterKube, env, clock, log, metrics, beforeWrite });
+  const onError = (error: unknown) => log.warn({ error }, "a watch failed; will try again");
+  const caches = createCaches(kube, { watchMs: settings.watchMs, clock, onError });
+  const events = new Events(connect({ beforeWrite }), clock, log);
+
+  let onDutySince = clock.now();
+  const context = { kube, caches, operator, events, metrics, settings, log, clock, onDutySince: () => onDutySince };
+  const reconcileAll = manage(allControllers(context), context);
+
+  health.ready = () => "waiting for the caches to fill; are Karpenter's CRDs installed?";
+  await Promise.all(Object.values(caches).map((cache) => cache.start(shutdown)));
+  // A standby is ready too, or a rolling update could never finish.
+  health.ready = () => undefined;
+
+  const duty = new Duty({
+    election,
+    leaseName: CONTROLLER_LEASE,
+    findRival: (signal) => findOtherKarpenter(leaseClient, clock.now(), signal),
+    rivalCheckMs: settings.rivalCheckMs,
+    clock,
+    log,
+    metrics,
+  });
+  await duty.serve((term) => {
+    onDutySince = clock.now();
+    return Promise.all([operator.run(term), reconcileAll(term)]);
+  }, shutdown);
+}

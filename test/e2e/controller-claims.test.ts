@@ -1,0 +1,155 @@
+import { beforeAll, describe, expect, it } from "vitest";
+import { Annotation, DISRUPTED_TAINT, Finalizer, Label } from "../../shared/api/names.ts";
+import { fleetOf, podOn } from "../support/fleet.ts";
+import { nodeClaim } from "../support/objects.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const sandbox = useSandbox({ webhook: false, controllerEnv: { GARBAGE_COLLECTION_INTERVAL: "2s" } });
+const fleet = fleetOf(sandbox);
+const pods = () => sandbox.kube.pods.in("default");
+const isGone = (name) => expect.poll(() => fleet.partsOf(name)).toEqual([]);
+const drainSays = (name, message) =>
+  expect.poll(() => fleet.condition("claims", name, "Drained")).toMatchObject({ status: "Unknown", message });
+
+beforeAll(() => fleet.addClass());
+
+describe.concurrent("a claim", () => {
+  it("owns its Node, and is initialized once the startup taints are gone", async ({ expect }) => {
+    const startupTaints = [{ key: "example.com/warming", effect: "NoSchedule" }];
+    await sandbox.kube.claims.create(nodeClaim("warm", "default", { startupTaints }, { labels: { team: "web" } }));
+    await expect
+      .poll(() => fleet.condition("claims", "warm", "Initialized"))
+      .toMatchObject({ reason: "StartupTaintsExist" });
+    expect(await sandbox.kube.nodes.get("aks-warm")).toMatchObject({
+      metadata: {
+        labels: { team: "web", [Label.registered]: "true", [Label.nodeClass]: "default" },
+        finalizers: [Finalizer.termination],
+        ownerReferences: [{ kind: "NodeClaim", name: "warm" }],
+      },
+    });
+
+    await sandbox.kubectl(["taint", "node", "aks-warm", "example.com/warming-"]);
+    await fleet.reaches("warm", "Ready");
+    expect((await sandbox.kube.nodes.get("aks-warm")).metadata.labels[Label.initialized]).toBe("true");
+  });
+
+  it("of another provider is left alone", async ({ expect }) => {
+    const nodeClassRef = { group: "karpenter.k8s.aws", kind: "EC2NodeClass", name: "default" };
+    const foreign = await sandbox.kube.claims.create(nodeClaim("foreign", "default", { nodeClassRef }));
+    await fleet.addNode("later");
+    expect(await sandbox.kube.claims.get("foreign")).toEqual(foreign);
+  });
+
+  it("goes when its Node is deleted", async ({ expect }) => {
+    await sandbox.kube.nodes.delete(await fleet.addNode("node-deleted"));
+    await isGone("node-deleted");
+    expect(await fleet.eventsOf("node-deleted")).toContain("NodeDeleted: deleting the claim: its Node was deleted");
+  });
+
+  it("goes with its Node when its VM is evicted, whatever pods were on it", async ({ expect }) => {
+    const node = await fleet.addNode("evicted");
+    await pods().create(podOn(node, "stranded", { annotations: { [Annotation.doNotDisrupt]: "true" } }));
+    await sandbox.azure.deleteVm(node);
+    await isGone("evicted");
+    expect(await sandbox.metrics("controller")).toMatch(
+      /karpenter_nodeclaims_disrupted_total{.*reason="vm_not_found"} 1/,
+    );
+  });
+
+  it("expires", async ({ expect }) => {
+    await sandbox.kube.claims.create(nodeClaim("brief", "default", { expireAfter: "5s" }));
+    await isGone("brief");
+    expect(await fleet.eventsOf("brief")).toContain(
+      "Expired: deleting the claim: it is older than its expireAfter of 5s",
+    );
+  });
+
+  it("has its VM retagged in place", async ({ expect }) => {
+    await fleet.addClass("tagged", { tags: { team: "a" } });
+    const name = await fleet.addNode("tagged", {}, "tagged");
+    await sandbox.kube.classes.patch("tagged", { spec: { tags: { team: "b" } } });
+    const teams = async () =>
+      [...(await sandbox.azure.vms()), ...(await sandbox.azure.nics())]
+        .filter((each) => each.name === name)
+        .map(({ tags }) => tags.team);
+    await expect.poll(teams).toEqual(["b", "b"]);
+  });
+});
+
+describe.concurrent("a deleted claim", () => {
+  it("closes its Node and drains it tier by tier, waiting for a do-not-disrupt pod", async ({ expect }) => {
+    const node = await fleet.addNode("tiers");
+    await pods().create(podOn(node, "web"));
+    await pods().create(podOn(node, "db", { annotations: { [Annotation.doNotDisrupt]: "true" } }));
+    await pods().create(podOn(node, "dns", { priorityClassName: "system-cluster-critical" }));
+    await sandbox.kube.claims.delete("tiers");
+
+    await drainSays("tiers", "pod default/db is marked do-not-disrupt");
+    await expect.poll(() => pods().get("web")).toBeUndefined();
+    expect((await pods().get("dns")).metadata.deletionTimestamp).toBeUndefined();
+    expect((await sandbox.kube.nodes.get(node)).spec.taints).toContainEqual(DISRUPTED_TAINT);
+    expect(await fleet.partsOf("tiers")).toEqual(["claim", "node", "vm", "nic"]);
+
+    await pods().patch("db", { metadata: { annotations: { [Annotation.doNotDisrupt]: null } } });
+    await isGone("tiers");
+    expect(await pods().get("dns")).toBeUndefined();
+  });
+
+  it("waits for no pod beyond its terminationGracePeriod", async ({ expect }) => {
+    const node = await fleet.addNode("hurried", { terminationGracePeriod: "3s" });
+    await pods().create(podOn(node, "stubborn", { annotations: { [Annotation.doNotDisrupt]: "true" } }));
+    await sandbox.kube.claims.delete("hurried");
+    await isGone("hurried");
+    expect(await fleet.eventsOf(node)).toContainEqual(expect.stringContaining("deleted pod default/stubborn"));
+  });
+
+  it("keeps its VM until its volumes have detached", async ({ expect }) => {
+    const nodeName = await fleet.addNode("mounted");
+    const spec = { attacher: "disk.csi.azure.com", nodeName, source: { persistentVolumeName: "data" } };
+    await sandbox.kube.volumeAttachments.create({ metadata: { name: "data" }, spec });
+    await sandbox.kube.claims.delete("mounted");
+    await expect
+      .poll(() => fleet.condition("claims", "mounted", "VolumesDetached"))
+      .toMatchObject({ message: "still attached: data" });
+    expect(await sandbox.azure.requests({ operation: "delete-vm", name: nodeName })).toEqual([]);
+
+    await sandbox.kube.volumeAttachments.delete("data");
+    await isGone("mounted");
+  });
+
+  it("loses its VM even if that was still being created", async ({ expect }) => {
+    const hold = await sandbox.azure.hold({ operation: "create-vm", name: "aks-early", when: "after" });
+    await sandbox.kube.claims.create(nodeClaim("early"));
+    await hold.reached();
+    await sandbox.kube.claims.delete("early");
+    expect(await fleet.partsOf("early")).toEqual(expect.arrayContaining(["claim", "vm", "nic"]));
+    await hold.release();
+    await isGone("early");
+  });
+
+  it("that was removed by force does not leave its Node stuck", async ({ expect }) => {
+    const node = await fleet.addNode("forced");
+    await pods().create(podOn(node, "lingering", { annotations: { [Annotation.doNotDisrupt]: "true" } }));
+    await sandbox.kube.claims.delete("forced");
+    await drainSays("forced", "pod default/lingering is marked do-not-disrupt");
+    await sandbox.kube.claims.patch("forced", { metadata: { finalizers: [] } });
+    await pods().delete("lingering");
+    await sandbox.kube.nodes.delete(node);
+    await expect.poll(() => sandbox.kube.nodes.get(node)).toBeUndefined();
+  });
+});
+
+describe("with short timeouts", () => {
+  beforeAll(() => sandbox.restart("controller", { env: { LAUNCH_TIMEOUT: "2s", REGISTRATION_TIMEOUT: "6s" } }));
+
+  it("a claim that cannot launch, and one whose VM never joins, are deleted with all they had", async () => {
+    await sandbox.azure.fail({ operation: "create-vm", name: "aks-mute", boots: false });
+    await sandbox.kube.claims.create(nodeClaim("mute"));
+    await fleet.reaches("mute", "Launched");
+    await sandbox.kube.claims.create(nodeClaim("classless", "absent"));
+    await Promise.all([isGone("mute"), isGone("classless")]);
+    expect(await fleet.eventsOf("classless")).toContainEqual(expect.stringMatching(/^LaunchTimeout/));
+    expect(await fleet.eventsOf("mute")).toContainEqual(expect.stringMatching(/^RegistrationTimeout/));
+    expect(await fleet.partsOf("warm")).toEqual(["claim", "node", "vm", "nic"]);
+  });
+});

@@ -1,0 +1,109 @@
+import { beforeAll, expect, it } from "vitest";
+import { fleetOf, namesOf } from "../support/fleet.ts";
+import { nodeClaim } from "../support/objects.ts";
+import { startRelay } from "../support/relay.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const controllerEnv = { GARBAGE_COLLECTION_INTERVAL: "300ms", GARBAGE_COLLECTION_GRACE_PERIOD: "1s" };
+const sandbox = useSandbox({ webhook: false, controllerEnv });
+const fleet = fleetOf(sandbox);
+
+const vmNames = async () => namesOf(await sandbox.azure.vms());
+const nicNames = async () => namesOf(await sandbox.azure.nics());
+/** More passes than the grace period lasts. */
+const gracePeriodPasses = () => fleet.passes("garbagecollection", 6);
+let ourTags;
+
+const STRANGERS = ["aks-other-cluster", "aks-untagged", "aks-upstream"];
+
+beforeAll(async () => {
+  await fleet.addClass();
+  await fleet.addNode("claimed");
+  [{ tags: ourTags }] = await sandbox.azure.vms();
+  const cluster = "karpenter.azure.com_cluster";
+  const tags = [
+    { ...ourTags, [cluster]: "another" },
+    undefined,
+    { [cluster]: ourTags[cluster], "karpenter.sh_nodepool": "default" },
+  ];
+  for (const [at, name] of STRANGERS.entries()) {
+    await sandbox.azure.plant({ kind: "vm", name, tags: tags[at], ageMs: 86_400_000 });
+    await sandbox.azure.plant({ kind: "nic", name: `${name}-nic`, tags: tags[at] });
+  }
+});
+
+async function expectOnlyStrangersAndClaimed() {
+  await expect.poll(vmNames).toEqual(["aks-claimed", ...STRANGERS]);
+  await expect.poll(nicNames).toEqual(["aks-claimed", ...STRANGERS.flatMap((name) => [name, `${name}-nic`])]);
+}
+
+it("deletes our orphans, however old only after the grace period, and nobody else's", async () => {
+  const planted = Date.now();
+  await sandbox.azure.plant({ kind: "vm", name: "aks-orphan", tags: ourTags, ageMs: 86_400_000 });
+  await sandbox.azure.plant({ kind: "nic", name: "aks-orphan-nic", tags: ourTags });
+  await expectOnlyStrangersAndClaimed();
+  const [deletion] = await sandbox.azure.requests({ operation: "delete-vm" });
+  expect(deletion.time).toBeGreaterThanOrEqual(planted + 1000);
+});
+
+it.each([
+  ["the list of VMs fails", { operation: "list-vms" }],
+  ["a later page of NICs fails", { operation: "list-nics", laterPage: true }],
+])("deletes nothing while %s", async (_, match) => {
+  await sandbox.azure.setLimits({ pageSize: 4 });
+  await sandbox.azure.fail({ ...match, error: "AuthorizationFailed" });
+  await sandbox.azure.plant({ kind: "vm", name: "aks-spared", tags: ourTags });
+  await fleet.passes("garbagecollection", 1);
+  expect(await vmNames()).toContain("aks-spared");
+  expect(await sandbox.azure.requests({ operation: "delete-vm", name: "aks-spared" })).toHaveLength(
+    match.laterPage ? 1 : 0,
+  );
+
+  await sandbox.azure.clearFaults();
+  await sandbox.azure.setLimits({ pageSize: 1000 });
+  await expectOnlyStrangersAndClaimed();
+});
+
+it("keeps a VM without a claim while its Node is Ready", async () => {
+  const node = await fleet.addNode("working");
+  await sandbox.stop("controller");
+  await sandbox.kube.claims.patch("working", { metadata: { finalizers: [] } });
+  await sandbox.kube.claims.delete("working");
+  await sandbox.restart("controller");
+  await gracePeriodPasses();
+  expect(await fleet.partsOf("working")).toEqual(["node", "vm", "nic"]);
+
+  await sandbox.kube.nodes.delete(node);
+  await expectOnlyStrangersAndClaimed();
+});
+
+it("lets a claim go without its reserved NIC, which it deletes later, but not while claims cannot be listed", async () => {
+  await sandbox.azure.setTimings({ nicReservationMs: 180_000 });
+  await sandbox.azure.fail({ operation: "create-vm", name: "aks-refused", error: "RequestDisallowedByPolicy" });
+  await sandbox.kube.claims.create(nodeClaim("refused"));
+  await expect
+    .poll(() => fleet.eventsOf("refused"))
+    .toContainEqual(expect.stringContaining("RequestDisallowedByPolicy"));
+  await sandbox.kube.claims.delete("refused");
+  await expect.poll(() => fleet.partsOf("refused")).toEqual(["nic"]);
+
+  // A lease long enough that the controller still leads while it is cut off from the API server.
+  const relay = await startRelay(sandbox.programEnv("controller").KUBECONFIG);
+  await sandbox.restart("controller", {
+    kill: true,
+    env: { KUBECONFIG: relay.kubeconfig, LEADER_ELECTION_LEASE_DURATION: "5m" },
+  });
+  await gracePeriodPasses();
+  const refusals = await sandbox.azure.requests({ operation: "delete-nic", name: "aks-refused" });
+  expect(new Set(refusals.map(({ errorCode }) => errorCode))).toEqual(new Set(["NicReservedForAnotherVm"]));
+
+  const heal = relay.partition();
+  await fleet.passes("garbagecollection", 0);
+  await sandbox.azure.setTimings({ nicReservationMs: 0 });
+  await fleet.passes("garbagecollection", 1);
+  expect(await fleet.partsOf("refused")).toEqual(["nic"]);
+
+  heal();
+  await expectOnlyStrangersAndClaimed();
+  relay.close();
+});

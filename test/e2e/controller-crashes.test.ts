@@ -1,0 +1,172 @@
+import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Annotation } from "../../shared/api/names.ts";
+import { hashClassSpec } from "../../shared/hash/hash.ts";
+import { startTripwire } from "../support/api-tripwire.ts";
+import { fleetOf, namesOf } from "../support/fleet.ts";
+import { nodeClaim, nodePool } from "../support/objects.ts";
+import { startRelay } from "../support/relay.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const sandbox = useSandbox({ webhook: false });
+const fleet = fleetOf(sandbox);
+const vmCreations = (name) => sandbox.azure.requests({ operation: "create-vm", name });
+
+beforeAll(() => fleet.addClass());
+
+describe("killed after every write that it makes", () => {
+  /** Restarts the controller with SIGKILL after each write to Azure or Kubernetes, until `isDone`. Returns the writes. */
+  async function limpUntil(isDone, azureWrites, afterKill = async () => {}) {
+    const steps: string[] = [];
+    let restarts = Promise.resolve();
+    const crash = (step) => {
+      steps.push(step);
+      restarts = restarts.then(async () => {
+        await sandbox.stop("controller", { kill: true });
+        await afterKill();
+        await sandbox.restart("controller", { env, wait: false });
+      });
+      return restarts;
+    };
+    const tripwire = await startTripwire(sandbox.programEnv("controller").KUBECONFIG, crash);
+    onTestFinished(tripwire.close);
+    const env = { KUBECONFIG: tripwire.kubeconfig };
+    for (const operation of azureWrites) {
+      const hold = await sandbox.azure.hold({ operation, when: "after" });
+      void hold.reached().then(() => crash(operation).then(() => hold.release({ drop: true })));
+    }
+    await sandbox.restart("controller", { env, wait: false });
+    await expect.poll(isDone, { timeout: 200_000 }).toBe(true);
+    await restarts;
+    await sandbox.stop("controller");
+    return steps;
+  }
+
+  it("launches one VM and one NIC, with the hash of the spec that built it", { timeout: 240_000 }, async () => {
+    await sandbox.stop("controller");
+    await sandbox.kube.claims.create(nodeClaim("limping"));
+    // The class changes at every crash until there is a VM, and once more after that.
+    let osDiskSizeGB = 128;
+    let editsSinceVm = 0;
+    const editClass = async () => {
+      editsSinceVm += (await sandbox.azure.vms()).length;
+      const hasNic = (await sandbox.azure.nics()).length > 0;
+      if (editsSinceVm === 1 || (hasNic && osDiskSizeGB === 128)) {
+        await sandbox.kube.classes.patch("default", { spec: { osDiskSizeGB: ++osDiskSizeGB } });
+      }
+    };
+    const isReady = async () => isTrue(await sandbox.kube.claims.get("limping"), "Ready");
+    const steps = await limpUntil(isReady, ["create-nic", "create-vm", "create-extension"], editClass);
+
+    expect(new Set(steps)).toEqual(
+      new Set([
+        "PATCH nodeclaims/limping",
+        "create-nic",
+        "create-vm",
+        "create-extension",
+        "PATCH nodeclaims/limping/status",
+        "PATCH nodes/aks-limping",
+      ]),
+    );
+    const [vms, nics] = [await sandbox.azure.vms(), await sandbox.azure.nics()];
+    expect([namesOf(vms), namesOf(nics)]).toEqual([["aks-limping"], ["aks-limping"]]);
+    expect(await vmCreations("aks-limping")).toHaveLength(1);
+    expect([vms[0].properties.storageProfile.osDisk.diskSizeGB, osDiskSizeGB]).toEqual([129, 130]);
+    const { annotations } = (await sandbox.kube.claims.get("limping")).metadata;
+    expect(annotations[Annotation.classHash]).toBe(
+      hashClassSpec({ imageFamily: "Ubuntu", osDiskSizeGB: 129 }, "v3").hash,
+    );
+  });
+
+  it("leaves nothing of a deleted claim", { timeout: 240_000 }, async () => {
+    await sandbox.kube.claims.delete("limping");
+    const steps = await limpUntil(async () => !(await sandbox.kube.claims.get("limping")), ["delete-vm"]);
+    expect(new Set(steps)).toEqual(
+      new Set([
+        "PATCH nodes/aks-limping",
+        "PATCH nodeclaims/limping/status",
+        "delete-vm",
+        "DELETE nodes/aks-limping",
+        "PATCH nodeclaims/limping",
+      ]),
+    );
+    expect(await fleet.partsOf("limping")).toEqual([]);
+  });
+});
+
+it("launches each claim once when its watch is reset, falls silent and expires", async () => {
+  const relay = await startRelay(sandbox.programEnv("controller").KUBECONFIG);
+  onTestFinished(relay.close);
+  await sandbox.restart("controller", { env: { KUBECONFIG: relay.kubeconfig, KUBE_WATCH_TIMEOUT: "2s" } });
+  const starts = () => sandbox.logs("controller").split("starting the controller").length;
+  const startsBefore = starts();
+
+  relay.reset();
+  await fleet.addNode("gap-reset");
+  relay.silence();
+  await fleet.addNode("gap-silent");
+  const heal = relay.partition();
+  await sandbox.kube.claims.create(nodeClaim("gap-expired"));
+  await sandbox.restart("apiserver");
+  heal();
+  await fleet.reaches("gap-expired", "Initialized");
+
+  expect((await vmCreations("aks-gap-*")).map(({ name }) => name)).toEqual([
+    "aks-gap-reset",
+    "aks-gap-silent",
+    "aks-gap-expired",
+  ]);
+  expect(sandbox.logs("controller")).toContain("too old resource version");
+  expect(starts()).toBe(startsBefore);
+});
+
+it("makes no duplicate when a leader that was frozen past its lease resumes", async () => {
+  const env = { LEADER_ELECTION_LEASE_DURATION: "6s" };
+  const leader = async () =>
+    (await sandbox.kube.leases.in("aks-karpenter").get("aks-karpenter-controller")).spec.holderIdentity;
+  await sandbox.stop("controller");
+  const first = await sandbox.spawnReplica("controller", env);
+  await expect.poll(leader).toBe(first.env.POD_NAME);
+  const second = await sandbox.spawnReplica("controller", env);
+
+  // Frozen in the middle of launches, with the answer that would send it on to create a VM waiting for it.
+  const hold = await sandbox.azure.hold({ operation: "create-nic", when: "after" });
+  await sandbox.kube.pools.create(nodePool("pair", "default", { replicas: 3 }));
+  await hold.reached();
+  process.kill(first.pid, "SIGSTOP");
+  await hold.release();
+  await expect.poll(leader).toBe(second.env.POD_NAME);
+  const claims = await fleet.settles("pair", 3);
+
+  process.kill(first.pid, "SIGCONT");
+  await expect.poll(first.logs).toContain("no longer the leader");
+  expect(await first.metrics()).toContain('leader_election_master_status{name="aks-karpenter-controller"} 0');
+  expect(namesOf(await fleet.claimsOf("pair"))).toEqual(namesOf(claims));
+  const created = (await vmCreations("aks-pair-*")).filter(({ status }) => status === 201);
+  expect(namesOf(created)).toEqual(namesOf(claims).map((name) => `aks-${name}`));
+
+  // A leader that is told to stop hands over, and the one that was frozen is fit to lead again.
+  await second.stop();
+  await expect.poll(leader).toBe(first.env.POD_NAME);
+  await first.stop();
+});
+
+it("stands down while another Karpenter is active, and says why", async () => {
+  await sandbox.restart("controller", { env: { OTHER_KARPENTER_CHECK_INTERVAL: "300ms" } });
+  const upstream = sandbox.kube.leases.in("kube-system");
+  const renewTime = new Date().toISOString().replace("Z", "000Z");
+  await upstream.create({
+    metadata: { name: "karpenter-leader-election" },
+    spec: { holderIdentity: "upstream", renewTime },
+  });
+  await expect.poll(() => sandbox.metrics("controller")).toContain("aks_karpenter_standing_down 1");
+  await expect.poll(() => sandbox.metrics("controller")).toMatch(/leader_election_master_status{.*} 0/);
+  expect(sandbox.logs("controller")).toContain("the Lease kube-system/karpenter-leader-election is being renewed");
+
+  const claim = await sandbox.kube.claims.create(nodeClaim("theirs"));
+  await expect.poll(() => sandbox.metrics("controller")).toMatch(/workqueue_depth{name="nodeclaim.lifecycle"} [1-9]/);
+  expect(await sandbox.kube.claims.get("theirs")).toEqual(claim);
+
+  await upstream.delete("karpenter-leader-election");
+  await fleet.reaches("theirs", "Initialized");
+});

@@ -1,0 +1,75 @@
+import { expect } from "vitest";
+import { findCondition, isCurrentlyTrue, isTrue } from "../../shared/api/conditions.ts";
+import { Label } from "../../shared/api/names.ts";
+import { nodeClaim, nodeClass } from "./objects.ts";
+
+export const namesOf = (objects) => objects.map((object) => object.metadata?.name ?? object.name).sort();
+
+/** Questions and waits that tests of a running controller share. */
+export function fleetOf(sandbox) {
+  const fleet = {
+    claimsOf: (pool) => sandbox.kube.claims.list({ labelSelector: `${Label.nodePool}=${pool}` }),
+    condition: async (kind, name, type) => findCondition(await sandbox.kube[kind].get(name), type),
+    eventsOf: async (name) =>
+      (await sandbox.kube.events.list({ fieldSelector: `involvedObject.name=${name}` })).map(
+        ({ reason, message }) => `${reason}: ${message}`,
+      ),
+
+    /** Which of a claim's parts exist. */
+    async partsOf(name) {
+      const [claim, node, vms, nics] = await Promise.all([
+        sandbox.kube.claims.get(name),
+        sandbox.kube.nodes.get(`aks-${name}`),
+        sandbox.azure.vms(),
+        sandbox.azure.nics(),
+      ]);
+      const has = (resources) => namesOf(resources).includes(`aks-${name}`);
+      const parts = { claim, node, vm: has(vms), nic: has(nics) };
+      return Object.keys(parts).filter((part) => parts[part]);
+    },
+
+    async addClass(name = "default", spec = {}) {
+      await sandbox.kube.classes.create(nodeClass(name, spec));
+      await expect.poll(async () => isCurrentlyTrue(await sandbox.kube.classes.get(name), "Ready")).toBe(true);
+    },
+
+    reaches: (name, type) => expect.poll(async () => isTrue(await sandbox.kube.claims.get(name), type)).toBe(true),
+
+    /** Creates a claim and waits until it is a working node. */
+    async addNode(name, spec = {}, className = "default") {
+      await sandbox.kube.claims.create(nodeClaim(name, className, spec));
+      await fleet.reaches(name, "Initialized");
+      return `aks-${name}`;
+    },
+
+    /** Waits until the pool has exactly `count` claims, all working, none drifted and none of those in `replaced`. */
+    async settles(pool, count, { replaced = [], timeout = 60_000 } = {}) {
+      const stateOf = (claim) =>
+        isTrue(claim, "Initialized") &&
+        !isTrue(claim, "Drifted") &&
+        !claim.metadata.deletionTimestamp &&
+        !namesOf(replaced).includes(claim.metadata.name);
+      await expect
+        .poll(async () => (await fleet.claimsOf(pool)).map(stateOf), { timeout })
+        .toEqual(Array(count).fill(true));
+      return fleet.claimsOf(pool);
+    },
+
+    /** Waits until the controller has begun and finished `count` more passes of a reconciler. */
+    async passes(controller, count) {
+      const pattern = new RegExp(
+        `^controller_runtime_reconcile_time_seconds_count{controller="${controller}"} (\\d+)`,
+        "m",
+      );
+      const total = async () => Number(pattern.exec(await sandbox.metrics("controller"))?.[1] ?? 0);
+      const before = await total();
+      await expect.poll(total).toBeGreaterThan(before + count);
+    },
+  };
+  return fleet;
+}
+
+export const podOn = (nodeName, name, { annotations = {}, labels = {}, ...spec } = {}) => ({
+  metadata: { name, annotations, labels },
+  spec: { nodeName, containers: [{ name: "app", image: "app" }], ...spec },
+});
