@@ -1,0 +1,80 @@
+import { classNameOf } from "../../shared/api/class-ref.ts";
+import { CLASS_GROUP, CLASS_KIND } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { classStampOf } from "../../shared/hash/stamp.ts";
+import type { WebhookContext } from "../context.ts";
+import { needsClass, planClaim } from "./claim-rules.ts";
+import { planClass } from "./class-rules.ts";
+import type { ClusterView } from "./cluster-view.ts";
+import { leaveAlone, type Plan, type Warning, type Write } from "./plan.ts";
+import { allow, patchFor, withinLimit } from "./response.ts";
+import { type AdmissionRequest, type Review, readRequest } from "./review.ts";
+import { writerOf } from "./writer.ts";
+
+/** Answers a review, always with "allowed". */
+export type Admit = (review: Review) => Promise<string>;
+
+const INTERNAL_ERROR: Warning = {
+  reason: "internal_error",
+  message: "the webhook failed, so this write was admitted unchanged; see its log",
+};
+
+export function createAdmission({ settings, metrics, log }: WebhookContext, cluster: ClusterView): Admit {
+  const applyTools = new Set<string | undefined>(settings.applyTools);
+
+  async function decide(request: AdmissionRequest): Promise<Plan> {
+    const { object, oldObject, dryRun = false } = request;
+    const kind = kindOf(request);
+    if (!object || kind === "other") return leaveAlone();
+    const write = { object, stored: oldObject ?? undefined, byApplyTool: applyTools.has(writerOf(request)) };
+    const plan = await (kind === CLASS_KIND ? admitClass(write, dryRun, cluster) : admitClaim(write, cluster));
+    return withinLimit(plan, object.metadata.annotations);
+  }
+
+  return async (review) => {
+    let kind = "other";
+    let name: string | undefined;
+    const stopTimer = metrics.duration.startTimer();
+    try {
+      const request = readRequest(review);
+      [kind, name] = [kindOf(request), request.object?.metadata.name];
+      const { annotations, warnings } = await decide(request);
+      const patch = patchFor(annotations, request.object?.metadata.annotations);
+      const result = patch.length > 0 ? "patched" : "unchanged";
+
+      metrics.reviews.inc({ kind, result });
+      for (const { reason } of warnings) metrics.warnings.inc({ kind, reason });
+      const entry = { kind, name, result, dryRun: request.dryRun, warnings: warnings.map(({ reason }) => reason) };
+      log[warnings.length > 0 ? "info" : "debug"](entry, "reviewed");
+      return allow(review.uid, patch, warnings, name ? `${kind} ${name}` : kind);
+    } catch (error) {
+      metrics.reviews.inc({ kind, result: "error" });
+      log.error({ kind, name, error }, "admitted a write unchanged after an error");
+      return allow(review.uid, [], [INTERNAL_ERROR], "aks-karpenter");
+    } finally {
+      stopTimer();
+    }
+  };
+}
+
+function kindOf({ kind: { group, kind }, subResource }: AdmissionRequest) {
+  if (subResource) return "other";
+  if (group === CLASS_GROUP && kind === CLASS_KIND) return CLASS_KIND;
+  return group === "karpenter.sh" && kind === "NodeClaim" ? "NodeClaim" : "other";
+}
+
+async function admitClass(write: Write, dryRun: boolean, cluster: ClusterView): Promise<Plan> {
+  // With `generateName` there is no name yet, and so there are no claims.
+  const { name = "" } = write.object.metadata;
+  if (!dryRun) cluster.expectWrite(name, write.stored?.metadata.resourceVersion);
+  const claims = cluster.claimsOf(name);
+  const isUnstamped = !classStampOf(write.stored) && !classStampOf(write.object);
+  const besideAnother = isUnstamped && claims.length > 0 && (await cluster.isBesideAnother());
+  return planClass(write, { claims, besideAnother });
+}
+
+async function admitClaim(write: Write, cluster: ClusterView): Promise<Plan> {
+  const className: unknown = classNameOf((write.object.spec as NodeClaim["spec"] | undefined)?.nodeClassRef);
+  if (typeof className !== "string") return leaveAlone();
+  return planClaim(write, className, needsClass(write) ? await cluster.nodeClass(className) : undefined);
+}

@@ -1,0 +1,51 @@
+import { classNameOf } from "../../shared/api/class-ref.ts";
+import { Label } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { CLASS_STAMP_KEYS, stampParts } from "../../shared/hash/stamp.ts";
+import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+
+/** The claims of one class that are alike in all that admission cares about. */
+export interface ClaimGroup {
+  version: string;
+  hash?: string;
+  inPool: boolean;
+  count: number;
+}
+
+/** All that is cached of a claim. One that is leaving, has no hash version or is another provider's has no `traits`. */
+export interface ClaimSummary extends KubeObject {
+  traits?: Omit<ClaimGroup, "count"> & { className: string };
+}
+
+export function summarize(claim: NodeClaim): ClaimSummary {
+  const { name, resourceVersion, labels } = claim.metadata;
+  const className = classNameOf(claim.spec?.nodeClassRef);
+  const { hash, version } = stampParts(claim, CLASS_STAMP_KEYS);
+  const metadata = { name, resourceVersion };
+  if (className === undefined || version === undefined || isDeleting(claim)) return { metadata };
+  return { metadata, traits: { className, version, hash, inPool: labels?.[Label.nodePool] !== undefined } };
+}
+
+/** Counts claims as they change, so that a review costs the same with 5,000 of them as with five. */
+export class ClaimTally {
+  readonly #classes = new Map<string, Map<string, ClaimGroup>>();
+
+  of(className: string): ClaimGroup[] {
+    return [...(this.#classes.get(className)?.values() ?? [])];
+  }
+
+  update(claim: ClaimSummary | undefined, before: ClaimSummary | undefined): void {
+    if (claim?.traits) this.#add(claim.traits, 1);
+    if (before?.traits) this.#add(before.traits, -1);
+  }
+
+  #add({ className, ...traits }: NonNullable<ClaimSummary["traits"]>, amount: number): void {
+    const groups = this.#classes.get(className) ?? new Map<string, ClaimGroup>();
+    const key = JSON.stringify(traits);
+    const count = (groups.get(key)?.count ?? 0) + amount;
+    if (count > 0) groups.set(key, { ...traits, count });
+    else groups.delete(key);
+    if (groups.size > 0) this.#classes.set(className, groups);
+    else this.#classes.delete(className);
+  }
+}

@@ -1,0 +1,96 @@
+// A wrong hash on a class replaces every node, and every replacement. So when unsure, we change nothing and warn.
+import { Annotation } from "../../shared/api/names.ts";
+import { hashClassSpec } from "../../shared/hash/hash.ts";
+import { CURRENT_VERSION, classStampAnnotations, classStampOf, type Stamp } from "../../shared/hash/stamp.ts";
+import type { ClaimGroup } from "./claim-tally.ts";
+import { describeImpact } from "./impact.ts";
+import { differsFrom, leaveAlone, type Plan, STALE_EXPORT, stampOn, type Warning, type Write } from "./plan.ts";
+
+export interface ClassFacts {
+  claims: ClaimGroup[];
+  /** Whether another Karpenter has been seen. It matters only for a class that has claims and no stamp. */
+  besideAnother: boolean;
+}
+
+export function planClass(write: Write, facts: ClassFacts): Plan {
+  const sent = stampOn(write.object);
+  const setsStamp = sent.hash !== undefined && differsFrom(sent, stampOn(write.stored));
+  if (setsStamp && !write.byApplyTool) return respectStamp(write, sent);
+
+  const stored = classStampOf(write.stored);
+  const changesVersion = !write.byApplyTool && differsFrom({ version: sent.version }, stored ?? {});
+  const plan = stored && !changesVersion ? carryStampOver(write, stored, facts) : stampAfresh(write, facts);
+
+  const { [Annotation.classHash]: hash = sent.hash, [Annotation.classHashVersion]: version = sent.version } =
+    plan.annotations;
+  const wasIgnored = setsStamp && differsFrom(sent, { hash, version });
+  return wasIgnored ? { ...plan, warnings: [...plan.warnings, STALE_EXPORT] } : plan;
+}
+
+/** The writer may be Karpenter, which could never repair a hash that we kept rewriting. */
+function respectStamp({ object }: Write, sent: Partial<Stamp>): Plan {
+  const ours = hashClassSpec(object.spec, sent.version ?? CURRENT_VERSION);
+  if (ours.unhashable !== undefined) return leaveAlone(unhashable(ours.unhashable));
+  if (ours.hash === sent.hash) return leaveAlone();
+  return leaveAlone({
+    reason: "hash_mismatch",
+    message: `the hash being set is ${sent.hash}, but we hash this spec to ${ours.hash}; it was left as sent`,
+  });
+}
+
+function stampAfresh({ object, stored, byApplyTool }: Write, facts: ClassFacts): Plan {
+  const [sent, kept] = [stampOn(object), stampOn(stored)];
+  const version = (byApplyTool ? (kept.version ?? sent.version) : (sent.version ?? kept.version)) ?? CURRENT_VERSION;
+  const keptVersion = kept.version === undefined ? {} : { [Annotation.classHashVersion]: version };
+  const unstamped = (warning: Warning): Plan => ({ annotations: keptVersion, warnings: [warning] });
+
+  const ours = hashClassSpec(object.spec, version);
+  if (ours.unhashable !== undefined) return unstamped(unhashable(ours.unhashable));
+  const stamp = { hash: ours.hash, version };
+
+  // To correct an exported stamp puts no version on the class that it would not have had anyway.
+  const objection = classStampOf(object) ? undefined : objectionTo(stamp, facts);
+  if (objection) return unstamped(objection);
+  const impact = stored ? describeImpact(stored.spec, object.spec, stamp, facts.claims, "will") : [];
+  return { annotations: classStampAnnotations(stamp), warnings: impact };
+}
+
+function objectionTo({ hash, version }: Stamp, { claims, besideAnother }: ClassFacts): Warning | undefined {
+  // Karpenter migrates claims only while their class's version differs from its own.
+  const other = claims.find((group) => group.version !== version)?.version;
+  if (other !== undefined) {
+    const message = `this class was left unstamped, as it has claims at hash version ${other}, not ${version}; ${REHASH}`;
+    return { reason: "other_version", message };
+  }
+  // Either the spec has changed under every claim, or that Karpenter hashes it otherwise. Only it can tell which.
+  if (besideAnother && claims.length > 0 && claims.every((group) => group.hash !== hash)) {
+    return {
+      reason: "would_drift",
+      message: "this class was left for Karpenter to stamp, as our hash would drift all its claims",
+    };
+  }
+  return undefined;
+}
+
+function carryStampOver({ object, stored }: Write, stamp: Stamp, { claims }: ClassFacts): Plan {
+  const keep = (...warnings: Warning[]): Plan => ({ annotations: classStampAnnotations(stamp), warnings });
+  const now = hashClassSpec(object.spec, stamp.version);
+  if (now.unhashable !== undefined) return keep(unhashable(now.unhashable));
+  if (now.hash === stamp.hash) return keep();
+
+  const was = hashClassSpec(stored?.spec, stamp.version);
+  const next = { ...stamp, hash: now.hash };
+  if (was.hash === stamp.hash) {
+    const warnings = describeImpact(stored?.spec, object.spec, next, claims, "will");
+    return { annotations: classStampAnnotations(next), warnings };
+  }
+  const why = was.unhashable ?? `we hash the stored spec to ${was.hash}`;
+  return keep(...describeImpact(stored?.spec, object.spec, next, claims, "may"), {
+    reason: was.unhashable === undefined ? "hash_mismatch" : "unhashable",
+    message: `we cannot reproduce the stored hash ${stamp.hash} (${why}), so it was kept; ${REHASH}`,
+  });
+}
+
+const REHASH = "see `kubectl aks-karpenter rehash --all --dry-run`";
+
+const unhashable = (why: string): Warning => ({ reason: "unhashable", message: `the hash was left alone: ${why}` });

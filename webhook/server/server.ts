@@ -1,0 +1,69 @@
+import { once } from "node:events";
+import { type RequestListener, STATUS_CODES } from "node:http";
+import { createServer, type Server } from "node:https";
+import type { Socket } from "node:net";
+import type { KeyPair } from "../../shared/certificates.ts";
+import { SECOND } from "../../shared/clock.ts";
+import { listen } from "../../shared/monitoring.ts";
+import type { WebhookMetrics } from "../metrics.ts";
+import { RefusedRequest } from "./refused-request.ts";
+
+/** For a handshake, and for a whole request. The API server has given up before then. */
+const PATIENCE_MS = 5 * SECOND;
+/** The API server closes an idle connection after 90 s. Were we to close first, a call might cross with that. */
+const IDLE_MS = 120 * SECOND;
+
+export class ReviewServer {
+  readonly #server: Server;
+  #isDraining = false;
+
+  constructor(
+    app: RequestListener,
+    private readonly options: { clientCa?: string; metrics: WebhookMetrics },
+  ) {
+    const timeouts = {
+      handshakeTimeout: PATIENCE_MS,
+      headersTimeout: PATIENCE_MS,
+      requestTimeout: PATIENCE_MS,
+      connectionsCheckingInterval: SECOND,
+      keepAliveTimeout: IDLE_MS,
+    };
+    // A bad client certificate is refused with the request, where we can count it and say why.
+    const clients = { requestCert: options.clientCa !== undefined, rejectUnauthorized: false };
+    this.#server = createServer({ ...timeouts, ...clients }, (request, response) => {
+      if (this.#isDraining) response.setHeader("Connection", "close");
+      app(request, response);
+    });
+    this.#server.on("clientError", (error, socket) => this.#onClientError(error, socket as Socket));
+  }
+
+  /** Connections that are open carry on as they are. */
+  useCertificate({ cert, key }: KeyPair): void {
+    this.#server.setSecureContext({ cert, key, ca: this.options.clientCa, minVersion: "TLSv1.2" });
+  }
+
+  listen(port: number, host: string | undefined): Promise<void> {
+    return listen(this.#server, port, host, "WEBHOOK_PORT");
+  }
+
+  /** Answers until `delay` is over, asking each caller to connect anew, and then finishes what is under way. */
+  async drain(delay: Promise<void>): Promise<void> {
+    this.#isDraining = true;
+    await delay;
+    const closed = once(this.#server.close(), "close", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    await closed.catch(() => this.#server.closeAllConnections());
+  }
+
+  #onClientError(error: NodeJS.ErrnoException, socket: Socket): void {
+    const timedOut = error.code === "ERR_HTTP_REQUEST_TIMEOUT";
+    // Under load the API server dials spare connections. One that is still unused is idle, not slow.
+    if (timedOut && socket.bytesRead === 0) return void socket.setTimeout(IDLE_MS);
+
+    if ((timedOut || error.code?.startsWith("HPE_")) && socket.writable) {
+      const { reason, status } = new RefusedRequest(timedOut ? "too_slow" : "malformed", error.message);
+      this.options.metrics.refusals.inc({ reason });
+      socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`);
+    }
+    socket.destroy();
+  }
+}

@@ -1,0 +1,93 @@
+import { X509Certificate } from "node:crypto";
+import type { KeyPair } from "../../shared/certificates.ts";
+import { backoffMs, MINUTE, pause, SECOND } from "../../shared/clock.ts";
+import { isConflict } from "../../shared/kube/errors.ts";
+import { certificatesIn, expiryOf, SERVED_CERTIFICATE_KEY } from "../../shared/served-certificate.ts";
+import { WEBHOOK_NAME } from "../../shared/webhook-configuration.ts";
+import type { WebhookContext } from "../context.ts";
+
+export const OWN_LABELS = { "app.kubernetes.io/name": "aks-karpenter", "app.kubernetes.io/component": "webhook" };
+
+/** Bounds our writes should some other controller keep undoing them. */
+const LEAST_INTERVAL_MS = SECOND / 4;
+const REPUBLISH_MS = 10 * MINUTE;
+
+export interface CertificateSource {
+  /** What to serve now, and when to ask again. */
+  refresh(): Promise<{ pair: KeyPair; againInMs: number }>;
+  /** Calls `wake` when there is reason to ask sooner. */
+  watch?(wake: () => void, signal: AbortSignal): void;
+}
+
+/** Keeps the server supplied until `signal` aborts, and resolves once it is. After a failure the last pair stays. */
+export function keepCertificate(
+  source: CertificateSource,
+  use: (pair: KeyPair) => void,
+  context: WebhookContext,
+  signal: AbortSignal,
+): Promise<void> {
+  const { metrics, log, clock } = context;
+  let served: string | undefined;
+  let republishAt = 0;
+
+  function serve(pair: KeyPair): void {
+    use(pair);
+    [served, republishAt] = [pair.cert, 0];
+    const leaf = new X509Certificate(pair.cert);
+    metrics.certificateExpiry.set(expiryOf(leaf) / SECOND);
+    log.info({ fingerprint: leaf.fingerprint256, expires: leaf.validTo }, "serving a certificate");
+  }
+
+  return new Promise((supplied) => {
+    const round = async () => {
+      const { pair, againInMs } = await source.refresh();
+      if (pair.cert !== served) serve(pair);
+      supplied();
+      if (clock.now() >= republishAt) {
+        await publish(pair.cert, context);
+        republishAt = clock.now() + REPUBLISH_MS;
+      }
+      return againInMs;
+    };
+    void repeat(round, source, context, signal);
+  });
+}
+
+async function repeat(
+  round: () => Promise<number>,
+  source: CertificateSource,
+  { metrics, log, clock }: WebhookContext,
+  signal: AbortSignal,
+): Promise<void> {
+  let woken = new AbortController();
+  const wake = () => woken.abort();
+  source.watch?.(wake, signal);
+  signal.addEventListener("abort", wake);
+
+  let failures = 0;
+  do {
+    woken = new AbortController();
+    try {
+      const againInMs = await round();
+      failures = 0;
+      await pause(clock, againInMs - LEAST_INTERVAL_MS, woken.signal);
+    } catch (error) {
+      // A conflict only means that another replica was first.
+      if (signal.aborted || isConflict(error)) continue;
+      metrics.certificateErrors.inc();
+      log.warn({ error }, "cannot refresh the certificate; trying again");
+      await pause(clock, backoffMs(++failures, SECOND / 2, 10 * SECOND), woken.signal);
+    }
+  } while (await pause(clock, LEAST_INTERVAL_MS, signal));
+}
+
+/** Lets anyone who may read one ConfigMap compare what we serve with what the API server trusts. */
+async function publish(cert: string, { kube, settings }: WebhookContext): Promise<void> {
+  const configMaps = kube.configMaps.in(settings.systemNamespace);
+  // Only the certificates: some tools put the key in the same file.
+  const chain = certificatesIn(cert).join("");
+  const data = { [SERVED_CERTIFICATE_KEY]: chain };
+  const present = await configMaps.get(WEBHOOK_NAME);
+  if (!present) await configMaps.create({ metadata: { name: WEBHOOK_NAME, labels: OWN_LABELS }, data });
+  else if (present.data?.[SERVED_CERTIFICATE_KEY] !== chain) await configMaps.replace({ ...present, data });
+}

@@ -1,0 +1,31 @@
+import { createPrivateKey } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { KeyPair } from "../../shared/certificates.ts";
+import { SECOND } from "../../shared/clock.ts";
+import { messageOf, UserError } from "../../shared/errors.ts";
+import { certificatesIn } from "../../shared/served-certificate.ts";
+import type { CertificateSource } from "./keeper.ts";
+
+/** The kubelet updates a mounted Secret by swapping a link, which a watch on the files would miss. */
+const POLL_MS = 2 * SECOND;
+
+/** Files that someone else renews, such as cert-manager. It fails at once unless they can be served now. */
+export async function mountedCertificate(folder: string): Promise<CertificateSource> {
+  await readPair(folder);
+  return { refresh: async () => ({ pair: await readPair(folder), againInMs: POLL_MS }) };
+}
+
+async function readPair(folder: string): Promise<KeyPair> {
+  try {
+    const read = (name: string) => readFile(join(folder, name), "utf8");
+    const [cert, key] = await Promise.all([read("tls.crt"), read("tls.key")]);
+    // Between the two files of a renewal, they do not belong together.
+    if (!certificatesIn(cert)[0]?.checkPrivateKey(createPrivateKey(key))) throw new Error("they do not match");
+    return { cert, key };
+  } catch (error) {
+    throw new UserError(
+      `WEBHOOK_CERT_DIR must hold a certificate in tls.crt and its key in tls.key (${messageOf(error)})`,
+    );
+  }
+}
