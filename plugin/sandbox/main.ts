@@ -31,8 +31,9 @@ function endWith(ownerPid: number): void {
   setInterval(() => {
     try {
       process.kill(ownerPid, 0);
-    } catch {
-      void abandon();
+    } catch (error) {
+      const isGone = (error as NodeJS.ErrnoException).code === "ESRCH";
+      if (isGone) void abandon(`process ${ownerPid} is not running; check --owner-pid`);
     }
   }, SECOND / 2);
 }
@@ -44,10 +45,11 @@ async function killAll(): Promise<void> {
   await supervisor?.killAll();
 }
 
-async function abandon(): Promise<void> {
+async function abandon(reason = "the sandbox was told to end before it was ready"): Promise<void> {
   if (ending.signal.aborted) return;
   await killAll();
   if (supervisor) await folder.clear().catch(() => {});
+  await tell({ failed: reason });
   process.exit(0);
 }
 

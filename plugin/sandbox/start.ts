@@ -18,10 +18,7 @@ export interface Starter {
 /** Resolves once the sandbox is ready, and rejects only after every process of a failed start has ended. */
 export async function startSupervisor(plan: SandboxPlan, { env, progress, signal }: Starter): Promise<void> {
   const folder = new Folder(plan.dir);
-  if (await isRunning(folder)) {
-    throw new UserError(`a sandbox is already running in ${plan.dir}; run \`sandbox down\`, or choose another --dir`);
-  }
-  await folder.clear();
+  if (await folder.address()) await clearRemains(folder);
 
   const supervisor = fork(join(plan.dist, "plugin", "sandbox-supervisor.js"), [JSON.stringify(plan)], {
     cwd: "/",
@@ -47,4 +44,11 @@ export async function startSupervisor(plan: SandboxPlan, { env, progress, signal
   }).finally(() => signal?.removeEventListener("abort", callOff));
   supervisor.disconnect();
   supervisor.unref();
+}
+
+async function clearRemains(folder: Folder): Promise<void> {
+  if (await isRunning(folder)) {
+    throw new UserError(`a sandbox is already running in ${folder.dir}; run \`sandbox down\`, or choose another --dir`);
+  }
+  await folder.clear();
 }

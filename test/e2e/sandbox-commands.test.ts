@@ -168,6 +168,8 @@ describe("sandbox up refuses", () => {
     [["--crds", "/no/such/folder"], /--crds/],
     [["--skus", "/no/such/file"], /--skus/],
     [["--prices", PLUGIN], /give --prices a reply of Azure's/],
+    [["--owner-pid", "999999999"], /process 999999999 is not running/],
+    [["--dir", "a:b"], /without a colon/],
     [["--kubernetes-version", "latest"], /not a Kubernetes version/],
   ])("%j", async (flags, message) => {
     expect(await up(scratchFolder(), flags)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });

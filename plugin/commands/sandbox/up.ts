@@ -1,10 +1,12 @@
 import { accessSync, constants } from "node:fs";
+import { platform } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { Options } from "yargs";
 import { messageOf, UserError } from "../../../shared/errors.ts";
 import { shellWord } from "../../../shared/shell.ts";
 import { defineCommand } from "../../command.ts";
 import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
+import type { Folder } from "../../sandbox/folder.ts";
 
 const value = { type: "string", requiresArg: true } as const;
 
@@ -32,6 +34,7 @@ export default defineCommand({
   async run(args, context) {
     const { env, executable } = context.host;
     const folder = folderOf(args, context);
+    assertUsable(folder);
     const dist = dirname(dirname(executable));
     const choices = {
       controller: !args.noController,
@@ -55,6 +58,11 @@ export default defineCommand({
     context.line(`The sandbox is ready. Point this shell at it with:\n\n  . ${shellWord(folder.env)}`);
   },
 });
+
+function assertUsable({ dir }: Folder): void {
+  if (platform() === "win32") throw new UserError("the sandbox needs Linux or macOS; on Windows, run it in WSL");
+  if (dir.includes(":")) throw new UserError(`a PATH cannot hold ${dir}; choose a --dir without a colon`);
+}
 
 function readablePath(flag: string, path: string | undefined): string | undefined {
   if (path === undefined) return undefined;

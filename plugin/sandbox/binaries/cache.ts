@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 
@@ -12,14 +12,20 @@ export const cacheFolder = (env: NodeJS.ProcessEnv): string =>
  */
 export async function installOnce(target: string, build: (scratch: string) => Promise<string>): Promise<string> {
   if (existsSync(target)) return target;
-  await mkdir(dirname(target), { recursive: true });
-  const scratch = await mkdtemp(`${target}.partial-`);
+  const [cache, prefix] = [dirname(target), `${target}.partial-`];
+  await mkdir(cache, { recursive: true });
+  const scratch = await mkdtemp(prefix);
   try {
     await rename(await build(scratch), target);
   } catch (error) {
     if (!existsSync(target)) throw error;
   } finally {
-    await rm(scratch, { recursive: true, force: true });
+    await remove(scratch);
   }
+  // Other attempts, whether they were killed or still run, have nothing left to add.
+  const attempts = (await readdir(cache)).map((name) => join(cache, name)).filter((path) => path.startsWith(prefix));
+  await Promise.allSettled(attempts.map(remove));
   return target;
 }
+
+const remove = (path: string) => rm(path, { recursive: true, force: true, maxRetries: 5 });

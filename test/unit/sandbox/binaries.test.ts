@@ -74,8 +74,9 @@ describe("the envtest archive", () => {
     expect(seen).toEqual({ downloads: 1, steps: ["Downloading envtest-v1.34.1 (once)"] });
   });
 
-  it("ends up as one whole install when several first runs race", async () => {
+  it("ends up as one whole install when several first runs race, or one was killed", async () => {
     const { ensure, cache } = await machine();
+    mkdirSync(join(cache, "envtest-v1.34.1.partial-killed"), { recursive: true });
     const results = await Promise.all([ensure(), ensure(), ensure(), ensure()]);
     expect(new Set(results.map(({ etcd }) => etcd)).size).toBe(1);
     expect(readdirSync(cache)).toEqual(["envtest-v1.34.1"]);
