@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { isResourceName, parseResourceId } from "./azure/ids.ts";
 import { checkLoginSettings, hasOwnLogin, isUnset, loginSettings, placeSettings, uuid } from "./azure/settings.ts";
+import { isBootstrapToken } from "./bootstrap/checks.ts";
+import { gpuDriversSetting } from "./bootstrap/gpu-drivers.ts";
 import { tagProblems } from "./launch/tags.ts";
 import {
   commaList,
@@ -135,6 +137,12 @@ const nodeSettings = {
     schema: optional(resourceId("Microsoft.Compute/diskEncryptionSets")),
     describe: "Disk encryption set for the OS disks",
   },
+  fixedBootstrapToken: {
+    variable: "KUBELET_BOOTSTRAP_TOKEN",
+    schema: optional(z.string().refine(isBootstrapToken, "must look like abcdef.0123456789abcdef")),
+    describe: "A token to join with, used only if the Secrets of kube-system may not be listed. It goes stale",
+  },
+  gpuDrivers: gpuDriversSetting,
   memoryOverhead: {
     variable: "VM_MEMORY_OVERHEAD_PERCENT",
     schema: z
@@ -155,8 +163,8 @@ const provisioningSettings = {
   },
   bootstrappingServerUrl: {
     variable: "NODEBOOTSTRAPPING_SERVER_URL",
-    schema: optional(url),
-    describe: "URL of that service",
+    schema: optional(text.transform((given) => (given.includes("://") ? given : `http://${given}`)).pipe(url)),
+    describe: "URL of that service, or its host and port for plain HTTP",
   },
   useSharedGallery: {
     variable: "USE_SIG",

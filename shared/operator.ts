@@ -1,16 +1,27 @@
-import type { Registry } from "prom-client";
-import { Arm } from "./azure/arm.ts";
+import type { TokenCredential } from "@azure/core-auth";
+import { Arm, type ArmOptions } from "./azure/arm.ts";
 import { cloudOf } from "./azure/cloud.ts";
 import { createCredential } from "./azure/credential.ts";
+import type { Bootstrapper } from "./bootstrap/bootstrapper.ts";
+import { scriptlessBootstrapper } from "./bootstrap/scriptless.ts";
+import { serviceBootstrapper } from "./bootstrap/service-client.ts";
 import type { Clock } from "./clock.ts";
+import type { GallerySource } from "./images/ids.ts";
 import { ImageProvider } from "./images/provider.ts";
+import { defaultPricesUrl } from "./instance-types/price-list.ts";
+import { InstanceTypeProvider } from "./instance-types/provider.ts";
 import type { KubeClient } from "./kube/client.ts";
+import { Builder } from "./launch/builder.ts";
+import { extensionsFor } from "./launch/extensions.ts";
 import { Machines } from "./launch/machines.ts";
+import { clusterNetwork } from "./launch/network.ts";
+import { caBundleOf, nodeDataFrom } from "./launch/node-data.ts";
+import { Planner } from "./launch/planner.ts";
 import type { Logger } from "./log.ts";
 import type { OperatorSettings } from "./operator-settings.ts";
 import { userAgent } from "./version.ts";
 
-export interface OperatorOptions {
+export interface OperatorOptions extends Partial<Pick<ArmOptions, "beforeWrite" | "userAgent" | "longestPauseMs">> {
   settings: OperatorSettings;
   /** The managed cluster. */
   kube: KubeClient;
@@ -18,10 +29,7 @@ export interface OperatorOptions {
   inClusterKube: KubeClient;
   clock: Clock;
   log: Logger;
-  metrics?: Registry;
-  env?: NodeJS.ProcessEnv;
-  /** Called just before any write is sent to Azure. It throws to stop it. */
-  beforeWrite?: () => void;
+  random?: () => number;
 }
 
 export interface Operator {
@@ -29,30 +37,57 @@ export interface Operator {
   arm: Arm;
   inClusterKube: KubeClient;
   images: ImageProvider;
+  instanceTypes: InstanceTypeProvider;
+  planner: Planner;
+  builder: Builder;
   machines: Machines;
   /** Keeps sizes, prices and quotas fresh until `signal` aborts. */
   run(signal: AbortSignal): Promise<void>;
 }
 
-/** The one place where settings become providers. It writes nothing. */
+/** The one place where settings become providers. Azure is first asked when something is needed of it. */
 export async function createOperator(options: OperatorOptions): Promise<Operator> {
-  const { settings, inClusterKube, clock, log, beforeWrite } = options;
-  const { subscriptionId, location, useSharedGallery, sharedGallerySubscriptionId } = settings;
+  const { settings, kube, inClusterKube, clock, log, random = Math.random } = options;
+  // Better refused now than at the first launch.
+  caBundleOf(kube);
+  const cloud = cloudOf(settings);
+  const credential = createCredential(settings);
   const arm = new Arm({
-    cloud: cloudOf(settings),
-    credential: createCredential(settings),
-    subscriptionId,
-    location,
     userAgent: userAgent("controller"),
-    auxiliaryTokenUrl: useSharedGallery ? settings.auxiliaryTokenUrl : undefined,
-    clock,
-    log,
-    beforeWrite,
+    ...options,
+    cloud,
+    credential,
+    subscriptionId: settings.subscriptionId,
+    location: settings.location,
+    auxiliaryTokenUrl: settings.useSharedGallery ? settings.auxiliaryTokenUrl : undefined,
+    logsCalls: settings.logsAzureCalls,
   });
-  const source =
-    useSharedGallery && sharedGallerySubscriptionId
-      ? ({ kind: "shared", subscriptionId: sharedGallerySubscriptionId } as const)
-      : ({ kind: "community" } as const);
-  const images = new ImageProvider({ arm, source, clock, log });
-  return { settings, arm, inClusterKube, images, machines: new Machines(arm, settings, log), run: async () => {} };
+
+  const images = new ImageProvider({ arm, source: gallerySource(settings), clock, log });
+  const pricesUrl = settings.pricesUrl ?? defaultPricesUrl(cloud);
+  const instanceTypes = new InstanceTypeProvider({ arm, settings, pricesUrl, clock, log });
+  const network = clusterNetwork(arm, kube, settings, clock);
+  const nodeData = nodeDataFrom({ settings, kube, network, clock, bootstrapper: bootstrapperFor(settings, credential) });
+  const extensions = extensionsFor(settings.provisionMode, cloud);
+  return {
+    settings,
+    arm,
+    inClusterKube,
+    images,
+    instanceTypes,
+    planner: new Planner({ settings, instanceTypes, images, network, nodeData, extensions, random }),
+    builder: new Builder(arm, network, settings),
+    machines: new Machines(arm, settings, log),
+    run: (signal) => instanceTypes.run(signal),
+  };
+}
+
+const gallerySource = ({ useSharedGallery, sharedGallerySubscriptionId: id }: OperatorSettings): GallerySource =>
+  useSharedGallery && id ? { kind: "shared", subscriptionId: id } : { kind: "community" };
+
+function bootstrapperFor(settings: OperatorSettings, credential: TokenCredential): Bootstrapper {
+  if (settings.provisionMode === "aksscriptless") return scriptlessBootstrapper(settings.gpuDrivers);
+  const { bootstrappingServerUrl: serverUrl = "", clusterResourceGroup = "", subscriptionId, clusterName } = settings;
+  const { scope } = cloudOf(settings);
+  return serviceBootstrapper({ serverUrl, subscriptionId, clusterResourceGroup, clusterName, credential, scope });
 }

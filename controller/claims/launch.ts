@@ -1,11 +1,27 @@
-import { findCondition } from "../../shared/api/conditions.ts";
-import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { LRUCache } from "lru-cache";
+import { HOUR } from "../../shared/clock.ts";
 import type { ControllerContext } from "../context.ts";
+import { Launch } from "../launch/launch.ts";
+import { launchMetrics } from "../launch/metrics.ts";
+import { look } from "../launch/steps.ts";
 import type { Stage } from "./stage.ts";
 
-export const launchStage =
-  (_context: ControllerContext): Stage =>
-  async () => ({});
+export { isCreatingVm } from "../../shared/launch/progress.ts";
 
-/** Azure is at work on the claim's VM. */
-export const isCreatingVm = (claim: NodeClaim): boolean => findCondition(claim, "Launched")?.reason === "CreatingVM";
+/** Gives a claim its VM. It is called until the claim is Launched. */
+export function launchStage(context: ControllerContext): Stage {
+  const metrics = launchMetrics(context.metrics);
+  // The limits are for claims that are deleted halfway, which never come back here.
+  const underway = new LRUCache<string, Launch>({ max: 5000, ttl: HOUR, ttlAutopurge: true });
+
+  return async (claim, signal) => {
+    const { uid = "" } = claim.metadata;
+    const known = underway.get(uid);
+    // Between two terms of ours, another leader may have taken the launch further.
+    const launch = known && !known.signal.aborted ? known : new Launch(context, metrics, claim, signal, look);
+    underway.set(uid, launch);
+    const outcome = await launch.advance();
+    if (outcome.requeueAfterMs === undefined) underway.delete(uid);
+    return outcome;
+  };
+}

@@ -27,6 +27,8 @@ export interface ArmOptions {
   userAgent: string;
   clock: Clock;
   log?: Logger;
+  /** Logs each call at level debug. */
+  logsCalls?: boolean;
   /** Called just before any write is sent. It throws to stop it. */
   beforeWrite?: () => void;
   /** A 429 that asks for a longer wait than this is an error. */
@@ -124,8 +126,10 @@ export class Arm {
     const followed = new Set<string>();
     let { body } = await this.request("GET", path, { apiVersion, query, signal });
     for (;;) {
-      if (!isRecord(body) || !Array.isArray(body.value)) throw new Error(`Azure's answer for ${path} is not a list`);
-      pages.push(body.value);
+      // One API, that of node images, has at times called its list `values`.
+      const items = isRecord(body) ? (body.value ?? body.values) : undefined;
+      if (!isRecord(body) || !Array.isArray(items)) throw new Error(`Azure's answer for ${path} is not a list`);
+      pages.push(items);
       const { nextLink } = body;
       if (typeof nextLink !== "string" || !nextLink) return pages.flat();
       if (followed.has(nextLink)) throw new Error(`Azure's pages for ${path} run in a circle`);

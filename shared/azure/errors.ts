@@ -39,3 +39,7 @@ export function ignoreNotFound(error: unknown): undefined {
   if (!isNotFound(error)) throw error;
   return undefined;
 }
+
+/** Azure has judged the request, and would judge the same one alike. */
+export const isRefusal = (error: unknown): error is AzureError =>
+  error instanceof AzureError && error.status < 500 && ![401, 408, 429].includes(error.status);

@@ -69,7 +69,7 @@ const tooBusy = ({ status, code }: AzureError, pauseMs: number) =>
   new AzureError(status, code, `Azure is throttling requests; try again in ${pauseMs / SECOND} seconds`);
 
 /** The last step before the wire. */
-export function sendingPolicy(options: { log?: Logger; beforeWrite?: () => void }): PipelinePolicy {
+export function sendingPolicy(options: { log?: Logger; logsCalls?: boolean; beforeWrite?: () => void }): PipelinePolicy {
   return {
     name: "sending",
     async sendRequest(request, next) {
@@ -83,7 +83,7 @@ export function sendingPolicy(options: { log?: Logger; beforeWrite?: () => void 
         const why = error.name === "AbortError" ? "timed out" : messageOf(error);
         throw new Unanswered(`no answer from Azure at ${host}: ${why}`);
       });
-      options.log?.debug({ method, path, status: response.status }, "called Azure");
+      if (options.logsCalls) options.log?.debug({ method, path, status: response.status }, "called Azure");
       return response;
     },
   };

@@ -1,4 +1,6 @@
+import { NO_ZONE } from "../api/requirements.ts";
 import type { VirtualMachine } from "@azure/arm-compute";
+import type { CapacityType } from "../instance-types/offerings.ts";
 import type { Tags } from "./tags.ts";
 
 /** A VM or a NIC in the node resource group. */
@@ -17,21 +19,20 @@ export interface Build {
   size: string;
   /** As the zone label has it: `westus2-1`, or `0` for a regional VM. */
   zone: string;
-  capacityType: "on-demand" | "spot";
+  capacityType: CapacityType;
   imageID: string;
 }
 
 export interface Machine extends AzureResource, Build {
   providerID: string;
   identities: string[];
+  ultraSsd: boolean;
 }
 
 export interface Nic extends AzureResource {
   /** A VM holds it. */
   isAttached: boolean;
 }
-
-export const REGIONAL = "0";
 
 const PREFIX = "aks-";
 const LONGEST_CLAIM_NAME = 63 - PREFIX.length;
@@ -57,7 +58,7 @@ export function buildOf(vm: VirtualMachine): Build {
   const zone = vm.zones?.[0];
   return {
     size: vm.hardwareProfile?.vmSize ?? "",
-    zone: zone ? `${vm.location.toLowerCase()}-${zone}` : REGIONAL,
+    zone: zone ? `${vm.location.toLowerCase()}-${zone}` : NO_ZONE,
     capacityType: vm.priority === "Spot" ? "spot" : "on-demand",
     imageID: image?.communityGalleryImageId ?? image?.id ?? "",
   };

@@ -50,9 +50,9 @@ export class Machines {
     return machines;
   }
 
-  async findNic(name: string, signal?: AbortSignal): Promise<Nic | undefined> {
+  async #findNic(name: string, signal?: AbortSignal): Promise<Nic | undefined> {
     const nic = await this.arm
-      .get<NetworkInterface>(this.nicId(name), NETWORK_API_VERSION, signal)
+      .get<NetworkInterface>(this.#nicId(name), NETWORK_API_VERSION, signal)
       .catch(ignoreNotFound);
     return nic && this.#nic(nic);
   }
@@ -63,7 +63,7 @@ export class Machines {
     return (await this.arm.list<NetworkInterface>(path, NETWORK_API_VERSION, signal)).map((nic) => this.#nic(nic));
   }
 
-  nicId(name: string): string {
+  #nicId(name: string): string {
     return networkResourceId(this.settings, "networkInterfaces", name);
   }
 
@@ -99,12 +99,12 @@ export class Machines {
 
   /** Says "kept" of a NIC that is not ours, that a VM holds, or that Azure still reserves for a VM which it refused. */
   async removeNic(name: string, signal?: AbortSignal): Promise<"gone" | "deleting" | "kept"> {
-    const nic = await this.findNic(name, signal);
+    const nic = await this.#findNic(name, signal);
     if (!nic) return "gone";
     if (!nic.isOurs || nic.isAttached) return "kept";
     if (nic.state === "Deleting") return "deleting";
     try {
-      await this.arm.request("DELETE", this.nicId(name), { apiVersion: NETWORK_API_VERSION, signal });
+      await this.arm.request("DELETE", this.#nicId(name), { apiVersion: NETWORK_API_VERSION, signal });
       return "deleting";
     } catch (error) {
       return hasCode(error, "NicReservedForAnotherVm", "NicInUse") ? "kept" : (ignoreNotFound(error) ?? "gone");
@@ -139,7 +139,7 @@ export class Machines {
   }
 
   async #retagParts(name: string, tags: Tags, signal?: AbortSignal): Promise<void> {
-    await this.arm.request("PATCH", this.nicId(name), { apiVersion: NETWORK_API_VERSION, body: { tags }, signal });
+    await this.arm.request("PATCH", this.#nicId(name), { apiVersion: NETWORK_API_VERSION, body: { tags }, signal });
     // Which of them a VM has depends on the mode in which it was launched, not on today's.
     for (const extension of EXTENSION_NAMES) {
       const options = { abortSignal: signal };
@@ -154,6 +154,7 @@ export class Machines {
       ...this.#resource(name, vm.tags, vm.provisioningState),
       ...buildOf(vm),
       providerID: vmProviderID(this.arm.subscriptionId, this.#group, name),
+      ultraSsd: vm.additionalCapabilities?.ultraSSDEnabled === true,
       identities: Object.keys(vm.identity?.userAssignedIdentities ?? {}),
     };
   }

@@ -1,17 +1,17 @@
-import type { DiffDiskPlacement, OSDisk, SecurityProfile, VirtualMachine } from "@azure/arm-compute";
+import type { InstanceType } from "../instance-types/instance-type.ts";
+import { armZones } from "../instance-types/zones.ts";
+import type { OSDisk, SecurityProfile, VirtualMachine } from "@azure/arm-compute";
 import type { NodeClassSpec } from "../api/nodeclass.ts";
 import { imageReference } from "../images/ids.ts";
 import type { OperatorSettings } from "../operator-settings.ts";
 import type { DesiredState } from "./desired-state.ts";
-import { type Build, REGIONAL } from "./machine.ts";
+import type { Build } from "./machine.ts";
 
 export interface VmDesign extends Build, Pick<DesiredState, "tags" | "identities"> {
   name: string;
   nicId: string;
   customData: string;
-  diskGiB: number;
-  /** Where on the host the OS disk fits. Without it, the disk is a managed one. */
-  ephemeralPlacement?: DiffDiskPlacement;
+  osDisk: InstanceType["osDisk"];
   security: NodeClassSpec["security"];
   ultraSsd: boolean;
 }
@@ -25,7 +25,7 @@ export function vmBody(design: VmDesign, settings: Settings): VirtualMachine {
   return {
     location,
     tags: design.tags,
-    zones: design.zone === REGIONAL ? [] : design.zone.split("-").slice(-1),
+    zones: armZones(design.zone),
     identity: identityOf(design.identities),
     hardwareProfile: { vmSize: design.size },
     storageProfile: { imageReference: imageReference(design.imageID), osDisk: osDisk(design, settings) },
@@ -50,9 +50,9 @@ export const identityOf = (ids: string[]): VirtualMachine["identity"] =>
     ? { type: "UserAssigned", userAssignedIdentities: Object.fromEntries(ids.map((id) => [id, {}])) }
     : undefined;
 
-const osDisk = ({ name, diskGiB, ephemeralPlacement: placement }: VmDesign, settings: Settings): OSDisk => ({
+const osDisk = ({ name, osDisk: { sizeGB, placement } }: VmDesign, settings: Settings): OSDisk => ({
   name,
-  diskSizeGB: diskGiB,
+  diskSizeGB: sizeGB,
   createOption: "FromImage",
   deleteOption: "Delete",
   ...(placement && { caching: "ReadOnly", diffDiskSettings: { option: "Local", placement } }),

@@ -1,0 +1,224 @@
+// look -> plan -> createNic -> createVm -> awaitVm -> extend -> finish. A failure leads to review, then back to plan.
+import { unknownBecause } from "../../shared/api/conditions.ts";
+import { AzureError, isNotFound, isRefusal } from "../../shared/azure/errors.ts";
+import { sameId } from "../../shared/azure/ids.ts";
+import { type Operation, poll } from "../../shared/azure/operation.ts";
+import { SECOND } from "../../shared/clock.ts";
+import { isDeleting, type Node } from "../../shared/kube/objects.ts";
+import { ATTEMPT_ANNOTATION, type Attempt, attemptAnnotation, attemptOf } from "../../shared/launch/attempt.ts";
+import { type ExtensionName, JOIN_EXTENSION } from "../../shared/launch/extensions.ts";
+import { LaunchProblem } from "../../shared/launch/failures.ts";
+import { machineName } from "../../shared/launch/machine.ts";
+import type { LaunchPlan } from "../../shared/launch/planner.ts";
+import { CREATING_VM, describeBuild, INSTALLING_EXTENSIONS } from "../../shared/launch/progress.ts";
+import { whyNotReady } from "../../shared/launch/readiness.ts";
+import { isOfCluster, type Tags } from "../../shared/launch/tags.ts";
+import { type Annotations, annotate, markLaunched, stampOf, undoing } from "./claim-writes.ts";
+import type { Launch, Next, Step } from "./launch.ts";
+
+/** A VM that Azure has accepted. */
+interface Vm {
+  attempt: Attempt;
+  tags: Tags;
+  /** Known when this process asked for the VM, which then has no extension that we did not add. */
+  plan?: LaunchPlan;
+}
+
+const nameOf = ({ claim }: Launch) => claim.metadata.name;
+const classOf = ({ context, claim }: Launch) => context.caches.classes.get(claim.spec.nodeClassRef.name);
+const pace = ({ context }: Launch, { retryAfterMs }: Operation = {}) =>
+  retryAfterMs ?? context.operator.settings.launchPollMs;
+const recording = ({ claim }: Launch, attempt: Attempt): Annotations => ({
+  [ATTEMPT_ANNOTATION]: attemptAnnotation(claim, attempt),
+});
+const creating = (attempt: Attempt) => unknownBecause(CREATING_VM, `creating ${describeBuild(attempt)}`);
+
+/** Finds out where things stand. A VM that exists is adopted as it is. */
+export const look: Step = async (launch) => {
+  const { claim, signal } = launch;
+  const { machines, planner, settings } = launch.context.operator;
+  const machine = await machines.find(nameOf(launch), signal);
+  if (!machine) return { step: attemptOf(claim) ? forgetVm : plan };
+  if (!isOfCluster(machine.tags, settings.clusterName)) {
+    throw new LaunchProblem("NameTaken", `a VM named ${machine.name} exists and is not this cluster's; rename the claim`);
+  }
+  if (machine.state === "Deleting") return { step: look, waitMs: pace(launch) };
+  const vm = { tags: machine.tags, attempt: await planner.describe(machine, claim, classOf(launch)) };
+  if (machine.state === "Succeeded") return { step: extendAll(vm) };
+
+  const status = await poll(launch.context.operator.arm, vm.attempt.operation, signal);
+  if (status.is === "failed") return vmFailed(launch, vm, status.error);
+  if (machine.state !== "Failed") {
+    const next = status.is === "running" ? { step: awaitVm(vm), waitMs: pace(launch, status) } : undefined;
+    return { step: look, waitMs: pace(launch), verdict: creating(vm.attempt), ...next };
+  }
+  return vmFailed(launch, vm, await launch.context.operator.builder.vmFailure(machine.name, signal));
+};
+
+/** A VM that failed may still have registered, and its Node would pass for that of the next one. */
+const forgetVm: Step = async (launch) => {
+  const node = await ownNode(launch);
+  const { kube } = launch.context;
+  if (node) await kube.nodes.delete(node.metadata.name, { uid: node.metadata.uid, signal: launch.signal });
+  return { step: plan };
+};
+
+const plan: Step = async (launch) => {
+  const { context, claim, signal } = launch;
+  const nodeClass = classOf(launch);
+  const verdict = whyNotReady(claim.spec.nodeClassRef.name, nodeClass);
+  // Asking again costs nothing, and a class is often applied together with its claim.
+  if (verdict || !nodeClass) return { step: plan, waitMs: SECOND, verdict };
+
+  const { refusedSizes } = launch.setbacks;
+  const planned = await context.operator.planner.plan(claim, nodeClass, refusedSizes, signal).catch((error) => {
+    const lacksImage = error instanceof LaunchProblem && error.reason === "ImageNotFound";
+    if (lacksImage) launch.metrics.foundNoImage(nodeClass.spec?.imageFamily ?? "");
+    throw error;
+  });
+  const stamp = stampOf(claim, planned);
+  launch.claim = await annotate(context, claim, stamp, signal);
+  return { step: createNic(planned, createVm(planned, undoing(claim, stamp))) };
+};
+
+const createNic =
+  (planned: LaunchPlan, then: Step): Step =>
+  async (launch) => {
+    try {
+      const operation = await launch.context.operator.builder.createNic(planned.nic, launch.signal);
+      return operation ? { step: awaitNic(planned, operation, then), waitMs: pace(launch, operation) } : { step: then };
+    } catch (error) {
+      return refused(launch, planned, error);
+    }
+  };
+
+const awaitNic =
+  (planned: LaunchPlan, operation: Operation, then: Step): Step =>
+  async (launch) => {
+    const status = await launch.context.operator.builder.nicStatus(planned.nic.name, operation.url, launch.signal);
+    if (status.is === "running") return { step: awaitNic(planned, operation, then), waitMs: pace(launch, status) };
+    if (status.is === "failed") return refused(launch, planned, status.error);
+    return { step: status.is === "done" ? then : look };
+  };
+
+const createVm =
+  (planned: LaunchPlan, unstamp: Annotations): Step =>
+  async (launch) => {
+    const { claim, metrics, signal } = launch;
+    metrics.started(claim, planned.attempt);
+    try {
+      const operation = await launch.context.operator.builder.createVm(planned.vm, signal);
+      const attempt = { ...planned.attempt, operation: operation.url };
+      return {
+        step: awaitVm({ attempt, tags: planned.vm.tags, plan: planned }),
+        waitMs: pace(launch, operation),
+        annotations: recording(launch, attempt),
+        verdict: creating(attempt),
+      };
+    } catch (error) {
+      // An earlier request has arrived after all, so the VM is built from what the claim said before.
+      if (error instanceof AzureError && error.status === 412) {
+        return { step: look, waitMs: pace(launch), annotations: unstamp };
+      }
+      metrics.failed(claim, planned.attempt, "sync", error instanceof AzureError ? error.code : "UnknownError");
+      return refused(launch, planned, error);
+    }
+  };
+
+async function refused(launch: Launch, { attempt, hasOtherSizes }: LaunchPlan, error: unknown): Promise<Next> {
+  if (!(error instanceof AzureError)) throw error;
+  return { step: look, ...(await launch.setbacks.ofAzure(launch.claim, error, attempt, hasOtherSizes)) };
+}
+
+const awaitVm =
+  (vm: Vm): Step =>
+  async (launch) => {
+    const status = await poll(launch.context.operator.arm, vm.attempt.operation, launch.signal);
+    if (status.is === "running") return { step: awaitVm(vm), waitMs: pace(launch, status) };
+    if (status.is === "failed") return vmFailed(launch, vm, status.error);
+    return { step: status.is === "done" ? extendAll(vm) : look };
+  };
+
+function vmFailed(launch: Launch, vm: Vm, error: AzureError): Promise<Next> {
+  launch.metrics.failed(launch.claim, vm.attempt, "async", error.code);
+  return review(launch, vm, error, extendAll(vm));
+}
+
+const extendAll =
+  (vm: Vm): Step =>
+  async ({ context }) => ({ step: extend(vm, context.operator.planner.extensions) });
+
+/** Installs the first of `names`, or follows `operation`, which does. */
+const extend =
+  (vm: Vm, names: readonly ExtensionName[], operation?: Operation): Step =>
+  async (launch) => {
+    const [name, ...rest] = names;
+    if (!name) return { step: finish(vm) };
+    const { builder } = launch.context.operator;
+    const status =
+      vm.plan && !operation
+        ? undefined
+        : await builder.extensionStatus(machineName(nameOf(launch)), name, operation?.url, launch.signal);
+    if (status?.is === "done") return { step: extend(vm, rest) };
+    if (status?.is === "running") return { step: extend(vm, names, operation), waitMs: pace(launch, status) };
+    if (status?.is === "failed") return review(launch, vm, status.error, extend(vm, rest));
+    return install(launch, vm, name, rest);
+  };
+
+async function install(launch: Launch, vm: Vm, name: ExtensionName, rest: ExtensionName[]): Promise<Next> {
+  const { claim, signal } = launch;
+  const { builder, planner } = launch.context.operator;
+  let joinCommand = vm.plan?.joinCommand;
+  if (name === JOIN_EXTENSION && !joinCommand) {
+    joinCommand = await planner.joinCommand(claim, classOf(launch), vm.attempt, signal);
+    // Nothing runs on the VM yet, so starting over is cheap, and keeps the stamp true.
+    if (!joinCommand) return { step: discard(0) };
+  }
+  try {
+    const target = { name: machineName(nameOf(launch)), tags: vm.tags, joinCommand };
+    const operation = await builder.createExtension(target, name, signal);
+    const verdict = unknownBecause(INSTALLING_EXTENSIONS, `installing ${name} on ${describeBuild(vm.attempt)}`);
+    return { step: extend(vm, [name, ...rest], operation), waitMs: pace(launch, operation), verdict };
+  } catch (error) {
+    if (isNotFound(error)) return { step: look, waitMs: pace(launch) };
+    if (!isRefusal(error)) throw error;
+    return review(launch, vm, error, extend(vm, rest));
+  }
+}
+
+const finish =
+  ({ attempt }: Vm): Step =>
+  async ({ context, claim, signal }) => {
+    await markLaunched(context, claim, attempt, signal);
+    context.events.normal(claim, "Launched", `launched ${describeBuild(attempt)}`);
+    return {};
+  };
+
+/** Azure sometimes gives up on a VM that goes on to boot. One whose Node has joined is kept, and `ifKept` follows. */
+async function review(launch: Launch, vm: Vm, error: AzureError, ifKept: Step): Promise<Next> {
+  const { context, claim, signal } = launch;
+  const node = await ownNode(launch);
+  const machine = node && !isDeleting(node) && (await context.operator.machines.find(nameOf(launch), signal));
+  if (machine && machine.state !== "Deleting") {
+    context.events.warning(claim, "FailedVMKept", `keeping the VM, as its Node has joined despite ${error.message}`);
+    return { step: ifKept };
+  }
+  const { verdict, waitMs } = await launch.setbacks.ofAzure(claim, error, vm.attempt, vm.plan?.hasOtherSizes);
+  return { step: discard(waitMs), verdict };
+}
+
+const discard =
+  (thenWaitMs: number): Step =>
+  async (launch) => {
+    const { machines } = launch.context.operator;
+    // `look` has seen that the VM is this cluster's, even if another Karpenter began it.
+    const state = await machines.remove(nameOf(launch), { providerID: machines.providerID(nameOf(launch)) }, launch.signal);
+    return state === "gone" ? { step: forgetVm, waitMs: thenWaitMs } : { step: discard(thenWaitMs), waitMs: pace(launch) };
+  };
+
+/** Read afresh: a VM is kept or deleted by the answer. */
+async function ownNode(launch: Launch): Promise<Node | undefined> {
+  const { kube, operator } = launch.context;
+  const node = await kube.nodes.get(machineName(nameOf(launch)), { signal: launch.signal });
+  return sameId(node?.spec?.providerID, operator.machines.providerID(nameOf(launch))) ? node : undefined;
+}
