@@ -1,6 +1,6 @@
-import { NO_ZONE } from "../api/requirements.ts";
 import type { VirtualMachine } from "@azure/arm-compute";
 import type { CapacityType } from "../instance-types/offerings.ts";
+import { zoneLabel } from "../instance-types/zones.ts";
 import type { Tags } from "./tags.ts";
 
 /** A VM or a NIC in the node resource group. */
@@ -55,10 +55,9 @@ export function nameProblem(claimName: string): string | undefined {
 
 export function buildOf(vm: VirtualMachine): Build {
   const image = vm.storageProfile?.imageReference;
-  const zone = vm.zones?.[0];
   return {
     size: vm.hardwareProfile?.vmSize ?? "",
-    zone: zone ? `${vm.location.toLowerCase()}-${zone}` : NO_ZONE,
+    zone: zoneLabel(vm.location, vm.zones?.[0]),
     capacityType: vm.priority === "Spot" ? "spot" : "on-demand",
     imageID: image?.communityGalleryImageId ?? image?.id ?? "",
   };
