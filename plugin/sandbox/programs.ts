@@ -1,11 +1,14 @@
 import { createServer } from "node:net";
 import { join } from "node:path";
+import { probeWebhook } from "../../shared/webhook-check.ts";
 import type { Cloud } from "./cloud.ts";
 import { type ComponentSpec, httpProbe } from "./component.ts";
 import { kubeconfigOf } from "./furnish.ts";
 import { NAMESPACE, type Program, type Variables } from "./plan.ts";
 import { LOOPBACK, reservePorts } from "./ports.ts";
 import type { Site } from "./site.ts";
+
+const MOST_PROBES = 30;
 
 /** A replica of our webhook or controller, as its own service account and with no more than ordinary settings. */
 export async function program(
@@ -56,3 +59,14 @@ const controllerEnv = ({ plan }: Site, cloud: Cloud): Variables => ({
   ...(plan.kubernetesVersion && { KUBERNETES_VERSION_OVERRIDE: plan.kubernetesVersion }),
   ...plan.controllerEnv,
 });
+
+/**
+ * The API server learns to trust a new webhook a moment after that is ready. This gives up without complaint, since with
+ * other CRDs or a mounted certificate there may never be a stamp.
+ */
+export async function untilWebhookIsCalled({ kube, clock, signal }: Site): Promise<void> {
+  for (let probes = 0; probes < MOST_PROBES; probes++) {
+    if ((await probeWebhook(kube).catch(() => undefined)) !== "silent") return;
+    await clock.sleep(100, signal);
+  }
+}

@@ -15,7 +15,7 @@ import { furnishCluster, issueTokens, kubeconfigOf } from "./furnish.ts";
 import { readInputs } from "./inputs.ts";
 import { PROGRAMS, type Program, type SandboxPlan, type Variables } from "./plan.ts";
 import { LOOPBACK } from "./ports.ts";
-import { program } from "./programs.ts";
+import { program, untilWebhookIsCalled } from "./programs.ts";
 import { writeShellFiles } from "./shell.ts";
 import type { Site } from "./site.ts";
 
@@ -64,6 +64,7 @@ export class Supervisor {
     const rest = [...workloadControllers(site), ...PROGRAMS.filter((name) => plan[name]).map((name) => programs[name])];
     if (rest.length > 0) progress(`Starting ${new Intl.ListFormat("en-GB").format(rest.map(({ name }) => name))}`);
     await Promise.all(rest.map((spec) => this.#add(spec)));
+    if (plan.webhook) await untilWebhookIsCalled(site);
 
     const env = {
       [DIR_VARIABLE]: plan.dir,

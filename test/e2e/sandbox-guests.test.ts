@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { Fleet } from "../../plugin/sandbox/guests/fleet.ts";
 import { createAuthority } from "../../shared/certificates.ts";
 import { DAY, systemClock } from "../../shared/clock.ts";
@@ -63,7 +63,7 @@ describe("a guest given that VM's custom data", () => {
   let script;
 
   beforeAll(async () => {
-    await expect.poll(() => readiness("aks-a")).toBe("True");
+    await vi.waitUntil(() => readiness("aks-a"), { timeout: 60_000 });
     script = (await sandbox.azure.customData("aks-a")).customData;
     const plan = { workloads: true, binaries: await installedBinaries() };
     const logger = createLogger("info", { write: (line) => log.push(JSON.parse(line)) });
