@@ -1,0 +1,116 @@
+import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Annotation, Label } from "../../shared/api/names.ts";
+import { fleetOf, namesOf } from "../support/fleet.ts";
+import { nodePool, requirement } from "../support/objects.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const sandbox = useSandbox({ webhook: false });
+const fleet = fleetOf(sandbox);
+const says = (pool, type, want) => expect.poll(() => fleet.condition("pools", pool, type)).toMatchObject(want);
+const zonesOf = (claims) =>
+  claims
+    .map(({ metadata }) => metadata.labels[Label.zone].at(-1))
+    .sort()
+    .join("");
+
+beforeAll(() => fleet.addClass());
+
+describe.concurrent("a pool", () => {
+  it("follows kubectl scale within its limit, evenly over zones", async ({ expect }) => {
+    const scale = (replicas) => sandbox.kubectl(["scale", "nodepool", "web", `--replicas=${replicas}`]);
+    await sandbox.kube.pools.create(nodePool("web", "default", { replicas: 2, limits: { nodes: "6" } }));
+    expect(zonesOf(await fleet.settles("web", 2))).toBe("12");
+
+    await scale(8);
+    await says("web", "Scaled", { status: "False", reason: "LimitReached" });
+    expect(zonesOf(await fleet.settles("web", 6))).toBe("112233");
+
+    await scale(3);
+    expect(zonesOf(await fleet.settles("web", 3))).toBe("123");
+    await expect
+      .poll(async () => (await sandbox.kube.pools.get("web")).status)
+      .toMatchObject({ nodes: 3, resources: { nodes: "3", cpu: "6" } });
+    expect(await sandbox.metrics("controller")).toContain(
+      'karpenter_nodeclaims_created_total{nodepool="web",reason="provisioned"} 6',
+    );
+  });
+
+  it("gives its claims the template, and a label for each key of the user's own", async ({ expect }) => {
+    const requirements = [requirement("tier", "gold", "silver"), { key: "rack", operator: "Gt", values: ["4"] }];
+    const template = { metadata: { labels: { team: "a" } }, spec: { requirements } };
+    await sandbox.kube.pools.create(nodePool("custom.keys", "default", { replicas: 1, template }));
+    const [{ metadata }] = await fleet.settles("custom.keys", 1);
+    expect(metadata.labels).toMatchObject({ team: "a", tier: "gold", rack: "5" });
+    const pool = await sandbox.kube.pools.get("custom.keys");
+    expect(metadata.annotations[Annotation.poolHash]).toBe(pool.metadata.annotations[Annotation.poolHash]);
+  });
+
+  it.for([
+    ["dynamic", "default", {}, "PodSchedulingNotSupported"],
+    ["classless", "absent", { replicas: 1 }, "NodeClassNotFound"],
+    [
+      "picky",
+      "default",
+      { replicas: 1, template: { spec: { requirements: [requirement(Label.instanceType, "Standard_None")] } } },
+      "NoCapacity",
+    ],
+  ])("that is %s says why it has no claims", async ([name, className, spec, reason], { expect }) => {
+    await sandbox.kube.pools.create(nodePool(name, className, spec));
+    await says(name, "Scaled", { status: "False", reason });
+    expect(await fleet.claimsOf(name)).toEqual([]);
+  });
+
+  it("cannot roll without room for one more node, and its drift ends when the edit is undone", async ({ expect }) => {
+    await sandbox.kube.pools.create(nodePool("full", "default", { replicas: 1, limits: { nodes: 1 } }));
+    const claims = await fleet.settles("full", 1);
+    await sandbox.kube.pools.patch("full", { spec: { template: { metadata: { labels: { v: "2" } } } } });
+    await says("full", "RollHalted", { status: "True", reason: "LimitReached" });
+    expect(await fleet.condition("claims", claims[0].metadata.name, "Drifted")).toMatchObject({
+      reason: "NodePoolDrifted",
+    });
+
+    await sandbox.kube.pools.patch("full", { spec: { template: { metadata: null } } });
+    expect(namesOf(await fleet.settles("full", 1))).toEqual(namesOf(claims));
+  });
+
+  it("waits for a scheduled budget to let drift through", async ({ expect }) => {
+    const closed = { nodes: "0", reasons: ["Drifted"], schedule: "@hourly", duration: "1h" };
+    const disruption = { consolidateAfter: "0s", budgets: [{ nodes: "1" }, closed] };
+    await sandbox.kube.pools.create(nodePool("timed", "default", { replicas: 1, disruption }));
+    const claims = await fleet.settles("timed", 1);
+    await sandbox.kube.pools.patch("timed", { spec: { template: { metadata: { labels: { v: "2" } } } } });
+    await fleet.reaches(claims[0].metadata.name, "Drifted");
+    await fleet.passes("nodepool.lifecycle", 3);
+    expect(namesOf(await fleet.claimsOf("timed"))).toEqual(namesOf(claims));
+
+    const elsewhen = { ...closed, schedule: `0 ${(new Date().getUTCHours() + 12) % 24} * * *` };
+    await sandbox.kube.pools.patch("timed", { spec: { disruption: { budgets: [{ nodes: "1" }, elsewhen] } } });
+    await fleet.settles("timed", 1, { replaced: claims });
+  });
+});
+
+it("halts a roll whose replacement does not join, keeps the old nodes, and goes on when told to", async () => {
+  await sandbox.kube.pools.create(nodePool("halting", "default", { replicas: 2 }));
+  const claims = await fleet.settles("halting", 2);
+  await sandbox.restart("controller", { env: { REGISTRATION_TIMEOUT: "3s" } });
+  await sandbox.azure.fail({ operation: "create-vm", name: "aks-halting-*", boots: false });
+  onTestFinished(() => sandbox.azure.clearFaults());
+  await sandbox.kube.pools.patch("halting", { spec: { template: { metadata: { labels: { v: "2" } } } } });
+  await says("halting", "RollHalted", { status: "True", reason: "ReplacementFailed" });
+
+  // The halt outlives the controller that saw the failure.
+  await sandbox.azure.clearFaults();
+  await sandbox.restart("controller", { kill: true });
+  await expect.poll(async () => namesOf(await fleet.claimsOf("halting"))).toEqual(namesOf(claims));
+  await fleet.passes("nodepool.lifecycle", 10);
+  expect((await fleet.claimsOf("halting")).map((claim) => isTrue(claim, "Ready") && isTrue(claim, "Drifted"))).toEqual([
+    true,
+    true,
+  ]);
+
+  const { message } = await fleet.condition("pools", "halting", "RollHalted");
+  await sandbox.kubectl(message.split("kubectl ")[1].split(" "));
+  await fleet.settles("halting", 2, { replaced: claims });
+  await expect.poll(() => fleet.condition("pools", "halting", "RollHalted")).toBeUndefined();
+});

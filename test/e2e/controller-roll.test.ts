@@ -1,0 +1,115 @@
+import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Informer } from "../../shared/kube/informer.ts";
+import { isDeleting } from "../../shared/kube/objects.ts";
+import { fleetOf, namesOf } from "../support/fleet.ts";
+import { nodePool } from "../support/objects.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const BUDGET = 4;
+const REPLICAS = 10;
+const PODS = 20;
+const MOST_UNAVAILABLE = 3;
+
+const sandbox = useSandbox({ workloads: true });
+const fleet = fleetOf(sandbox);
+
+const labels = { app: "shop" };
+const workload = [
+  {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name: "shop" },
+    spec: {
+      replicas: PODS,
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: { containers: [{ name: "app", image: "app" }] } },
+    },
+  },
+  {
+    apiVersion: "policy/v1",
+    kind: "PodDisruptionBudget",
+    metadata: { name: "shop" },
+    spec: { minAvailable: PODS - MOST_UNAVAILABLE, selector: { matchLabels: labels } },
+  },
+];
+
+describe("a pool of ten under a PDB", { timeout: 300_000 }, () => {
+  const stop = new AbortController();
+  /** The worst that any single change of a Node, a claim or a pod showed. */
+  const worst = { openNodes: Infinity, draining: 0, readyPods: Infinity };
+  let claims;
+
+  const imageVersions = async () => [
+    ...new Set(
+      (await sandbox.azure.vms()).map(({ properties }) => properties.storageProfile.imageReference.exactVersion),
+    ),
+  ];
+
+  async function track(resource, onChange) {
+    const informer = new Informer(resource);
+    await informer.start(stop.signal);
+    informer.onChange(() => onChange(informer.list()));
+  }
+
+  async function rolls() {
+    claims = await fleet.settles("shop", REPLICAS, { replaced: claims, timeout: 280_000 });
+    expect(worst.openNodes).toBe(REPLICAS);
+    expect(worst.draining).toBeLessThanOrEqual(BUDGET);
+    expect(worst.readyPods).toBeGreaterThanOrEqual(PODS - MOST_UNAVAILABLE);
+  }
+
+  beforeAll(async () => {
+    await fleet.addClass();
+    const disruption = { consolidateAfter: "0s", budgets: [{ nodes: "40%" }] };
+    await sandbox.kube.pools.create(nodePool("shop", "default", { replicas: REPLICAS, disruption }));
+    claims = await fleet.settles("shop", REPLICAS);
+    await sandbox.apply(workload);
+    await expect
+      .poll(async () => (await sandbox.kube.pdbs.in("default").get("shop")).status?.currentHealthy)
+      .toBe(PODS);
+
+    const isOpen = (node) => isTrue(node, "Ready") && !node.spec.taints?.length;
+    const isDraining = (claim) => isDeleting(claim) && !isTrue(claim, "InstanceTerminating");
+    const isServing = (pod) => isTrue(pod, "Ready") && !isDeleting(pod);
+    await track(sandbox.kube.nodes, (all) => (worst.openNodes = Math.min(worst.openNodes, all.filter(isOpen).length)));
+    await track(
+      sandbox.kube.claims,
+      (all) => (worst.draining = Math.max(worst.draining, all.filter(isDraining).length)),
+    );
+    await track(
+      sandbox.kube.pods,
+      (all) => (worst.readyPods = Math.min(worst.readyPods, all.filter(isServing).length)),
+    );
+  });
+  afterAll(() => stop.abort());
+
+  it("is retagged, and loses no node, after a tags edit", async () => {
+    await sandbox.kube.classes.patch("default", { spec: { tags: { team: "shop" } } });
+    await expect
+      .poll(async () => (await sandbox.azure.vms()).map(({ tags }) => tags.team))
+      .toEqual(Array(REPLICAS).fill("shop"));
+    expect(namesOf(await fleet.settles("shop", REPLICAS))).toEqual(namesOf(claims));
+  });
+
+  it("rolls after a class edit, with the PDB refusing evictions on the way", async () => {
+    await sandbox.kube.classes.patch("default", { spec: { osDiskSizeGB: 200 } });
+    await rolls();
+    expect((await sandbox.azure.vms()).map(({ properties }) => properties.storageProfile.osDisk.diskSizeGB)).toEqual(
+      Array(REPLICAS).fill(200),
+    );
+    expect(await sandbox.metrics("controller")).toMatch(/karpenter_pods_eviction_requests_total{code="429"} [1-9]/);
+  });
+
+  it("rolls to a new image, and back after a pin", async () => {
+    const [before] = await imageVersions();
+    const [{ version }] = await sandbox.azure.publishImage();
+    expect(await sandbox.plugin(["images", "refresh", "default", "--yes"])).toMatchObject({ code: 0 });
+    await rolls();
+    expect(await imageVersions()).toEqual([version]);
+
+    expect(await sandbox.plugin(["images", "pin", "default", before, "--yes"])).toMatchObject({ code: 0 });
+    await rolls();
+    expect(await imageVersions()).toEqual([before]);
+  });
+});
