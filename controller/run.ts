@@ -13,7 +13,7 @@ import type { ControllerSettings } from "./settings.ts";
 
 /** Fills the caches, then reconciles whenever this replica is on duty. */
 export async function runController(service: ServiceContext<ControllerSettings>): Promise<void> {
-  const { settings, env, log, clock, metrics, health, connect, shutdown } = service;
+  const { settings, log, clock, metrics, health, connect, shutdown } = service;
 
   // The lease has a client of its own, so that its renewal never queues behind other work.
   const leaseClient = connect();
@@ -31,7 +31,7 @@ export async function runController(service: ServiceContext<ControllerSettings>)
 
   const kube = connect({ beforeWrite });
   const inClusterKube = service.connectInCluster();
-  const operator = await createOperator({ settings, kube, inClusterKube, env, clock, log, metrics, beforeWrite });
+  const operator = await createOperator({ settings, kube, inClusterKube, clock, log, beforeWrite });
   const onError = (error: unknown) => log.warn({ error }, "a watch failed; will try again");
   const caches = createCaches(kube, { watchMs: settings.watchMs, clock, onError });
   const events = new Events(connect({ beforeWrite }), clock, log);

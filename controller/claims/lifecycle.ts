@@ -2,13 +2,14 @@ import { isTrue } from "../../shared/api/conditions.ts";
 import { Finalizer, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { hasFinalizer, isDeleting } from "../../shared/kube/objects.ts";
+import { isCreatingVm } from "../../shared/launch/progress.ts";
 import { claimOf, nodeOf, watchClaims } from "../caches.ts";
 import type { ControllerContext } from "../context.ts";
 import { type Controller, type Outcome, soonest } from "../runtime/controller.ts";
 import { terminationStage } from "../termination/terminate.ts";
 import { nextDeadline } from "./deadline.ts";
 import { joinStage } from "./join.ts";
-import { isCreatingVm, launchStage } from "./launch.ts";
+import { launchStage } from "./launch.ts";
 import type { ClaimMetrics } from "./metrics.ts";
 import type { Retire } from "./retire.ts";
 
