@@ -70,8 +70,11 @@ export class Faults {
   }
 }
 
-function checkFault({ operation, error, via, delayMs, noAnswer, boots }: Fault): void {
-  if (!error && !delayMs && !noAnswer && boots === undefined) {
+function checkFault({ operation, error, via, delayMs, noAnswer, boots, size, zone, priority }: Fault): void {
+  if ((size ?? zone ?? priority) !== undefined && !/-(vm|extension|operation)$/.test(operation)) {
+    throw new UserError(`${operation} is not about one VM, so no size, zone or priority would match`);
+  }
+  if (!error && !delayMs && !noAnswer && boots !== false) {
     throw new UserError("the fault would do nothing; give it an error, a delay, no answer, or a VM that never boots");
   }
   if (via === "poll" && !LONG_RUNNING.includes(operation)) {
