@@ -1,4 +1,5 @@
 import { defineGroup } from "../command.ts";
+import azure from "./sandbox/azure.ts";
 import down from "./sandbox/down.ts";
 import restart from "./sandbox/restart.ts";
 import status from "./sandbox/status.ts";

@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { run as runProgram } from "../support/run.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = useSandbox({ controller: false, webhook: false });
@@ -19,7 +20,9 @@ it("lists VMs and NICs as Azure returns them, and deletes a VM with its NIC", as
 it("publishes and withdraws image versions, but not in a dry run", async () => {
   const newest = async () => (await sandbox.azure.images("V3gen2"))[0];
   const before = await newest();
-  expect(await said("publish-image 209901.01.0 --dry-run")).toBe("version 209901.01.0 of 24 definitions published (dry run)\n");
+  expect(await said("publish-image 209901.01.0 --dry-run")).toBe(
+    "version 209901.01.0 of 24 definitions published (dry run)\n",
+  );
   expect(await newest()).toEqual(before);
   expect(await said("publish-image --definition V3gen2 209901.01.0")).toBe("version 209901.01.0 of V3gen2 published\n");
   await run("withdraw-image 209901.01.0 --dry-run");
@@ -31,13 +34,24 @@ it("publishes and withdraws image versions, but not in a dry run", async () => {
 
 it("orders, lists and clears faults", async () => {
   await run("fail SpotQuota --dry-run");
-  expect(await said("fail ZonalAllocationFailed --zone 1")).toBe("create-vm zone 1: ZonalAllocationFailed by poll, until cleared\n");
+  expect(await said("fail ZonalAllocationFailed --zone 1")).toBe(
+    "create-vm zone 1: ZonalAllocationFailed by poll, until cleared\n",
+  );
   await run("fail Throttled --operation list-vms --later-page --retry-after 1m --times 2");
   await run("fail --never-boots --name aks-web-* --delay 2s");
   await run("fail SubnetIsFull");
   expect(await items("faults")).toEqual([
     { id: 1, hits: 0, operation: "create-vm", error: "ZonalAllocationFailed", via: "poll", zone: "1" },
-    { id: 2, hits: 0, operation: "list-vms", error: "Throttled", via: "reply", laterPage: true, retryAfterSeconds: 60, times: 2 },
+    {
+      id: 2,
+      hits: 0,
+      operation: "list-vms",
+      error: "Throttled",
+      via: "reply",
+      laterPage: true,
+      retryAfterSeconds: 60,
+      times: 2,
+    },
     { id: 3, hits: 0, operation: "create-vm", name: "aks-web-*", boots: false, delayMs: 2000 },
     { id: 4, hits: 0, operation: "create-nic", error: "SubnetIsFull", via: "reply" },
   ]);
@@ -46,8 +60,8 @@ it("orders, lists and clears faults", async () => {
 });
 
 it("shows the calls that Azure received", async () => {
-  await sandbox.plugin(["images", "resolve", "--family", "AzureLinux", "--kubernetes-version", "1.34.0"]);
-  expect(await said("requests --name V3gen2")).toMatch(/^\d\d:\d\d:\d\d +list-image-versions +V3gen2 +200$/m);
+  await runProgram(process.execPath, ["-e", "fetch(process.env.PRICES_URL)"], { env: sandbox.env });
+  expect(await said("requests --operation list-prices")).toMatch(/^\d\d:\d\d:\d\d +list-prices +<none> +200$/m);
 });
 
 it.each([

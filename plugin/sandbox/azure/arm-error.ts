@@ -32,7 +32,11 @@ export const invalidParameter = (target: string, message: string) =>
 
 export const notFound = (id: string) => {
   const [, group, resource = id] = /resourceGroups\/([^/]+)\/providers\/(.+)/i.exec(id) ?? [];
-  return new ArmError(404, "ResourceNotFound", `The Resource '${resource}' under resource group '${group}' was not found.`);
+  return new ArmError(
+    404,
+    "ResourceNotFound",
+    `The Resource '${resource}' under resource group '${group}' was not found.`,
+  );
 };
 
 export const groupNotFound = (group: string) =>
@@ -45,7 +49,9 @@ export function parseBody<Body>(schema: z.ZodType<Body>, body: unknown, code = "
   const [issue] = result.error.issues;
   const target = issue?.path.filter((part) => part !== "properties").join(".") || "body";
   if (issue?.code === "unrecognized_keys") {
-    throw new ArmError(400, "BadRequest", `Could not find member '${issue.keys[0]}' on object '${target}'.`, { target });
+    throw new ArmError(400, "BadRequest", `Could not find member '${issue.keys[0]}' on object '${target}'.`, {
+      target,
+    });
   }
   throw new ArmError(400, code, `The value of parameter ${target} is invalid. ${issue?.message}`, { target });
 }

@@ -57,7 +57,9 @@ export function bootstrappingRoute(options: SimulatorOptions, sizes: Sizes, sett
       );
       const cse = [...exports, "/usr/bin/nohup /bin/bash /opt/azure/containers/provision_start.sh"].join("\n");
       const cloudConfig = `#cloud-config\nwrite_files:\n  - path: /var/lib/kubelet/bootstrap-token\n    content: "${TOKEN_PLACEHOLDER}"\n`;
-      return { body: { customData: Buffer.from(cloudConfig).toString("base64"), cse, osImageConfig: {}, sigImageConfig: {} } };
+      return {
+        body: { customData: Buffer.from(cloudConfig).toString("base64"), cse, osImageConfig: {}, sigImageConfig: {} },
+      };
     },
   };
 }
@@ -70,7 +72,8 @@ function checkProfile({ provisionProfile, provisionHelperValues }: Bootstrapping
     throw invalidParameter("architecture", `${vmSize}, ${distro} and ${architecture} do not go together.`);
   }
   if (distro.includes("ubuntu") !== (osSku === 1)) throw invalidParameter("osSku", `${distro} is not of this OS SKU.`);
-  if (provisionHelperValues.skuCPU !== size.vCPUs) throw invalidParameter("skuCPU", `${vmSize} has ${size.vCPUs} vCPUs.`);
+  if (provisionHelperValues.skuCPU !== size.vCPUs)
+    throw invalidParameter("skuCPU", `${vmSize} has ${size.vCPUs} vCPUs.`);
 }
 
 /** What a node needs to join. The real service sends many more. */

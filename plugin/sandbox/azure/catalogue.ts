@@ -93,7 +93,11 @@ export function builtInSkus(region: string) {
     family: `standard${series.family}Family`,
     locations: [region],
     locationInfo: [
-      { location: region, zones: series.zones ?? ["2", "3", "1"], zoneDetails: /^[DE]#s_v5/.test(series.size) ? [ultraSsd] : [] },
+      {
+        location: region,
+        zones: series.zones ?? ["2", "3", "1"],
+        zoneDetails: /^[DE]#s_v5/.test(series.size) ? [ultraSsd] : [],
+      },
     ],
     capabilities: Object.entries(capabilitiesOf(series, vCPUs)).map(([name, value]) => ({ name, value: `${value}` })),
     restrictions: restrictionsOf(series, region),

@@ -29,7 +29,10 @@ export const networkOf = ({ network = "overlay-cilium" }: SimulatorOptions) => N
 export function createCluster(resources: Resources, region: string, options: SimulatorOptions): Record<string, string> {
   const nodeGroup = nodeGroupIn(region);
   const subnetId = createNetwork(resources, nodeGroup, options.ownVnet ?? false);
-  const identityId = resourceId(nodeGroup, `Microsoft.ManagedIdentity/userAssignedIdentities/${CLUSTER_NAME}-agentpool`);
+  const identityId = resourceId(
+    nodeGroup,
+    `Microsoft.ManagedIdentity/userAssignedIdentities/${CLUSTER_NAME}-agentpool`,
+  );
   const sshKey = unusableSshKey();
   const { plugin, mode, dataplane, policy } = networkOf(options);
   const { endpoint, kubernetesVersion } = options.cluster;
@@ -92,7 +95,9 @@ function createNetwork(resources: Resources, nodeGroup: string, ownVnet: boolean
     ? network("network-rg", "virtualNetworks/hub")
     : network(nodeGroup, `virtualNetworks/aks-vnet-${CLUSTER_NUMBER}`);
   const subnet = `${vnet}/subnets/${ownVnet ? "nodes" : "aks-subnet"}`;
-  resources.put(vnet, { properties: { resourceGuid: VNET_GUID, addressSpace: { addressPrefixes: ["10.224.0.0/12"] } } });
+  resources.put(vnet, {
+    properties: { resourceGuid: VNET_GUID, addressSpace: { addressPrefixes: ["10.224.0.0/12"] } },
+  });
   resources.put(subnet, { properties: { addressPrefix: "10.224.0.0/16" } });
   if (ownVnet) resources.put(`${vnet}/subnets/spare`, { properties: { addressPrefix: "10.225.0.0/24" } });
   resources.put(network(nodeGroup, `networkSecurityGroups/aks-agentpool-${CLUSTER_NUMBER}-nsg`), {});

@@ -112,10 +112,10 @@ export interface VirtualMachine
     priority?: "Regular" | "Spot";
     hardwareProfile: { vmSize: string };
     storageProfile: {
- imageReference: { id?: string; communityGalleryImageId?: string; exactVersion?: string };
- osDisk: Record<string, unknown>;
- dataDisks: unknown[];
- };
+      imageReference: { id?: string; communityGalleryImageId?: string; exactVersion?: string };
+      osDisk: Record<string, unknown>;
+      dataDisks: unknown[];
+    };
     [other: string]: unknown;
   }> {
   zones?: string[];

@@ -71,7 +71,9 @@ export class Entra {
       const token = /^Bearer (\S+)$/.exec(header)?.[1] ?? "";
       return (await jwtVerify(token, this.#signingKey, { issuer: tenant, audience: this.world.url })).payload.sub ?? "";
     } catch (error) {
-      throw NAMED_ERRORS[error instanceof errors.JWTExpired ? "ExpiredAuthenticationToken" : "InvalidAuthenticationToken"]();
+      throw NAMED_ERRORS[
+        error instanceof errors.JWTExpired ? "ExpiredAuthenticationToken" : "InvalidAuthenticationToken"
+      ]();
     }
   }
 
@@ -147,7 +149,11 @@ export class Entra {
 }
 
 const noFederatedIdentity = (number: number, what: string) =>
-  new SignInError("invalid_client", number, `No matching federated identity record found for presented assertion ${what}.`);
+  new SignInError(
+    "invalid_client",
+    number,
+    `No matching federated identity record found for presented assertion ${what}.`,
+  );
 
 function assertionRefusal(error: unknown): SignInError {
   if (error instanceof errors.JWTExpired) {

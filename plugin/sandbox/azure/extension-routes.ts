@@ -34,9 +34,19 @@ export function extensionRoutes(world: World, fleet: Fleet): Route[] {
   };
   const on = (handle: (call: Call, vm: Vm) => Reply) => (call: Call) => handle(call, fleet.existing(vmIdOf(call)));
   return [
-    { ...common, operation: "get-extension", method: "get", handle: on((call, vm) => ({ body: existing(call, vm).resource })) },
+    {
+      ...common,
+      operation: "get-extension",
+      method: "get",
+      handle: on((call, vm) => ({ body: existing(call, vm).resource })),
+    },
     { ...common, operation: "create-extension", method: "put", handle: on((call, vm) => put(world, fleet, call, vm)) },
-    { ...common, operation: "update-extension", method: "patch", handle: on((call, vm) => patch(world, fleet, call, vm)) },
+    {
+      ...common,
+      operation: "update-extension",
+      method: "patch",
+      handle: on((call, vm) => patch(world, fleet, call, vm)),
+    },
   ];
 }
 
@@ -90,8 +100,13 @@ function checkHandler(vm: Vm, name: string, sent: z.infer<typeof extensionSchema
     throw invalidParameter("protectedSettings", "The CustomScript extension needs a commandToExecute.");
   }
   for (const { resource } of vm.extensions.values()) {
-    if (same(resource.name, name) || !same(`${resource.properties.publisher}/${resource.properties.type}`, handler)) continue;
-    throw new ArmError(400, "BadRequest", `Multiple VMExtensions per handler not supported: '${resource.name}' is there.`);
+    if (same(resource.name, name) || !same(`${resource.properties.publisher}/${resource.properties.type}`, handler))
+      continue;
+    throw new ArmError(
+      400,
+      "BadRequest",
+      `Multiple VMExtensions per handler not supported: '${resource.name}' is there.`,
+    );
   }
 }
 
@@ -111,5 +126,8 @@ function patch(world: World, fleet: Fleet, call: Call, vm: Vm): Reply {
   const { tags = extension.resource.tags } = parseBody(patchSchema, call.body);
   checkTags(tags);
   if (!call.pollError) extension.resource = { ...extension.resource, tags };
-  return { headers: fleet.operate(call, vm, world.timings.extensionMs, () => call.pollError), body: extension.resource };
+  return {
+    headers: fleet.operate(call, vm, world.timings.extensionMs, () => call.pollError),
+    body: extension.resource,
+  };
 }

@@ -80,7 +80,12 @@ export class Fleet {
       vm.running.delete(operation);
       return error;
     };
-    const operation = this.parts.operations.start(call, { provider: "Compute", subject: subjectOfVm(vm), durationMs, finish });
+    const operation = this.parts.operations.start(call, {
+      provider: "Compute",
+      subject: subjectOfVm(vm),
+      durationMs,
+      finish,
+    });
     vm.running.add(operation);
     return operation.headers;
   }

@@ -28,7 +28,8 @@ export function createApp(gates: Gates, routes: Route[], control?: Router): Expr
   const app = express().disable("x-powered-by").disable("etag");
   app.use(express.json({ limit: "4mb" }), express.urlencoded());
   if (control) app.use("/simulator", control);
-  for (const route of routes) app[route.method](route.path, (request, response) => serve(gates, route, request, response));
+  for (const route of routes)
+    app[route.method](route.path, (request, response) => serve(gates, route, request, response));
   app.use((request, response) => {
     const call = callOf(request);
     const entry = gates.log.add(arrival(gates.world, request, call));

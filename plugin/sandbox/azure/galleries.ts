@@ -95,7 +95,8 @@ export class Galleries {
       if (how === "exclude") image.excludeFromLatest = true;
       if (how === "end-of-life") image.endOfLifeDate = new Date(this.world.clock.now() - DAY).toISOString();
     }
-    if (how === "delete") for (const each of chosen) each.versions = each.versions.filter((old) => !found.includes(old));
+    if (how === "delete")
+      for (const each of chosen) each.versions = each.versions.filter((old) => !found.includes(old));
     return found;
   }
 
@@ -104,7 +105,9 @@ export class Galleries {
     const [, base, wanted] = /^(.+)\/versions\/([^/]+)$/i.exec(id) ?? [];
     const definition = this.#definitions.find((each) => same(base, communityId(each)) || same(base, sharedId(each)));
     if (!definition) return undefined;
-    return same(wanted, "latest") ? latestOf(definition) : definition.versions.find(({ version }) => version === wanted);
+    return same(wanted, "latest")
+      ? latestOf(definition)
+      : definition.versions.find(({ version }) => version === wanted);
   }
 
   routes(): Route[] {
@@ -116,7 +119,10 @@ export class Galleries {
         method: "get",
         path,
         handle: (call) =>
-          page(this.world, call, this.#community(call).versions, { size: PAGE_SIZE, view: (image) => view(call, image) }),
+          page(this.world, call, this.#community(call).versions, {
+            size: PAGE_SIZE,
+            view: (image) => view(call, image),
+          }),
       },
       {
         operation: "get-image-version",
@@ -138,7 +144,9 @@ export class Galleries {
   }
 
   #nextBuild(day: string): string {
-    const builds = this.list().flatMap(({ version }) => (version.startsWith(`${day}.`) ? Number(version.split(".")[2]) : []));
+    const builds = this.list().flatMap(({ version }) =>
+      version.startsWith(`${day}.`) ? Number(version.split(".")[2]) : [],
+    );
     return `${day}.${Math.max(-1, ...builds) + 1}`;
   }
 
@@ -153,7 +161,9 @@ export class Galleries {
 
   #community(call: Call): Definition {
     const id = `/CommunityGalleries/${call.param("gallery")}/images/${call.param("name")}`;
-    const definition = this.#definitions.find((each) => same(communityId(each), id) && each.name === call.param("name"));
+    const definition = this.#definitions.find(
+      (each) => same(communityId(each), id) && each.name === call.param("name"),
+    );
     if (!definition) throw new ArmError(404, "NotFound", `The community gallery image ${id} was not found.`);
     return definition;
   }
@@ -182,7 +192,8 @@ export class Galleries {
   }
 }
 
-const latestOf = ({ versions }: Definition) => versions.filter((image) => !image.excludeFromLatest).sort(newestFirst)[0];
+const latestOf = ({ versions }: Definition) =>
+  versions.filter((image) => !image.excludeFromLatest).sort(newestFirst)[0];
 
 const communityId = ({ gallery, name }: Definition) =>
   name.includes("fips") ? "" : `/CommunityGalleries/${gallery.publicName}/images/${name}`;

@@ -80,7 +80,8 @@ function checkFault({ operation, error, via, delayMs, noAnswer, boots, size, zon
   if (via === "poll" && !LONG_RUNNING.includes(operation)) {
     throw new UserError(`${operation} is not polled; these are: ${LONG_RUNNING.join(", ")}`);
   }
-  if (boots !== undefined && operation !== "create-vm") throw new UserError("only create-vm decides whether a VM boots");
+  if (boots !== undefined && operation !== "create-vm")
+    throw new UserError("only create-vm decides whether a VM boots");
 }
 
 export function errorOf(fault: Fault, about: Circumstances): ArmError | undefined {

@@ -97,7 +97,8 @@ export const NAMED_ERRORS = {
       "Nic(s) in request is reserved for another Virtual Machine for 180 seconds. Please provide another nic(s) " +
         `or retry after 180 seconds. Reserved VM: ${linkedId}`,
     ),
-  NicInUse: ({ id, linkedId }) => networkError("NicInUse", `Network Interface ${id} is used by existing VM ${linkedId}.`),
+  NicInUse: ({ id, linkedId }) =>
+    networkError("NicInUse", `Network Interface ${id} is used by existing VM ${linkedId}.`),
   InvalidParameter: () => invalidParameter("properties", "The value of a parameter is invalid."),
   NotSupported: ({ size }) => new ArmError(400, "NotSupported", `The request is not supported for VM size ${size}.`),
   AuthorizationFailed: ({ id }) =>

@@ -42,7 +42,11 @@ const backendPools = z.array(
 );
 
 /** A NIC's PUT and the subnet that it names, if Network would accept it. */
-export function readNicRequest(world: World, resources: Resources, call: Call): { request: NicRequest; subnet: Resource } {
+export function readNicRequest(
+  world: World,
+  resources: Resources,
+  call: Call,
+): { request: NicRequest; subnet: Resource } {
   if (!/^[a-z0-9]([\w.-]{0,78}\w)?$/i.test(call.param("name"))) {
     throw networkError("InvalidResourceName", `Resource name ${call.param("name")} is invalid.`);
   }
@@ -61,7 +65,9 @@ export function readNicRequest(world: World, resources: Resources, call: Call): 
   if (networkSecurityGroup) linked(networkSecurityGroup.id, "networkSecurityGroups");
   for (const { id } of ipConfigurations.flatMap(({ properties }) => properties.loadBalancerBackendAddressPools ?? [])) {
     const balancer = resources.get(id.replace(/\/backendAddressPools\/[^/]+$/i, ""));
-    const pool = backendPools.safeParse(balancer?.properties.backendAddressPools).data?.find((each) => same(each.id, id));
+    const pool = backendPools
+      .safeParse(balancer?.properties.backendAddressPools)
+      .data?.find((each) => same(each.id, id));
     if (!pool) throw missing(id);
     checkPool(pool);
   }

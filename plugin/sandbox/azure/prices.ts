@@ -16,7 +16,13 @@ export const readPrices = (recording: unknown): Price[] =>
 export const PRICES_PATH = "/api/retail/prices";
 
 export function pricesRoute(world: World, prices: Price[]): Route {
-  return { operation: "list-prices", method: "get", path: PRICES_PATH, access: "open", handle: (call) => list(world, prices, call) };
+  return {
+    operation: "list-prices",
+    method: "get",
+    path: PRICES_PATH,
+    access: "open",
+    handle: (call) => list(world, prices, call),
+  };
 }
 
 function list(world: World, prices: Price[], call: Call): Reply {

@@ -3,7 +3,14 @@ import type { ControlInput, LoggedRequest } from "./control-api.ts";
 import { matches } from "./interference.ts";
 
 const KEPT = 50_000;
-const SECRETS = new Set(["customdata", "userdata", "protectedsettings", "adminpassword", "client_assertion", "client_secret"]);
+const SECRETS = new Set([
+  "customdata",
+  "userdata",
+  "protectedsettings",
+  "adminpassword",
+  "client_assertion",
+  "client_secret",
+]);
 /** Deeper than any body that Azure takes. */
 const DEEPEST = 16;
 

@@ -55,7 +55,12 @@ export class Resources {
 
   routes(): Route[] {
     const gets = GETS.map(([operation, path]): Route => {
-      return { operation, method: "get", path: `${IN_GROUP}/${path}`, handle: ({ path }) => ({ body: this.#read(path) }) };
+      return {
+        operation,
+        method: "get",
+        path: `${IN_GROUP}/${path}`,
+        handle: ({ path }) => ({ body: this.#read(path) }),
+      };
     });
     const lists = LISTS.map(([operation, scope, type]): Route => {
       return { operation, method: "get", path: `${scope}/${type}`, handle: (call) => this.#list(call, type) };

@@ -96,7 +96,9 @@ export async function startSimulatedAzure(options: SimulatorOptions): Promise<Si
 function readMarket(options: SimulatorOptions) {
   const recorded = options.prices === undefined ? undefined : readPrices(options.prices);
   const isBuiltIn = options.skus === undefined;
-  const { rows, region } = readSkus(isBuiltIn ? builtInSkus(recorded?.[0]?.armRegionName ?? DEFAULT_REGION) : options.skus);
+  const { rows, region } = readSkus(
+    isBuiltIn ? builtInSkus(recorded?.[0]?.armRegionName ?? DEFAULT_REGION) : options.skus,
+  );
   return { region, skus: rows, prices: recorded ?? (isBuiltIn ? builtInPrices(region).Items : []) };
 }
 type Market = ReturnType<typeof readMarket>;

@@ -13,7 +13,9 @@ const sku = z.looseObject({
   family: z.string().nullish(),
   locations: z.array(z.string()),
   locationInfo: z
-    .array(z.looseObject({ zones: names, zoneDetails: z.array(z.looseObject({ Name: names, capabilities })).nullish() }))
+    .array(
+      z.looseObject({ zones: names, zoneDetails: z.array(z.looseObject({ Name: names, capabilities })).nullish() }),
+    )
     .nullish(),
   capabilities,
   restrictions: z

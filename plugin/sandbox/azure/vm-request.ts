@@ -2,7 +2,8 @@ import { z } from "zod";
 import { envelope, reference, tagsSchema } from "./common-rules.ts";
 
 const deleteOption = z.enum(["Delete", "Detach"]).optional();
-const IDENTITY_ID = /^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.ManagedIdentity\/userAssignedIdentities\/[^/]+$/i;
+const IDENTITY_ID =
+  /^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.ManagedIdentity\/userAssignedIdentities\/[^/]+$/i;
 
 const identity = z.strictObject({
   type: z.literal("UserAssigned"),
@@ -20,7 +21,10 @@ const osDisk = z.strictObject({
   deleteOption,
   caching: z.enum(["None", "ReadOnly", "ReadWrite"]).optional(),
   diffDiskSettings: z
-    .strictObject({ option: z.literal("Local"), placement: z.enum(["NvmeDisk", "CacheDisk", "ResourceDisk"]).optional() })
+    .strictObject({
+      option: z.literal("Local"),
+      placement: z.enum(["NvmeDisk", "CacheDisk", "ResourceDisk"]).optional(),
+    })
     .optional(),
   managedDisk: z
     .strictObject({ storageAccountType: z.string().optional(), diskEncryptionSet: reference.optional() })

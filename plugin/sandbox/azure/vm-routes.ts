@@ -143,5 +143,8 @@ function remove({ world, fleet, operations }: Parts, call: Call): Reply {
     return call.pollError;
   };
   const work = { subject: subjectOfVm(vm), durationMs: world.timings.vmDeleteMs, finish };
-  return { status: 202, headers: operations.start(call, { provider: "Compute", ...work }, { withLocation: true }).headers };
+  return {
+    status: 202,
+    headers: operations.start(call, { provider: "Compute", ...work }, { withLocation: true }).headers,
+  };
 }

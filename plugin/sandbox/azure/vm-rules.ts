@@ -13,7 +13,8 @@ const RESERVED_USERS = ["root", "admin", "administrator", "user", "test", "guest
 const notSupported = (message: string) => new ArmError(400, "NotSupported", message);
 const badRequest = (message: string) => new ArmError(400, "BadRequest", message);
 
-export const osDiskGiB = ({ properties }: VmRequest): number => properties.storageProfile.osDisk.diskSizeGB ?? IMAGE_GIB;
+export const osDiskGiB = ({ properties }: VmRequest): number =>
+  properties.storageProfile.osDisk.diskSizeGB ?? IMAGE_GIB;
 
 /** Throws what Compute would answer if this VM cannot be made from this size and image. */
 export function checkNewVm(name: string, request: VmRequest, size: Size, image: BootImage): void {
@@ -27,7 +28,12 @@ export function checkNewVm(name: string, request: VmRequest, size: Size, image: 
   checkDisk(request, size);
 }
 
-function checkOsProfile({ computerName, adminUsername, customData = "", linuxConfiguration }: VmRequest["properties"]["osProfile"]) {
+function checkOsProfile({
+  computerName,
+  adminUsername,
+  customData = "",
+  linuxConfiguration,
+}: VmRequest["properties"]["osProfile"]) {
   if (!/^[a-z0-9]([a-z0-9.-]{0,62}[a-z0-9])?$/i.test(computerName)) {
     throw invalidParameter("computerName", "A Linux host name has at most 64 letters, digits, dots and hyphens.");
   }
@@ -77,7 +83,9 @@ function checkOffering({ location, zones, properties }: VmRequest, size: Size): 
 
 function checkImage(size: Size, { architecture, generation }: BootImage): void {
   if (!same(size.architecture, architecture)) {
-    throw badRequest(`Cannot create a VM of size '${size.name}' from an image whose CPU architecture is '${architecture}'.`);
+    throw badRequest(
+      `Cannot create a VM of size '${size.name}' from an image whose CPU architecture is '${architecture}'.`,
+    );
   }
   if (!(size.text("HyperVGenerations") ?? "V1").includes(generation)) {
     throw badRequest(`The selected VM size '${size.name}' cannot boot Hypervisor Generation '${generation.slice(1)}'.`);

@@ -24,7 +24,9 @@ describe("signing in", () => {
 
   it("fails with a token that the cluster did not sign", async () => {
     const subjects = ["system:serviceaccount:aks-karpenter:aks-karpenter-controller"];
-    const other = await startAzure({ federation: { issuer: "https://issuer.example", subjects, keys: async () => ({ keys: [] }) } });
+    const other = await startAzure({
+      federation: { issuer: "https://issuer.example", subjects, keys: async () => ({ keys: [] }) },
+    });
     onTestFinished(other.close);
     await expect(other.credential.getToken(other.scope)).rejects.toThrow("AADSTS700027");
   });
@@ -36,7 +38,8 @@ describe("signing in", () => {
   it("takes a service principal's secret", async () => {
     const options = { authorityHost: azure.url, disableInstanceDiscovery: true, tlsOptions: { ca: azure.ca } };
     const { AZURE_TENANT_ID, AZURE_CLIENT_ID } = azure.settings;
-    const signIn = (secret) => new ClientSecretCredential(AZURE_TENANT_ID, AZURE_CLIENT_ID, secret, options).getToken(azure.scope);
+    const signIn = (secret) =>
+      new ClientSecretCredential(AZURE_TENANT_ID, AZURE_CLIENT_ID, secret, options).getToken(azure.scope);
     await expect(signIn("wrong")).rejects.toThrow("AADSTS7000215");
     expect((await getWith((await signIn(azure.clientSecret)).token)).status).toBe(200);
   });
@@ -131,7 +134,9 @@ describe("the bootstrapping service", () => {
     const authorization = `Bearer ${token ?? (await azure.credential.getToken(azure.scope)).token}`;
     const headers = { authorization, "content-type": "application/json", "content-length": body.length };
     const url = `http://${azure.settings.NODEBOOTSTRAPPING_SERVER_URL}${CLUSTER_ID}/nodeBootstrapping`;
-    return json(await new Promise((resolve, reject) => request(url, { headers }, resolve).on("error", reject).end(body)));
+    return json(
+      await new Promise((resolve, reject) => request(url, { headers }, resolve).on("error", reject).end(body)),
+    );
   }
 
   it("answers a GET with a body, leaving the token for the caller to fill in", async () => {

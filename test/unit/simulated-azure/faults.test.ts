@@ -13,11 +13,16 @@ describe("an injected error", () => {
   it.each(ERROR_NAMES)("%s arrives in the first reply, or in a poll that leaves a failed VM", async (error) => {
     const code = /Quota$|^Throttled$/.test(error) ? "OperationNotAllowed" : error;
     await failVm({ error, via: "reply", times: 1 });
-    await expect(launch(azure, { name: error })).rejects.toMatchObject({ code, message: expect.not.stringMatching(/undefined/) });
+    await expect(launch(azure, { name: error })).rejects.toMatchObject({
+      code,
+      message: expect.not.stringMatching(/undefined/),
+    });
     expect(await exists("vms", error)).toBe(false);
 
     await failVm({ error, via: "poll", times: 1 });
-    await expect(putVm(azure, error).pollUntilDone()).rejects.toThrow(error === "OperationPreempted" ? "canceled" : code);
+    await expect(putVm(azure, error).pollUntilDone()).rejects.toThrow(
+      error === "OperationPreempted" ? "canceled" : code,
+    );
     const vm = await azure.compute.virtualMachines.get(groupOf(azure), error, { expand: "instanceView" });
     expect(vm.provisioningState).toBe("Failed");
     expect(vm.instanceView.statuses.map((status) => status.code)).toEqual([`ProvisioningState/failed/${code}`]);
@@ -130,7 +135,12 @@ describe("the request log", () => {
   it("has each call with its outcome, and no secret", async () => {
     await launch(azure, { name: "logged", zones: ["3"] });
     const [put] = await azure.control.requests({ operation: "create-vm", name: "logged" });
-    expect(put).toMatchObject({ method: "PUT", status: 201, zone: "3", userAgent: expect.stringContaining("arm-compute") });
+    expect(put).toMatchObject({
+      method: "PUT",
+      status: 201,
+      zone: "3",
+      userAgent: expect.stringContaining("arm-compute"),
+    });
     expect(put.body.properties.osProfile.computerName).toBe("logged");
     expect((await azure.control.requests({ after: put.id })).at(0).operation).toBe("poll-operation");
     expect(JSON.stringify(await azure.control.requests())).not.toMatch(/customData|eyJ/);

@@ -97,7 +97,11 @@ describe("as time passes", () => {
 
   it("one VM's bucket of reads drains, and refills by 12 a minute", async () => {
     const get = (name) => azure.rest("GET", vmId(azure, name));
-    expect(await untilThrottled(() => get("busy"))).toEqual({ passed: 36, retryAfter: "5", code: "OperationNotAllowed" });
+    expect(await untilThrottled(() => get("busy"))).toEqual({
+      passed: 36,
+      retryAfter: "5",
+      code: "OperationNotAllowed",
+    });
     expect((await get("quiet")).status).toBe(404);
     await clock.advance(5000);
     expect([(await get("busy")).status, (await get("busy")).status]).toEqual([404, 429]);

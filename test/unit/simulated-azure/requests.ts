@@ -19,10 +19,18 @@ export const idOf = (azure, path) =>
 export const nicId = (azure, name) => idOf(azure, `Network/networkInterfaces/${name}`);
 export const vmId = (azure, name) => idOf(azure, `Compute/virtualMachines/${name}`);
 
-export function putNic(azure, name, { subnet = azure.settings.VNET_SUBNET_ID, pools, addresses = 1, ...properties } = {}) {
+export function putNic(
+  azure,
+  name,
+  { subnet = azure.settings.VNET_SUBNET_ID, pools, addresses = 1, ...properties } = {},
+) {
   const ipConfigurations = Array.from({ length: addresses }, (_, at) => ({
     name: `ipconfig${at}`,
-    properties: { primary: at === 0, subnet: { id: subnet }, loadBalancerBackendAddressPools: pools?.map((id) => ({ id })) },
+    properties: {
+      primary: at === 0,
+      subnet: { id: subnet },
+      loadBalancerBackendAddressPools: pools?.map((id) => ({ id })),
+    },
   }));
   const body = { location: azure.location, properties: { ipConfigurations, ...properties } };
   return azure.rest("PUT", nicId(azure, name), { body });
@@ -30,7 +38,13 @@ export function putNic(azure, name, { subnet = azure.settings.VNET_SUBNET_ID, po
 
 /** A VM in the SDK's flat model. `size`, `imageReference`, `osDisk` and `osProfile` change those parts. */
 export function vmModel(azure, name, changes = {}) {
-  const { size = "Standard_D4s_v3", imageReference = image("2404gen2containerd"), osDisk, osProfile, ...rest } = changes;
+  const {
+    size = "Standard_D4s_v3",
+    imageReference = image("2404gen2containerd"),
+    osDisk,
+    osProfile,
+    ...rest
+  } = changes;
   const publicKeys = [{ path: "/home/azureuser/.ssh/authorized_keys", keyData: azure.settings.SSH_PUBLIC_KEY }];
   return {
     location: azure.location,

@@ -166,7 +166,12 @@ describe("a new VM", () => {
     ["a long tag value", { tags: { a: "x".repeat(257) } }, "InvalidTagValueLength", /256/],
     ["65,536 bytes of custom data", { osProfile: bytes(65_536) }, "InvalidParameter", /87380/],
     ["custom data in plain text", { osProfile: { customData: "#!/bin/bash" } }, "InvalidParameter", /Base64/],
-    ["a bad SSH key", { osProfile: sshKey("/home/azureuser/.ssh/authorized_keys", "ssh-rsa AAAA") }, "InvalidParameter", /keyData/],
+    [
+      "a bad SSH key",
+      { osProfile: sshKey("/home/azureuser/.ssh/authorized_keys", "ssh-rsa AAAA") },
+      "InvalidParameter",
+      /keyData/,
+    ],
     ["another user's SSH path", { osProfile: { adminUsername: "other" } }, "InvalidParameter", /home\/other/],
     ["a name of 65 characters", { name: "n".repeat(65) }, "InvalidParameter", /entity name/],
     ["a member that it does not model", { licenseType: "None" }, "BadRequest", /member 'licenseType'/],
@@ -197,8 +202,12 @@ describe("a new VM", () => {
     const here = await azure.control.addOwnImage({ definition: "gold", version: "1.0.0" });
     const away = await azure.control.addOwnImage({ definition: "gold", version: "2.0.0", regions: ["East US"] });
     expect((await launch(azure, { imageReference: { id: here } })).storageProfile.imageReference.id).toBe(here);
-    await expect(launch(azure, { imageReference: { id: away } })).rejects.toMatchObject({ code: "GalleryImageNotFound" });
-    expect(await azure.compute.galleryImages.get("sandbox-rg", "golden", "gold")).toMatchObject({ architecture: "x64" });
+    await expect(launch(azure, { imageReference: { id: away } })).rejects.toMatchObject({
+      code: "GalleryImageNotFound",
+    });
+    expect(await azure.compute.galleryImages.get("sandbox-rg", "golden", "gold")).toMatchObject({
+      architecture: "x64",
+    });
   });
 });
 
@@ -208,7 +217,10 @@ describe("quota", () => {
     await launch(azure, { name: "sixteen", size: "Standard_E16s_v5" });
     await launch(azure, { size: "Standard_E32s_v5", priority: "Spot" });
     const usages = await collect(azure.compute.usage.list(azure.location));
-    expect(usages.find(({ name }) => name.value === "standardESv5Family")).toMatchObject({ currentValue: 16, limit: 40 });
+    expect(usages.find(({ name }) => name.value === "standardESv5Family")).toMatchObject({
+      currentValue: 16,
+      limit: 40,
+    });
     await expect(launch(azure, { size: "Standard_E32s_v5" })).rejects.toThrow(
       /standardESv5Family Cores quota.*Current Limit: 40, Current Usage: 16, Additional Required: 32/,
     );

@@ -64,7 +64,8 @@ export default defineCommand({
       throw new UserError("--times takes a whole number above 0");
     }
     const error = oneOf("error", args.error, ERROR_NAMES);
-    const msOf = (flag: string, text?: string) => (text === undefined ? undefined : Math.ceil(durationFlag(flag, text)));
+    const msOf = (flag: string, text?: string) =>
+      text === undefined ? undefined : Math.ceil(durationFlag(flag, text));
     const retryAfterMs = msOf("retry-after", args.retryAfter);
     const fault = {
       operation: oneOf("operation", args.operation, OPERATIONS) ?? (error && USUAL_OPERATION[error]) ?? "create-vm",

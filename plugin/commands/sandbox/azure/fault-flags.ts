@@ -14,9 +14,15 @@ export const matchFlags = {
 } as const satisfies Record<string, Options>;
 
 /** For lists too long for yargs' `choices`, which would print them on one line. */
-export function oneOf<Word extends string>(what: string, word: string | undefined, known: readonly Word[]): Word | undefined {
+export function oneOf<Word extends string>(
+  what: string,
+  word: string | undefined,
+  known: readonly Word[],
+): Word | undefined {
   const found = known.find((candidate) => candidate === word);
   if (found || word === undefined) return found;
   const meant = suggestion(word, known);
-  throw new UserError(`unknown ${what} "${word}"; ${meant ? `did you mean ${meant}?` : `use one of: ${known.join(", ")}`}`);
+  throw new UserError(
+    `unknown ${what} "${word}"; ${meant ? `did you mean ${meant}?` : `use one of: ${known.join(", ")}`}`,
+  );
 }

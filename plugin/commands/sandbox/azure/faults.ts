@@ -1,12 +1,12 @@
 import { defineCommand, outputFlags } from "../../../command.ts";
-import type { Fault } from "../../../sandbox/azure/control-api.ts";
+import type { ActiveFault } from "../../../sandbox/azure/control-api.ts";
 import { dirFlag } from "../../../sandbox/dir-flag.ts";
 import { connect } from "./connect.ts";
 
-export const describeCalls = ({ operation, name, size, zone, priority, laterPage }: Fault): string =>
+export const describeCalls = ({ operation, name, size, zone, priority, laterPage }: ActiveFault): string =>
   [operation, name, size, zone && `zone ${zone}`, priority, laterPage && "later pages"].filter(Boolean).join(" ");
 
-export const describeEffect = ({ error, via, delayMs, noAnswer, boots }: Fault): string =>
+export const describeEffect = ({ error, via, delayMs, noAnswer, boots }: ActiveFault): string =>
   [
     error && (via === "poll" ? `${error} by poll` : error),
     delayMs && `${delayMs} ms late`,

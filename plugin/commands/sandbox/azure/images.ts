@@ -29,7 +29,9 @@ export const images = defineCommand({
   usage: "images [definition]",
   describe: "List the galleries' image versions",
   options: (parser) =>
-    parser.positional("definition", { type: "string", describe: "Only this one" }).options({ ...dirFlag, ...outputFlags }),
+    parser
+      .positional("definition", { type: "string", describe: "Only this one" })
+      .options({ ...dirFlag, ...outputFlags }),
   examples: [["sandbox azure images 2404gen2containerd", "The versions of Ubuntu 24.04, newest first"]],
   run: async (args, context) =>
     context.print({
@@ -50,17 +52,20 @@ export const publishImage = defineCommand({
   usage: "publish-image [release]",
   describe: "Release a node image version",
   options: (parser) =>
-    parser.positional("release", { type: "string", describe: "Such as 202601.19.0 (default: named after its date)" }).options({
-      "age-days": { type: "number", requiresArg: true, default: 0, describe: "Date it this many days back" },
-      ...writeFlags,
-    }),
+    parser
+      .positional("release", { type: "string", describe: "Such as 202601.19.0 (default: named after its date)" })
+      .options({
+        "age-days": { type: "number", requiresArg: true, default: 0, describe: "Date it this many days back" },
+        ...writeFlags,
+      }),
   examples: [
     ["sandbox azure publish-image", "A new version of every image"],
     ["sandbox azure publish-image --definition V3gen2", "Of Azure Linux 3 only"],
   ],
   async run(args, context) {
     const { release: version, definition: definitions, ageDays, dryRun } = args;
-    if (!(ageDays >= 0 && ageDays * DAY < context.clock.now())) throw new UserError("--age-days takes a number of days, such as 7");
+    if (!(ageDays >= 0 && ageDays * DAY < context.clock.now()))
+      throw new UserError("--age-days takes a number of days, such as 7");
     const published = await (await connect(args, context)).publishImage({ version, definitions, ageDays, dryRun });
     await report(context, args, published, summary(published, "published"));
   },

@@ -7,7 +7,8 @@ import { matchFlags, oneOf } from "./fault-flags.ts";
 export default defineCommand({
   usage: "requests",
   describe: "List the calls that Azure received",
-  options: (parser) => parser.options({ operation: matchFlags.operation, name: matchFlags.name, ...dirFlag, ...outputFlags }),
+  options: (parser) =>
+    parser.options({ operation: matchFlags.operation, name: matchFlags.name, ...dirFlag, ...outputFlags }),
   examples: [["sandbox azure requests --operation create-vm -o yaml", "With their bodies, less the secrets"]],
   async run(args, context) {
     const operation = oneOf("operation", args.operation, OPERATIONS);
