@@ -1,6 +1,7 @@
 import { falseBecause, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
+import { kubeletProblems } from "../../shared/bootstrap/kubelet-config.ts";
 import { unsupportedFields } from "../../shared/bootstrap/unsupported.ts";
 import type { OperatorSettings } from "../../shared/operator-settings.ts";
 import type { Prober } from "./probe.ts";
@@ -13,9 +14,12 @@ export const validationStep =
   async (nodeClass: NodeClass, signal: AbortSignal): Promise<StepResult> => {
     const fields = unsupportedFields(nodeClass.spec, provisionMode);
     if (fields.length > 0) {
-      const message = `provision mode ${provisionMode} cannot honour ${fields.join(", ")}; remove from the spec`;
+      const message = `provision mode ${provisionMode} cannot honour ${fields.join(", ")}; leave them out, or at their defaults`;
       return { verdicts: { ValidationSucceeded: falseBecause("UnsupportedFields", message) } };
     }
+    const problems = kubeletProblems(nodeClass.spec);
+    if (problems.length > 0)
+      return { verdicts: { ValidationSucceeded: falseBecause("InvalidKubeletConfig", problems.join("; ")) } };
     if (!diskEncryptionSetId) return { verdicts: { ValidationSucceeded: TRUE } };
     const { error, validForMs } = await probe(diskEncryptionSetId, signal);
     const verdict = error ? encryptionSetVerdict(diskEncryptionSetId, error) : TRUE;

@@ -1,6 +1,5 @@
-import type { CommunityGalleryImageVersion } from "@azure/arm-compute";
 import type { Arm } from "../azure/arm.ts";
-import { ignoreNotFound, isNotFound } from "../azure/errors.ts";
+import { ignoreNotFound } from "../azure/errors.ts";
 import type { Clock } from "../clock.ts";
 import { isRecord } from "../json.ts";
 import type { ImageDefinition } from "./definitions.ts";
@@ -14,6 +13,7 @@ import {
   latestFirst,
 } from "./versions.ts";
 
+export const GALLERY_API_VERSION = "2025-03-03";
 // Found only in preview versions, and in no SDK.
 const NODE_IMAGES_API_VERSION = "2025-10-02-preview";
 
@@ -51,55 +51,57 @@ export class GalleryReader {
     return this.#inFlight.get(key) as Promise<Result>;
   }
 
-  async #listVersions({ gallery, name }: ImageDefinition, abortSignal?: AbortSignal): Promise<Catalogue> {
-    const { compute, location } = this.arm;
+  // Not through the SDK's pager, which drops the abort signal after the first page.
+  async #listVersions(definition: ImageDefinition, signal?: AbortSignal): Promise<Catalogue> {
     const fetchedAt = this.clock.now();
-    const list = compute.communityGalleryImageVersions.list(location, GALLERIES[gallery].publicName, name, {
-      abortSignal,
-    });
-    const pages: CommunityGalleryImageVersion[][] = [];
-    try {
-      for await (const page of list.byPage()) pages.push(page);
-    } catch (error) {
-      if (pages.length > 0 || !isNotFound(error)) throw error;
-      return { versions: [], lists: "nothing", fetchedAt };
-    }
-    return communityCatalogue(pages.flat(), fetchedAt);
+    const items = await this.arm
+      .list(this.#versionsPath(definition), GALLERY_API_VERSION, signal)
+      .catch(ignoreNotFound);
+    return items ? communityCatalogue(items, fetchedAt) : { versions: [], lists: "nothing", fetchedAt };
   }
 
-  async #getVersion({ gallery, name }: ImageDefinition, version: string, abortSignal?: AbortSignal) {
-    const { compute, location } = this.arm;
-    const item = await compute.communityGalleryImageVersions
-      .get(location, GALLERIES[gallery].publicName, name, version, { abortSignal })
-      .catch(ignoreNotFound);
-    return item ? toVersions([{ ...item, name: version }]) : [];
+  async #getVersion(definition: ImageDefinition, version: string, signal?: AbortSignal): Promise<GalleryVersion[]> {
+    const path = `${this.#versionsPath(definition)}/${version}`;
+    const item = await this.arm.get<Record<string, unknown>>(path, GALLERY_API_VERSION, signal).catch(ignoreNotFound);
+    return item ? [{ ...toVersion(item), version }] : [];
   }
 
   async #listNodeImages(signal?: AbortSignal) {
-    const { subscriptionId, location } = this.arm;
     const fetchedAt = this.clock.now();
-    const path = `/subscriptions/${subscriptionId}/providers/Microsoft.ContainerService/locations/${location}/nodeImageVersions`;
-    return { rows: await this.arm.list<unknown>(path, NODE_IMAGES_API_VERSION, signal), fetchedAt };
+    const path = `${this.#inRegion("Microsoft.ContainerService")}/nodeImageVersions`;
+    return { rows: await this.arm.list(path, NODE_IMAGES_API_VERSION, signal), fetchedAt };
+  }
+
+  #versionsPath({ gallery, name }: ImageDefinition): string {
+    return `${this.#inRegion("Microsoft.Compute")}/communityGalleries/${GALLERIES[gallery].publicName}/images/${name}/versions`;
+  }
+
+  #inRegion(provider: string): string {
+    return `/subscriptions/${this.arm.subscriptionId}/providers/${provider}/locations/${this.arm.location}`;
   }
 }
 
-/** The SDK gives `null` for null and an Invalid Date for a malformed one. */
-const timeOf = (date: Date | null | undefined) => date?.getTime() || undefined;
+const timeOf = (date: unknown) => (typeof date === "string" && Date.parse(date)) || undefined;
 
-const toVersions = (items: readonly CommunityGalleryImageVersion[]): GalleryVersion[] =>
-  items
-    .map(({ name, publishedDate, endOfLifeDate, excludeFromLatest }) => ({
-      version: String(name),
-      publishedAt: timeOf(publishedDate),
-      endOfLifeAt: timeOf(endOfLifeDate),
-      excluded: excludeFromLatest === true,
-    }))
-    .filter(({ version }) => isImageVersion(version));
+/** Every field of an item is optional. */
+function toVersion({ name, properties }: Record<string, unknown>): GalleryVersion {
+  const { publishedDate, endOfLifeDate, excludeFromLatest } = isRecord(properties)
+    ? properties
+    : ({} as Record<string, unknown>);
+  return {
+    version: typeof name === "string" ? name : "",
+    publishedAt: timeOf(publishedDate),
+    endOfLifeAt: timeOf(endOfLifeDate),
+    excluded: excludeFromLatest === true,
+  };
+}
 
-export function communityCatalogue(items: readonly CommunityGalleryImageVersion[], fetchedAt: number): Catalogue {
+export function communityCatalogue(items: readonly unknown[], fetchedAt: number): Catalogue {
+  const listed = items.filter(isRecord).map(toVersion);
   // Upstream goes by the date alone, and the first that it sees wins a tie.
-  const [newest] = items.toSorted((a, b) => (timeOf(b.publishedDate) ?? 0) - (timeOf(a.publishedDate) ?? 0));
-  return { versions: latestFirst(toVersions(items)), lists: "all", upstreamLatest: newest?.name, fetchedAt };
+  const [newest] = listed.toSorted((a, b) => (b.publishedAt ?? 0) - (a.publishedAt ?? 0));
+  const versions = latestFirst(listed.filter(({ version }) => isImageVersion(version)));
+  return { versions, lists: "all", upstreamLatest: newest?.version || undefined, fetchedAt };
 }
 
 export function sharedCatalogue(rows: readonly unknown[], definition: ImageDefinition, fetchedAt: number): Catalogue {
@@ -107,10 +109,12 @@ export function sharedCatalogue(rows: readonly unknown[], definition: ImageDefin
     .filter(isRecord)
     // Other galleries use the same names for their definitions.
     .filter(({ os, sku }) => os === definition.gallery && sku === definition.name)
-    .map(({ version }) => String(version));
+    .flatMap(({ version }) => (typeof version === "string" ? version : []));
   const sound = [...new Set(listed.filter(isImageVersion))].sort((a, b) => compareVersions(b, a));
   // Upstream finds nothing newer than a version that it cannot read.
   const upstreamLatest = /[^\d.]/.test(listed[0] ?? "") ? listed[0] : sound[0];
   const versions = sound.map((version) => ({ version }));
-  return { versions, lists: versions.length > 0 ? "newest" : "nothing", upstreamLatest, fetchedAt };
+  // Rows from 2022 linger in the list. One of those alone means that the real row is missing, not that it was recalled.
+  const lists = /^\d{6}\./.test(sound[0] ?? "") ? "newest" : "nothing";
+  return { versions, lists, upstreamLatest, fetchedAt };
 }

@@ -2,12 +2,11 @@ import type { Arm } from "../azure/arm.ts";
 import { AzureError } from "../azure/errors.ts";
 import { type Hardware, type StatusImage, statusImage } from "./choose.ts";
 import { type ImageDefinition, type ImageSpec, wantsTrustedLaunch } from "./definitions.ts";
+import { GALLERY_API_VERSION } from "./galleries.ts";
 import { baseOf } from "./ids.ts";
 import { type ImagePlan, refusePolicy } from "./plan.ts";
 import type { Unlaunchable } from "./unlaunchable.ts";
 import { WITHDRAWALS } from "./versions.ts";
-
-const GALLERY_API_VERSION = "2025-03-03";
 
 /** A version in the admin's own gallery. `problem` completes a sentence that begins with its ID. */
 export type OwnImage =

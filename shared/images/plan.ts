@@ -139,8 +139,8 @@ function allows({ skip, minimumAgeMs }: ImagePolicy, catalogue: Catalogue, candi
 
 function remarkOn({ definition, catalogue }: Listing, version: string | undefined, now: number): Finding | undefined {
   if (!version || catalogue.lists === "nothing") {
-    const effect = version ? `${version} stays in use` : "it is left out";
-    return { reason: "ImageMissing", message: `the gallery has no usable version of ${definition.name}; ${effect}` };
+    const effect = version ? `using ${version}` : "it is left out";
+    return { reason: "ImageMissing", message: `the gallery has no current version of ${definition.name}; ${effect}` };
   }
   const endOfLifeAt = findVersion(catalogue, version)?.endOfLifeAt;
   if (endOfLifeAt === undefined || endOfLifeAt > now) return undefined;

@@ -150,7 +150,9 @@ export class ImageProvider {
       const isValid = releases && releases.fetchedAt >= notBefore && releases.expiresAt > this.options.clock.now();
       return isValid ? releases : undefined;
     };
-    const catalogue = (!fresh && cached() && entry.catalogue) || (await this.#look(entry, lookup));
+    const known = !fresh && cached() ? entry.catalogue : undefined;
+    const isDoubtful = known?.lists === "nothing" && known.fetchedAt + MISSING_LIFETIME_MS <= this.options.clock.now();
+    const catalogue = known && !isDoubtful ? known : await this.#look(entry, lookup);
     const releases = cached() ?? this.#cache(entry, kubernetesVersion, catalogue);
     return { definition: entry.definition, catalogue, released: releases.versions };
   }
@@ -158,7 +160,7 @@ export class ImageProvider {
   #cache({ definition, releases }: Entry, kubernetesVersion: string, catalogue: Catalogue): Releases {
     const { fetchedAt, lists } = catalogue;
     const latest = latestOf(catalogue);
-    const lifetimeMs = latest ? RELEASE_LIFETIME_MS : lists === "nothing" ? MISSING_LIFETIME_MS : 0;
+    const lifetimeMs = lists === "nothing" ? MISSING_LIFETIME_MS : latest ? RELEASE_LIFETIME_MS : 0;
     const versions = new Set(catalogue.versions.map(({ version }) => version));
     const entry = { versions, latest, fetchedAt, expiresAt: fetchedAt + lifetimeMs };
     releases.set(kubernetesVersion, entry);

@@ -13,7 +13,7 @@ export interface Catalogue {
   versions: GalleryVersion[];
   /**
    * `all`: a version that is absent does not exist. `newest`: older ones are left out, as in the shared galleries.
-   * `nothing`: the gallery does not mention the definition, which says nothing of any version.
+   * `nothing`: the gallery has nothing current on the definition, which is no evidence against any version.
    */
   lists: "all" | "newest" | "nothing";
   /** What upstream Karpenter would take from the same answer. */
@@ -66,6 +66,6 @@ export function withdrawalOf(catalogue: Catalogue, version: string): Withdrawal 
   const listed = findVersion(catalogue, version);
   if (listed) return listed.excluded ? "excluded" : undefined;
   if (catalogue.lists === "all") return "deleted";
-  const latest = latestOf(catalogue);
+  const latest = catalogue.lists === "newest" && latestOf(catalogue);
   return latest && compareVersions(latest, version) < 0 ? "recalled" : undefined;
 }

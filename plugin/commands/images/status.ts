@@ -1,0 +1,149 @@
+import { findCondition } from "../../../shared/api/conditions.ts";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import { messageOf } from "../../../shared/errors.ts";
+import { IMAGES_DEGRADED } from "../../../shared/images/class.ts";
+import { findDefinition } from "../../../shared/images/definitions.ts";
+import { describeImage, versionsOf } from "../../../shared/images/ids.ts";
+import type { Listing } from "../../../shared/images/plan.ts";
+import { describePolicy, readPolicy } from "../../../shared/images/policy.ts";
+import { latestOf, WITHDRAWALS, withdrawalOf } from "../../../shared/images/versions.ts";
+import { describeWindow, type MaintenanceWindow } from "../../../shared/images/window.ts";
+import { whoManages } from "../../../shared/ownership.ts";
+import { azureFlags } from "../../azure.ts";
+import { defineCommand, outputFlags } from "../../command.ts";
+import { findWindow, readClasses, readNodes } from "../../images/cluster.ts";
+import { ageColumn, dateOf, timestampOf } from "../../images/dates.ts";
+import { Galleries } from "../../images/galleries.ts";
+import type { Column } from "../../output/table.ts";
+import { wrap } from "../../output/text.ts";
+
+export default defineCommand({
+  usage: "status [classes..]",
+  describe: "Compare classes and nodes with the newest images",
+  options: (parser) =>
+    parser
+      .positional("classes", { type: "string", array: true, describe: "AKSNodeClasses; all by default" })
+      .options({ ...outputFlags, ...azureFlags }),
+  examples: [["images status", "Every class: its version, the newest, and what its nodes run"]],
+  async run(args, context) {
+    const kube = await context.kube();
+    const now = context.clock.now();
+    const [classes, nodesOf, { mode }] = await Promise.all([
+      readClasses(kube, args.classes),
+      readNodes(kube),
+      whoManages(kube, now),
+    ]);
+    const window = await findWindow(kube, mode, now);
+    const galleries = new Galleries(context, args);
+    const failures: unknown[] = [];
+    const items = await Promise.all(
+      classes.map(async (nodeClass) => {
+        const listings = await listingsFor(nodeClass, galleries).catch((error) => void failures.push(error));
+        return toItem(nodeClass, nodesOf(nodeClass), listings ?? [], { window, mode });
+      }),
+    );
+
+    await context.print({ items, columns: columns(now), whenEmpty: "The cluster has no AKSNodeClass." });
+    if (failures.length > 0)
+      context.warn(`showing only what the cluster knows, as Azure cannot be asked: ${messageOf(failures[0])}`);
+    if (context.isStructured || items.length === 0) return;
+    const say = (text: string) => context.note(wrap(text, context.width, "  "));
+    if (window.state !== "open" || window.end) say(`The maintenance window is ${describeWindow(window, now)}.`);
+    for (const { name, policy, warnings } of items)
+      for (const remark of [policy ?? [], warnings].flat()) say(`${name}: ${remark}`);
+  },
+});
+
+/** Of the definitions that the class has now, so that it also works beside a Karpenter that chooses others. */
+async function listingsFor({ status }: NodeClass, galleries: Galleries): Promise<Listing[]> {
+  const inUse = status?.images ?? [];
+  const definitions = inUse.flatMap(({ id }) => {
+    const image = describeImage(id);
+    return (image?.distro && findDefinition(image.definition)) || [];
+  });
+  if (definitions.length === 0) return [];
+  return (await galleries.providerFor(inUse)).lookUp(definitions, { kubernetesVersion: "", inUse });
+}
+
+type Item = ReturnType<typeof toItem>;
+
+function toItem(
+  nodeClass: NodeClass,
+  nodes: NodeClaim[],
+  listings: Listing[],
+  { window, mode }: { window: MaintenanceWindow; mode: string },
+) {
+  const images = (nodeClass.status?.images ?? []).map(({ id }) => {
+    const { definition, version = id } = describeImage(id) ?? {};
+    const catalogue = listings.find((listing) => listing.definition.name === definition)?.catalogue;
+    return {
+      imageDefinition: definition,
+      imageID: id,
+      version,
+      publishedDate: catalogue && dateOf(catalogue, version),
+      newest: catalogue && latestOf(catalogue),
+      withdrawal: catalogue && withdrawalOf(catalogue, version),
+    };
+  });
+  const policy = describePolicy(readPolicy(nodeClass.metadata.annotations).policy);
+  const { version, publishedDate, newest } = images[0] ?? {};
+  return {
+    name: nodeClass.metadata.name,
+    version,
+    publishedDate,
+    newest,
+    policy: policy && (mode === "standalone" ? policy : `${policy}, which only our controller would obey`),
+    window:
+      window.state === "unknown"
+        ? window
+        : { ...window, start: timestampOf(window.start), end: timestampOf(window.end) },
+    nodes: nodesByVersion(nodes),
+    images,
+    warnings: warningsOf(nodeClass, images),
+  };
+}
+
+function nodesByVersion(nodes: NodeClaim[]): Record<string, number> {
+  const counts = new Map<string, number>();
+  for (const version of nodes.flatMap(({ status }) => versionsOf([{ id: status?.imageID ?? "" }])))
+    counts.set(version, (counts.get(version) ?? 0) + 1);
+  return Object.fromEntries([...counts].sort().reverse());
+}
+
+function warningsOf(
+  nodeClass: NodeClass,
+  images: { imageDefinition?: string; version: string; withdrawal?: keyof typeof WITHDRAWALS }[],
+) {
+  const [ready, degraded] = [findCondition(nodeClass, "ImagesReady"), findCondition(nodeClass, IMAGES_DEGRADED)];
+  const withdrawn = images.flatMap(({ imageDefinition, version, withdrawal }) =>
+    withdrawal ? `${imageDefinition} ${version} ${WITHDRAWALS[withdrawal]}` : [],
+  );
+  return [
+    ...(ready?.status === "True" ? [] : [`images are not ready: ${ready?.message || "nothing has resolved them yet"}`]),
+    ...(degraded ? [`since ${degraded.lastTransitionTime}, ${degraded.message}`] : []),
+    ...withdrawn.filter((sentence) => !degraded?.message?.includes(sentence)),
+  ];
+}
+
+const distinct = (values: (string | undefined)[]) => [...new Set(values)].filter(Boolean).join(",");
+
+const columns = (now: number): Column<Item>[] => [
+  { header: "CLASS", value: ({ name }) => name },
+  {
+    header: "IN-STATUS",
+    value: ({ images }) => distinct(images.map(({ version }) => version)),
+    colour: ({ warnings }) => (warnings.length > 0 ? "yellow" : undefined),
+  },
+  ageColumn(now),
+  { header: "NEWEST", value: ({ images }) => distinct(images.map(({ newest }) => newest)) || "<unknown>" },
+  { header: "WINDOW", value: ({ window }) => window.state },
+  {
+    header: "NODES",
+    value: ({ nodes }) =>
+      Object.entries(nodes)
+        .map(([version, amount]) => `${version}=${amount}`)
+        .join(","),
+  },
+  { header: "POLICY", value: ({ policy }) => policy, wide: true },
+];
