@@ -1,15 +1,15 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { Annotation, DISRUPTED_TAINT, Finalizer, Label } from "../../shared/api/names.ts";
-import { fleetOf, podOn } from "../support/fleet.ts";
+import { fleetOf, podOn, until } from "../support/fleet.ts";
 import { nodeClaim } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = useSandbox({ webhook: false, controllerEnv: { GARBAGE_COLLECTION_INTERVAL: "2s" } });
 const fleet = fleetOf(sandbox);
 const pods = () => sandbox.kube.pods.in("default");
-const isGone = (name) => expect.poll(() => fleet.partsOf(name)).toEqual([]);
+const isGone = (name) => until(() => fleet.partsOf(name), []);
 const drainSays = (name, message) =>
-  expect.poll(() => fleet.condition("claims", name, "Drained")).toMatchObject({ status: "Unknown", message });
+  until(() => fleet.condition("claims", name, "Drained"), expect.objectContaining({ status: "Unknown", message }));
 
 beforeAll(() => fleet.addClass());
 

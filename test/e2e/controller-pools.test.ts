@@ -1,13 +1,13 @@
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Annotation, Label } from "../../shared/api/names.ts";
-import { fleetOf, namesOf } from "../support/fleet.ts";
+import { fleetOf, namesOf, until } from "../support/fleet.ts";
 import { nodePool, requirement } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = useSandbox({ webhook: false });
 const fleet = fleetOf(sandbox);
-const says = (pool, type, want) => expect.poll(() => fleet.condition("pools", pool, type)).toMatchObject(want);
+const says = (pool, type, want) => until(() => fleet.condition("pools", pool, type), expect.objectContaining(want));
 const zonesOf = (claims) =>
   claims
     .map(({ metadata }) => metadata.labels[Label.zone].at(-1))

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
-import { fleetOf, namesOf } from "../support/fleet.ts";
+import { fleetOf, namesOf, until } from "../support/fleet.ts";
 import { nodePool } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
@@ -65,9 +65,7 @@ describe("a pool of ten under a PDB", { timeout: 300_000 }, () => {
     await sandbox.kube.pools.create(nodePool("shop", "default", { replicas: REPLICAS, disruption }));
     claims = await fleet.settles("shop", REPLICAS);
     await sandbox.apply(workload);
-    await expect
-      .poll(async () => (await sandbox.kube.pdbs.in("default").get("shop")).status?.currentHealthy)
-      .toBe(PODS);
+    await until(async () => (await sandbox.kube.pdbs.in("default").get("shop")).status?.currentHealthy, PODS);
 
     const isOpen = (node) => isTrue(node, "Ready") && !node.spec.taints?.length;
     const isDraining = (claim) => isDeleting(claim) && !isTrue(claim, "InstanceTerminating");

@@ -1,9 +1,13 @@
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { findCondition, isCurrentlyTrue, isTrue } from "../../shared/api/conditions.ts";
 import { Label } from "../../shared/api/names.ts";
 import { nodeClaim, nodeClass } from "./objects.ts";
 
 export const namesOf = (objects) => objects.map((object) => object.metadata?.name ?? object.name).sort();
+
+/** Like `expect.poll(read).toEqual(want)`, which hooks and concurrent tests cannot use. */
+export const until = (read, want, timeout = 60_000) =>
+  vi.waitFor(async () => expect(await read()).toEqual(want), { timeout, interval: 150 });
 
 /** Questions and waits that tests of a running controller share. */
 export function fleetOf(sandbox) {
@@ -30,10 +34,10 @@ export function fleetOf(sandbox) {
 
     async addClass(name = "default", spec = {}) {
       await sandbox.kube.classes.create(nodeClass(name, spec));
-      await expect.poll(async () => isCurrentlyTrue(await sandbox.kube.classes.get(name), "Ready")).toBe(true);
+      await until(async () => isCurrentlyTrue(await sandbox.kube.classes.get(name), "Ready"), true);
     },
 
-    reaches: (name, type) => expect.poll(async () => isTrue(await sandbox.kube.claims.get(name), type)).toBe(true),
+    reaches: (name, type) => until(async () => isTrue(await sandbox.kube.claims.get(name), type), true),
 
     /** Creates a claim and waits until it is a working node. */
     async addNode(name, spec = {}, className = "default") {
@@ -49,9 +53,7 @@ export function fleetOf(sandbox) {
         !isTrue(claim, "Drifted") &&
         !claim.metadata.deletionTimestamp &&
         !namesOf(replaced).includes(claim.metadata.name);
-      await expect
-        .poll(async () => (await fleet.claimsOf(pool)).map(stateOf), { timeout })
-        .toEqual(Array(count).fill(true));
+      await until(async () => (await fleet.claimsOf(pool)).map(stateOf), Array(count).fill(true), timeout);
       return fleet.claimsOf(pool);
     },
 
@@ -63,7 +65,7 @@ export function fleetOf(sandbox) {
       );
       const total = async () => Number(pattern.exec(await sandbox.metrics("controller"))?.[1] ?? 0);
       const before = await total();
-      await expect.poll(total).toBeGreaterThan(before + count);
+      await until(async () => (await total()) > before + count, true);
     },
   };
   return fleet;
