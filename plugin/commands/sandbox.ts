@@ -13,5 +13,5 @@ export default defineGroup({
     ["sandbox up --dir /tmp/try && . /tmp/try/env", "Start one, and point this shell at it"],
     ["sandbox down --dir /tmp/try", "End it and remove its files"],
   ],
-  commands: [up, down, status, stop, restart],
+  commands: [up, down, status, stop, restart, azure],
 });

@@ -13,7 +13,7 @@ import type { Resources } from "./resources.ts";
 import type { Call, Reply, Route, Subject, World } from "./route.ts";
 import type { Throttle } from "./throttle.ts";
 
-export interface Gates {
+interface Gates {
   world: World;
   entra: Entra;
   throttle: Throttle;
