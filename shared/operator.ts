@@ -15,7 +15,7 @@ import { Builder } from "./launch/builder.ts";
 import { extensionsFor } from "./launch/extensions.ts";
 import { Machines } from "./launch/machines.ts";
 import { clusterNetwork } from "./launch/network.ts";
-import { caBundleOf, nodeDataFrom } from "./launch/node-data.ts";
+import { caBundleOf, type NodeData, nodeDataFrom } from "./launch/node-data.ts";
 import { Planner } from "./launch/planner.ts";
 import type { Logger } from "./log.ts";
 import type { OperatorSettings } from "./operator-settings.ts";
@@ -30,6 +30,8 @@ export interface OperatorOptions extends Partial<Pick<ArmOptions, "beforeWrite" 
   clock: Clock;
   log: Logger;
   random?: () => number;
+  /** In place of real custom data, for a dry run that is to hold no secret. */
+  nodeData?: NodeData;
 }
 
 export interface Operator {
@@ -49,7 +51,7 @@ export interface Operator {
 export async function createOperator(options: OperatorOptions): Promise<Operator> {
   const { settings, kube, inClusterKube, clock, log, random = Math.random } = options;
   // Better refused now than at the first launch.
-  caBundleOf(kube);
+  if (!options.nodeData) caBundleOf(kube);
   const cloud = cloudOf(settings);
   const credential = createCredential(settings);
   const arm = new Arm({
@@ -67,7 +69,7 @@ export async function createOperator(options: OperatorOptions): Promise<Operator
   const pricesUrl = settings.pricesUrl ?? defaultPricesUrl(cloud);
   const instanceTypes = new InstanceTypeProvider({ arm, settings, pricesUrl, clock, log });
   const network = clusterNetwork(arm, kube, settings, clock);
-  const nodeData = nodeDataFrom({ settings, kube, network, clock, bootstrapper: bootstrapperFor(settings, credential) });
+  const nodeData = options.nodeData ?? nodeDataFrom({ settings, kube, network, clock, bootstrapper: bootstrapperFor(settings, credential) });
   const extensions = extensionsFor(settings.provisionMode, cloud);
   return {
     settings,

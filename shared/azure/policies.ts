@@ -36,6 +36,7 @@ export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPause
     name: "pacing",
     async sendRequest(request, next) {
       const { method, url } = request;
+      const kind = kindOf(method);
       const signal = request.abortSignal as AbortSignal | undefined;
       for (let attempt = 1; ; attempt++) {
         await pacer.turn(method, url, signal);
@@ -44,6 +45,8 @@ export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPause
           if (!(error instanceof Unanswered && canRepeat)) throw error;
         });
         if (!response) continue;
+        const remaining = response.headers.get(`x-ms-ratelimit-remaining-subscription-${kind}`);
+        if (remaining && /^\d+$/.test(remaining)) pacer.heard(kind, Number(remaining));
         if (response.status < 300) return response;
 
         const error = AzureError.from(response.status, bodyOf(response));
@@ -52,8 +55,8 @@ export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPause
         if (error.status === 429 && error.code !== "RetryableErrorDueToAnotherOperation") {
           const pauseMs = askedMs ?? backoffMs(attempt, SECOND, MINUTE);
           if (pauseMs > longestPauseMs) throw tooBusy(error, pauseMs);
-          pacer.pause(kindOf(method), pauseMs);
-          log?.warn({ kind: kindOf(method), seconds: pauseMs / SECOND }, "Azure is throttling; pausing these calls");
+          pacer.pause(kind, pauseMs);
+          log?.warn({ kind, seconds: pauseMs / SECOND }, "Azure is throttling; pausing these calls");
           if (attempt === MOST_THROTTLED_ATTEMPTS) throw error;
         } else if (error.status === 429 ? attempt < MOST_ATTEMPTS : canRepeat && isPassing(error.status)) {
           await clock.sleep(Math.min(askedMs ?? backoffMs(attempt, 250, SECOND), 10 * SECOND), signal);
