@@ -11,6 +11,9 @@ import { wrap } from "../output/text.ts";
 
 const INDENT = " ".repeat(7);
 
+const indented = (text: string, width: number, indent: string) =>
+  wrap(text, width - indent.length).replace(/^/gm, indent);
+
 /** Where a claim stands, in words. */
 export function stageOf(claim: NodeClaim): string {
   const pending = CLAIM_DEPENDENTS.find((type) => !isTrue(claim, type));
@@ -43,7 +46,7 @@ export async function awaitNode(context: Context, created: NodeClaim, timeoutMs:
     deleted: ["was deleted before its node was ready", `For the reason: kubectl events --for nodeclaim/${name}`],
     late: ["is not ready in time", `The launch goes on; to follow it: kubectl get nodeclaim ${name} -w`],
   }[ending];
-  throw new Refusal([`claim ${name} ${what}`, wrap(cause, context.width, "  "), nextStep].join("\n"));
+  throw new Refusal([`claim ${name} ${what}`, indented(cause, context.width, "  "), nextStep].join("\n"));
 }
 
 type Ending = "ready" | "failed" | "deleted" | "late";
@@ -68,7 +71,7 @@ async function follow(context: Context, created: NodeClaim, timeoutMs: number) {
       if (failureOf(claim)) return end("failed");
       const stage = stageOf(claim);
       const elapsed = `${Math.round((clock.now() - startedAt) / SECOND)}s`.padStart(5).padEnd(INDENT.length);
-      if (stage !== shown) context.note(elapsed + wrap(stage, context.width, INDENT).trimStart());
+      if (stage !== shown) context.note(elapsed + indented(stage, context.width, INDENT).trimStart());
       shown = stage;
       if (isTrue(claim, "Initialized")) end("ready");
     };
