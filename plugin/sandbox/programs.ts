@@ -54,6 +54,7 @@ const webhookEnv = ({ plan }: Site, port: number): Variables => ({
 
 const controllerEnv = ({ plan }: Site, cloud: Cloud): Variables => ({
   STANDALONE: "true",
+  LAUNCH_POLL_INTERVAL: "250ms",
   TERMINATION_POLL_INTERVAL: "500ms",
   ...cloud.envOf("controller"),
   ...(plan.kubernetesVersion && { KUBERNETES_VERSION_OVERRIDE: plan.kubernetesVersion }),

@@ -75,7 +75,6 @@ describe("a guest given that VM's custom data", () => {
   afterAll(() => running.abort());
 
   const boot = (name, text, more = {}) => {
-    running.signal.addEventListener("abort", () => fleet.powerOff(name));
     const size = { name: "Standard_X", vCPUs: 2, memoryGiB: 8, arch: "amd64", gpus: 0 };
     const machine = { providerID: `test:///${name}`, region: "westus2", zone: "2", size, image: "any", osDiskGiB: 30 };
     return fleet.boot({ name, ...machine, privateIP: "10.224.9.9", customData: base64(text), ...more });

@@ -14,6 +14,9 @@ export class Fleet implements Guests {
     private readonly network: NetworkVariant,
   ) {
     this.#pods = new PodRunner(site, (node) => this.#guests.get(node)?.kubelet.client);
+    site.signal.addEventListener("abort", () => {
+      for (const name of this.#guests.keys()) this.powerOff(name);
+    });
   }
 
   async boot(guest: Guest): Promise<void> {
