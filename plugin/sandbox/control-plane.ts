@@ -19,8 +19,7 @@ type Flags = Record<string, string | number | boolean>;
 
 function spec(site: Site, name: string, command: string, flags: Flags) {
   const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-  // Go collects garbage a third as often, which saves much of the CPU that a start costs.
-  return { name, command, args, env: { GOGC: "300", ...site.env }, log: site.folder.log(name) };
+  return { name, command, args, env: site.env, log: site.folder.log(name) };
 }
 
 export function etcd(site: Site): ComponentSpec {

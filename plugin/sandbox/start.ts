@@ -6,7 +6,7 @@ import type { SandboxPlan, StartEvent } from "./plan.ts";
 import { isRunning } from "./remote.ts";
 
 // The user's own cluster, Azure login and proxies must not reach anything in the sandbox.
-const INHERITED = /^(PATH|HOME|TMPDIR|TZ|GOGC|NODE_OPTIONS|SOCKET_GUARD_LOG)$/;
+const INHERITED = /^(PATH|HOME|TMPDIR|TZ|NODE_OPTIONS|SOCKET_GUARD_LOG)$/;
 
 export interface Starter {
   env: NodeJS.ProcessEnv;
