@@ -24,7 +24,9 @@ it("publishes and withdraws image versions, but not in a dry run", async () => {
     "version 209901.01.0 of 24 definitions published (dry run)\n",
   );
   expect(await newest()).toEqual(before);
-  expect(await said("publish-image --definition V3gen2 209901.01.0")).toBe("version 209901.01.0 of V3gen2 published\n");
+  expect(await said("publish-image --definition V3gen2 --version 209901.01.0")).toBe(
+    "version 209901.01.0 of V3gen2 published\n",
+  );
   await run("withdraw-image 209901.01.0 --dry-run");
   await run("withdraw-image 209901.01.0 --how exclude");
   expect(await said("images V3gen2")).toMatch(/^V3gen2 +209901\.01\.0 +\d+s +true /m);
@@ -71,6 +73,7 @@ it.each([
   ["withdraw-image 1.2.3", "version 1.2.3 is not published; these are: "],
   ["fail SpotQota", "did you mean SpotQuota?"],
   ["fail SpotQuota --times 0", "--times takes a whole number above 0"],
+  ["fail --delay 25h", "--delay can be 24h at most"],
   ["fail SpotQuota --clear", "--clear ends all faults"],
   ["fail", "the fault would do nothing"],
 ])("refuses %s", async (line, message) => {

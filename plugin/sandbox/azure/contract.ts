@@ -31,8 +31,7 @@ export interface Guests {
   powerOff(name: string): void;
 }
 
-export const NETWORK_VARIANTS = ["overlay-cilium", "overlay", "node-subnet-cilium", "node-subnet", "none"] as const;
-export type NetworkVariant = (typeof NETWORK_VARIANTS)[number];
+export type NetworkVariant = "overlay-cilium" | "overlay" | "node-subnet-cilium" | "node-subnet" | "none";
 
 export interface SimulatorOptions {
   /** PEM. The certificate must name 127.0.0.1. */

@@ -1,4 +1,4 @@
-import { SECOND } from "../../../../shared/clock.ts";
+import { DAY, SECOND } from "../../../../shared/clock.ts";
 import { UserError } from "../../../../shared/errors.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
 import { durationFlag } from "../../../context.ts";
@@ -30,6 +30,12 @@ const effectFlags = {
   "never-boots": { group, type: "boolean", conflicts: "boots", describe: "The VM succeeds, yet never boots" },
   times: { group, type: "number", requiresArg: true, describe: "How often (default: until cleared)" },
 } as const;
+
+function msOf(flag: string, text: string | undefined): number | undefined {
+  const ms = text === undefined ? undefined : Math.ceil(durationFlag(flag, text));
+  if (ms && ms > DAY) throw new UserError(`--${flag} can be 24h at most`);
+  return ms;
+}
 
 export default defineCommand({
   usage: "fail [error]",
@@ -64,12 +70,19 @@ export default defineCommand({
       throw new UserError("--times takes a whole number above 0");
     }
     const error = oneOf("error", args.error, ERROR_NAMES);
-    const msOf = (flag: string, text?: string) =>
-      text === undefined ? undefined : Math.ceil(durationFlag(flag, text));
     const retryAfterMs = msOf("retry-after", args.retryAfter);
     const fault = {
       operation: oneOf("operation", args.operation, OPERATIONS) ?? (error && USUAL_OPERATION[error]) ?? "create-vm",
-      ...{ name, size, zone, priority, laterPage, error, via, message, noAnswer, times },
+      name,
+      size,
+      zone,
+      priority,
+      laterPage,
+      error,
+      via,
+      message,
+      noAnswer,
+      times,
       retryAfterSeconds: retryAfterMs && Math.ceil(retryAfterMs / SECOND),
       delayMs: msOf("delay", args.delay),
       boots: args.neverBoots ? false : args.boots || undefined,

@@ -5,10 +5,10 @@ import { suggestion } from "../../../suggest.ts";
 const matching = { type: "string", requiresArg: true, group: "Which calls:" } as const;
 
 export const matchFlags = {
-  operation: { ...matching, describe: "Such as create-vm, delete-nic or list-image-versions" },
+  operation: { ...matching, describe: "Such as create-vm or list-image-versions" },
   name: { ...matching, describe: "Name of the VM, NIC or image definition; * is a wildcard" },
   size: { ...matching, describe: "VM size" },
-  zone: { ...matching, choices: ["0", "1", "2", "3"], describe: "VM zone; 0 is regional" },
+  zone: { ...matching, choices: ["0", "1", "2", "3"], describe: "0 means regional" },
   priority: { ...matching, choices: ["Regular", "Spot"], describe: "VM priority" },
   "later-page": { type: "boolean", group: matching.group, describe: "Only the pages of a list after its first" },
 } as const satisfies Record<string, Options>;

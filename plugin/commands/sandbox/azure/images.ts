@@ -47,13 +47,14 @@ export const images = defineCommand({
     }),
 });
 
-// The positional is not called `version`, which is the plugin's own flag.
+// These two turn off the plugin's own --version, which would print, change nothing and exit 0.
 export const publishImage = defineCommand({
-  usage: "publish-image [release]",
+  usage: "publish-image [version]",
   describe: "Release a node image version",
   options: (parser) =>
     parser
-      .positional("release", { type: "string", describe: "Such as 202601.19.0 (default: named after its date)" })
+      .version(false)
+      .positional("version", { type: "string", describe: "Such as 202601.19.0 (default: named after its date)" })
       .options({
         "age-days": { type: "number", requiresArg: true, default: 0, describe: "Date it this many days back" },
         ...writeFlags,
@@ -63,7 +64,7 @@ export const publishImage = defineCommand({
     ["sandbox azure publish-image --definition V3gen2", "Of Azure Linux 3 only"],
   ],
   async run(args, context) {
-    const { release: version, definition: definitions, ageDays, dryRun } = args;
+    const { version, definition: definitions, ageDays, dryRun } = args;
     if (!(ageDays >= 0 && ageDays * DAY < context.clock.now()))
       throw new UserError("--age-days takes a number of days, such as 7");
     const published = await (await connect(args, context)).publishImage({ version, definitions, ageDays, dryRun });
@@ -72,20 +73,23 @@ export const publishImage = defineCommand({
 });
 
 export const withdrawImage = defineCommand({
-  usage: "withdraw-image <release>",
+  usage: "withdraw-image <version>",
   describe: "Recall a node image version",
   options: (parser) =>
-    parser.positional("release", { type: "string", demandOption: true, describe: "Such as 202601.19.0" }).options({
-      how: {
-        choices: ["delete", "exclude", "end-of-life"],
-        default: "delete",
-        describe: "Only a deleted version fails a launch",
-      } as const,
-      ...writeFlags,
-    }),
+    parser
+      .version(false)
+      .positional("version", { type: "string", demandOption: true, describe: "Such as 202601.19.0" })
+      .options({
+        how: {
+          choices: ["delete", "exclude", "end-of-life"],
+          default: "delete",
+          describe: "Only a deleted version fails a launch",
+        } as const,
+        ...writeFlags,
+      }),
   examples: [["sandbox azure withdraw-image 202601.19.0", "Delete it from every gallery"]],
   async run(args, context) {
-    const { release: version, definition: definitions, how, dryRun } = args;
+    const { version, definition: definitions, how, dryRun } = args;
     const withdrawn = await (await connect(args, context)).withdrawImage({ version, definitions, how, dryRun });
     await report(context, args, withdrawn, summary(withdrawn, OUTCOMES[how]));
   },
