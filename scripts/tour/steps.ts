@@ -1,5 +1,6 @@
 // The main path through all three programs, as a user would type it. The demo shows it, and tests run it.
 import assert from "node:assert/strict";
+import { parse } from "yaml";
 import type { VirtualMachine } from "../../plugin/sandbox/azure/control-api.ts";
 import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
@@ -43,10 +44,9 @@ async function offlineStamp(session: Session, flags = "") {
 
 async function applyClass(session: Session) {
   // The reply to the write itself, so that the stamp can only be the webhook's.
-  const columns = `NAME:.metadata.name,HASH:.metadata.annotations.${HASH.replaceAll(".", "\\.")}`;
-  const reply = await session.show(`kubectl apply -f - \\\n    -o custom-columns='${columns}' ${CLASS}`);
+  const reply = await session.show(`kubectl apply --server-side -o yaml -f - ${CLASS}`);
   await session.show(`kubectl get aksnodeclass default -o yaml | ${PLUGIN} hash -f -`);
-  assert.match(reply, new RegExp(`^default +${(await offlineStamp(session)).hash}$`, "m"));
+  assert.deepEqual(stampOf(parse(reply)), await offlineStamp(session));
 }
 
 async function resolveImages(session: Session) {
