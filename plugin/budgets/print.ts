@@ -55,7 +55,7 @@ function describeGap({ pool, rules, rule, week, nodes, missing }: BudgetReport):
   const all = nodes > 1 ? `all ${count(nodes, "node")}` : "all its nodes";
   const now = rule ? "" : `No budget limits drift in ${name} now, so ${all} may go at once. `;
   const covered = someOf(week.filter((window) => window.rule).map(describeWindow), 3) || "other weeks";
-  const scheduled = `A scheduled budget does not open a window, it only caps one: ${name} is limited only during ${covered}. `;
+  const scheduled = `A scheduled budget caps its own hours and no others: ${name} is limited only during ${covered}. `;
   const purpose = missing[0]?.schedule ? "keep drift out of the other hours" : "set a limit for all hours";
   return `${now}${rules.length > 0 ? scheduled : ""}To ${purpose}, add to spec.disruption.budgets:`;
 }

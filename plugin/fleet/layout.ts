@@ -3,6 +3,9 @@ import type { Colour } from "../output/table.ts";
 import { wrap } from "../output/text.ts";
 
 const GAP = 3;
+const HANGING = "  ";
+/** A column narrower than this is harder to read than a line that runs over. */
+const NARROWEST = 14;
 const MOST_NAMED = 5;
 /** The table prints `<none>` for an empty cell. */
 const BLANK = " ";
@@ -11,59 +14,66 @@ export interface TallColumn<Item> {
   header: string;
   /** One entry for each row of the item. Entries of one index start on the same line. */
   values(item: Item): string[];
-  /** Stands beside all the rows of the item, however many lines they take. */
-  spans?: boolean;
+  /** Never broken across lines. */
+  whole?: boolean;
   colour?(item: Item): Colour | undefined;
 }
 
 /** A table whose items may take several lines, with cells broken at spaces until it fits the terminal. */
 export function printTallTable<Item>(context: Context, items: readonly Item[], columns: TallColumn<Item>[]): void {
-  const cells = items.map((item) => ({ item, values: columns.map((column) => column.values(item)) }));
-  const texts = columns.map(({ header }, at) => [
-    ...new Set([header, ...cells.flatMap(({ values }) => values[at] ?? [])]),
-  ]);
-  const widths = fit(texts, context.width - GAP * (columns.length - 1));
-
-  const lines = cells.flatMap(({ item, values }) => {
-    const broken = values.map((entries, at) => entries.map((entry) => wrap(entry, widths[at] ?? 0, "  ").split("\n")));
-    const heightOf = (row: number) =>
-      Math.max(...broken.map((cell, at) => (columns[at]?.spans ? 0 : (cell[row]?.length ?? 0))));
-    const stacks = broken.map((cell) =>
-      cell.flatMap((entry, row) => [...entry, ...blanks(heightOf(row) - entry.length)]),
-    );
-    const unpadded = stacks.map((stack, at) => (columns[at]?.spans ? (broken[at]?.flat() ?? []) : stack));
-    const height = Math.max(...unpadded.map((stack) => stack.length));
-    return Array.from({ length: height }, (_, line) => ({
-      item,
-      texts: unpadded.map((stack) => stack[line] || BLANK),
-    }));
-  });
+  const sized = fit(
+    columns.map((column) => measure(column, items)),
+    context.width,
+  );
+  const lines = items.flatMap((item) => linesOf(item, sized).map((texts) => ({ item, texts })));
   context.table(
     lines,
     columns.map(({ header, colour }, at) => ({
       header,
-      value: (line) => line.texts[at],
-      colour: (line) => (line.texts[at] === BLANK ? undefined : colour?.(line.item)),
+      value: ({ texts }) => texts[at] || BLANK,
+      colour: ({ texts, item }) => (texts[at] ? colour?.(item) : undefined),
     })),
   );
 }
 
-/** Narrows the widest column that can give, but never breaks a word: names and IDs must survive being copied. */
-function fit(columns: string[][], room: number): number[] {
-  const longest = (texts: string[]) => texts.reduce((most, text) => Math.max(most, text.length), 0);
-  const sizes = columns.map((texts) => ({
-    width: longest(texts),
-    least: Math.max(longest(texts.flatMap((text) => text.split(" "))) + 2, texts[0]?.length ?? 0),
-  }));
-  for (let excess = sizes.reduce((sum, { width }) => sum + width, 0) - room; excess > 0; excess--) {
-    const [widest] = sizes.filter(({ width, least }) => width > least).sort((a, b) => b.width - a.width);
-    if (!widest) break;
-    widest.width--;
-  }
-  return sizes.map(({ width }) => width);
+type Sized<Item> = TallColumn<Item> & { width: number; least: number };
+
+/** A word is never broken: names and IDs must survive being copied. */
+function measure<Item>(column: TallColumn<Item>, items: readonly Item[]): Sized<Item> {
+  const longest = (texts: string[]) => texts.reduce((most, text) => Math.max(most, text.length), column.header.length);
+  const texts = [...new Set(items.flatMap(column.values))];
+  const words = texts.flatMap((text) => text.split(" ").map((word, at) => (at > 0 ? HANGING + word : word)));
+  return { ...column, width: longest(texts), least: longest(column.whole ? texts : words) };
 }
 
-const blanks = (lines: number): string[] => Array(Math.max(lines, 0)).fill("");
+/** Narrows the widest column that can give, again and again. */
+function fit<Item>(columns: Sized<Item>[], room: number): Sized<Item>[] {
+  const sized = columns.map((column) => ({ ...column, width: Math.min(column.width, Math.max(room, column.least)) }));
+  const total = sized.reduce((sum, { width }) => sum + width + GAP, -GAP);
+  for (let excess = total - room; excess > 0; excess--) {
+    const [widest] = sized
+      .filter(({ width, least }) => width > Math.max(least, NARROWEST))
+      .sort((a, b) => b.width - a.width);
+    if (widest) widest.width--;
+  }
+  return sized;
+}
+
+function linesOf<Item>(item: Item, columns: Sized<Item>[]): (string | undefined)[][] {
+  const cells = columns.map(({ values, width }) => values(item).map((entry) => broken(entry, width)));
+  return sideBySide(cells).flatMap((row) => sideBySide(row.map((lines) => lines ?? [])));
+}
+
+const sideBySide = <T>(lists: T[][]): (T | undefined)[][] =>
+  Array.from({ length: Math.max(...lists.map(({ length }) => length)) }, (_, at) => lists.map((list) => list[at]));
+
+/** A change that is too long for one line is broken at its arrow first. */
+function broken(text: string, width: number): string[] {
+  if (text.length <= width) return [text];
+  const [first = "", ...rest] = text.split(/ (?=-> )/);
+  const hanging = rest.flatMap((part) => wrap(part, width - HANGING.length).split("\n"));
+  return [...wrap(first, width, HANGING).split("\n"), ...hanging.map((line) => HANGING + line)];
+}
 
 /** A paragraph of the result. */
 export function say(context: Context, text: string, indent = ""): void {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ours } from "../../shared/api/names.ts";
 import type { Budget, NodePool } from "../../shared/api/nodepool.ts";
 import { budgetsOf } from "../../shared/drift/budgets.ts";
-import { Refusal } from "../../shared/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { MergePatch } from "../../shared/kube/objects.ts";
 
 /** On a frozen pool: `hold-2` says that the second budget like `HOLD` is ours, and the first the pool's own. */
@@ -26,7 +26,7 @@ export function planFreeze(pool: NodePool): FreezeStep {
   if (isFrozen(pool)) return { action: "unchanged", detail: "already frozen" };
   const budgets = budgetsOf(pool);
   if (budgets.length >= MOST_BUDGETS) {
-    throw new Refusal(`Pool ${pool.metadata.name} has ${MOST_BUDGETS} budgets, the most allowed; remove one first.`);
+    throw new UserError(`it has ${MOST_BUDGETS} budgets, the most allowed; remove one first`);
   }
   const patch = patchOf([...budgets, HOLD], `hold-${holdsIn(pool) + 1}`);
   return { action: "frozen", detail: 'added a Drifted budget of "0"', patch };
@@ -39,11 +39,16 @@ export function planUnfreeze(pool: NodePool): FreezeStep {
     const patch = { metadata: { annotations: { [FROZEN]: null } } };
     return { action: "unfrozen", detail: "something had already removed the hold", patch };
   }
-  const budgets = budgetsOf(pool);
-  const patch = patchOf(budgets.toSpliced(budgets.findLastIndex(isHold), 1), null);
-  return { action: "unfrozen", detail: "its own budgets apply again", patch };
+  return { action: "unfrozen", detail: "its own budgets apply again", patch: patchOf(ownBudgets(pool), null) };
 }
 
+/** The pool as `unfreeze` leaves it. */
+export function thawed(pool: NodePool): NodePool {
+  if (!isFrozen(pool) || !pool.spec.disruption) return pool;
+  return { ...pool, spec: { ...pool.spec, disruption: { ...pool.spec.disruption, budgets: ownBudgets(pool) } } };
+}
+
+const ownBudgets = (pool: NodePool) => budgetsOf(pool).toSpliced(budgetsOf(pool).findLastIndex(isHold), 1);
 const isHold = (budget: Budget) => isDeepStrictEqual(budget, HOLD);
 const holdsIn = (pool: NodePool) => budgetsOf(pool).filter(isHold).length;
 const isMarked = (pool: NodePool) => pool.metadata.annotations?.[FROZEN] !== undefined;

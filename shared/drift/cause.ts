@@ -1,4 +1,4 @@
-import { stringifyJson } from "../json.ts";
+import { isRecord } from "../json.ts";
 
 export interface Change {
   /** Absent when it is not known. */
@@ -18,16 +18,20 @@ export interface DriftCause extends Change {
   reason: string;
 }
 
-export const describeCause = (cause: DriftCause): string => `${cause.reason}: ${describeChange(cause)}`;
+export const describeCause = (cause: DriftCause): string => `${cause.reason} (${describeChange(cause)})`;
 
 export function describeChange({ field, was, now, evidence }: Change): string {
-  if (evidence === "hash") return "field unknown (hash differs)";
+  if (evidence === "hash") return "hash differs, field unknown";
   if (evidence === "roll") return "marked by roll";
   if (evidence === "condition") return "reported by Karpenter";
-  return `${field} ${describeValue(was)} -> ${describeValue(now)}`;
+  return `${field}: ${describeValue(was)} -> ${describeValue(now)}`;
 }
 
+/** Much as in YAML's flow style, whose spaces let a long value be broken across lines. */
 export function describeValue(value: unknown): string {
   if (value === undefined) return "(none)";
-  return typeof value === "string" && value !== "" ? value : stringifyJson(value);
+  if (Array.isArray(value)) return `[${value.map(describeValue).join(", ")}]`;
+  if (!isRecord(value)) return value === "" ? '""' : String(value);
+  const entries = Object.entries(value).filter(([, each]) => each !== undefined);
+  return `{${entries.map(([key, each]) => `${key}: ${describeValue(each)}`).join(", ")}}`;
 }

@@ -9,6 +9,7 @@ import { classStampOf, poolStampOf, type Stamp } from "../hash/stamp.ts";
 import { isDeleting, type Node } from "../kube/objects.ts";
 import { type Change, type DriftCause, describeCause } from "./cause.ts";
 import { imageChange } from "./image.ts";
+import { unmetRequirements } from "./requirements.ts";
 import { unrolled } from "./roll-mark.ts";
 
 export interface DriftInput {
@@ -43,6 +44,8 @@ type Check = (input: DriftInput) => Change[] | undefined;
 const CHECKS: Record<string, Check> = {
   NodePoolDrifted: ({ claim, pool, explainer }) =>
     pool ? stampChanges(poolStampOf(claim), poolStampOf(pool), (was) => explainer?.poolChanges(claim, pool, was)) : [],
+
+  RequirementsDrifted: ({ claim, pool }) => (pool ? unmetRequirements(claim.metadata.labels ?? {}, pool) : []),
 
   InstanceTypeNotFound: ({ claim, instanceTypeExists }) => {
     if (instanceTypeExists === undefined) return undefined;
@@ -101,7 +104,7 @@ export function driftVerdict(claim: NodeClaim, { causes, unchecked }: Drift): Ve
 export const isLaunched = (claim: NodeClaim): boolean => isTrue(claim, "Launched") || Boolean(claim.status?.providerID);
 
 /** The changes since the spec that the claim has on record. */
-export function recordedChanges(claim: NodeClaim, nodeClass: NodeClass, stamp: Stamp): Change[] | undefined {
+function recordedChanges(claim: NodeClaim, nodeClass: NodeClass, stamp: Stamp): Change[] | undefined {
   const spec = recordedSpec(claim);
   return spec && changedFields(spec, nodeClass.spec, stamp.version);
 }

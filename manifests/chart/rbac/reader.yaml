@@ -32,5 +32,10 @@ cluster:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # The maintenance window, for `images status`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [upcoming-maintenance-window]
+    verbs: [get]
 namespace: []
 kubeSystem: []

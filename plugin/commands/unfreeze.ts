@@ -1,0 +1,36 @@
+import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
+import { describePace, standings } from "../budgets/allowance.ts";
+import { defineCommand } from "../command.ts";
+import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
+import { remark } from "../fleet/layout.ts";
+import { readFleet } from "../fleet/read.ts";
+import { count } from "../output/text.ts";
+import { planUnfreeze, thawed } from "../steer/freeze-plan.ts";
+import { changePools, poolChoice } from "../steer/freezing.ts";
+
+export default defineCommand({
+  usage: "unfreeze [pools..]",
+  describe: "Restore the budgets of frozen pools",
+  options: poolChoice,
+  examples: [
+    ["unfreeze web --dry-run", "How many nodes would then be replaced?"],
+    ["unfreeze --all", "Let drift go on everywhere"],
+  ],
+  run: (args, context) =>
+    changePools(context, args, planUnfreeze, async (pools) => {
+      if (pools.length === 0) return;
+      const names = pools.map(({ metadata }) => metadata.name);
+      const fleet = await readFleet(await context.kube(), names).catch(ignoring(isForbidden));
+      if (!fleet) return;
+      for (const pool of pools) fleet.pools.set(pool.metadata.name, thawed(pool));
+      const now = context.clock.now();
+      for (const [name, standing] of standings(fleet, now)) {
+        const drifted = standing.claims.filter((claim) => examine(fleet, claim, NO_EXPLANATIONS).drifted).length;
+        if (drifted > 0)
+          remark(
+            context,
+            `Pool ${name} has ${count(drifted, "drifted node")}. Its budgets allow ${describePace(standing, now)}.`,
+          );
+      }
+    }),
+});
