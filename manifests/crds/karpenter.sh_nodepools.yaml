@@ -145,6 +145,8 @@ spec:
                                     message: the label storageprofile is restricted
                                   - rule: self != 'storagetier'
                                     message: the label storagetier is restricted
+                                  - rule: self != 'karpenter.sh/nodepool'
+                                    message: the label karpenter.sh/nodepool is restricted
                               operator:
                                 description: How the label relates to the values.
                                 type: string
@@ -374,6 +376,8 @@ spec:
                   message: replicas cannot be added to a pool or removed from it; create another pool
                 - rule: "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)"
                   message: a pool with replicas can limit only nodes
+                - rule: "!has(self.replicas) || self.replicas <= 2147483647"
+                  message: replicas must be at most 2147483647
                 - rule: "!(has(self.replicas) && has(self.weight))"
                   message: a pool with replicas cannot have a weight
             status:

@@ -1,10 +1,10 @@
 import type { KubeObject } from "../kube/objects.ts";
 import { condition, nodeClassRef, nodeFields, resourceList } from "./common.ts";
-import { requirements } from "./requirement-schema.ts";
+import { claimRequirements } from "./requirement-schema.ts";
 import { type Infer, list, object, text, time } from "./schema.ts";
 
 const spec = object("The node that is wanted. It cannot be changed.", {
-  required: { nodeClassRef: nodeClassRef(), requirements },
+  required: { nodeClassRef: nodeClassRef(), requirements: claimRequirements },
   optional: {
     ...nodeFields,
     resources: object("What the node must have room for.", {

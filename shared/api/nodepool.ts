@@ -1,6 +1,6 @@
 import type { KubeObject } from "../kube/objects.ts";
 import { condition, DURATION_OR_NEVER, nodeClassRef, nodeFields, resourceList } from "./common.ts";
-import { requirements, templateLabels } from "./requirement-schema.ts";
+import { poolRequirements, templateLabels } from "./requirement-schema.ts";
 import { defaulted, type Infer, int32, integer, list, map, object, oneOf, type Pattern, text } from "./schema.ts";
 
 const MACRO = "^@(annually|yearly|monthly|weekly|daily|midnight|hourly)";
@@ -64,7 +64,7 @@ const disruption = object("When, and how fast, nodes may be replaced or removed.
 const template = object("What the pool's claims are made from. Changing it, but for requirements, drifts them all.", {
   required: {
     spec: object("The spec of each claim.", {
-      required: { nodeClassRef: nodeClassRef(["group", "kind"]), requirements },
+      required: { nodeClassRef: nodeClassRef(["group", "kind"]), requirements: poolRequirements },
       optional: nodeFields,
     }),
   },
@@ -98,6 +98,12 @@ const spec = object("The nodes that the pool may have.", {
       cel: "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)",
       holds: ({ replicas, limits = {} }) =>
         replicas === undefined || Object.keys(limits).every((key) => key === "nodes"),
+    },
+    {
+      // The scale subresource, whose count has 32 bits, makes the API server refuse more in any case.
+      message: "replicas must be at most 2147483647",
+      cel: "!has(self.replicas) || self.replicas <= 2147483647",
+      holds: ({ replicas = 0 }) => replicas < 2 ** 31,
     },
     {
       message: "a pool with replicas cannot have a weight",

@@ -39,6 +39,9 @@ const RESERVED_DOMAINS = {
 };
 const RESERVED_KEYS = ["kubernetes.io/hostname", "accelerator", "agentpool", "storageprofile", "storagetier"];
 
+/** A pool labels its claims with its own name, so its template may not. */
+const RESERVED_IN_POOLS = [...RESERVED_KEYS, Label.nodePool];
+
 const celList = (values: string[]) => `[${values.map((value) => `'${value}'`).join(", ")}]`;
 
 /** Rules on one label key, which the CEL calls `variable`. */
@@ -65,7 +68,7 @@ export const templateLabels = map(
   {
     maxProperties: 100,
     merge: "atomic",
-    rules: keyRules("key", [...RESERVED_KEYS, Label.nodePool]).map(({ message, cel, holds }) => ({
+    rules: keyRules("key", RESERVED_IN_POOLS).map(({ message, cel, holds }) => ({
       message,
       cel: `self.all(key, ${cel})`,
       holds: (labels) => Object.keys(labels).every(holds),
@@ -75,26 +78,31 @@ export const templateLabels = map(
 
 const COMPARISONS = ["Gt", "Gte", "Lt", "Lte"] as const;
 
-const requirement = object("A condition on one node label.", {
-  required: {
-    key: text("The label.", { maxLength: 316, pattern: QUALIFIED_NAME, rules: keyRules("self", RESERVED_KEYS) }),
-    operator: oneOf("How the label relates to the values.", ["In", "NotIn", "Exists", "DoesNotExist", ...COMPARISONS]),
-  },
-  optional: {
-    values: list("Any number for In and NotIn; one whole number for a comparison.", text("A label value."), {
-      merge: "atomic",
-    }),
-    minValues: integer("How many different values must stay possible.", { minimum: 1, maximum: 50 }),
-  },
-});
-export type Requirement = Infer<typeof requirement>;
+const requirement = (reservedKeys: string[]) =>
+  object("A condition on one node label.", {
+    required: {
+      key: text("The label.", { maxLength: 316, pattern: QUALIFIED_NAME, rules: keyRules("self", reservedKeys) }),
+      operator: oneOf("How the label relates to the values.", [
+        "In",
+        "NotIn",
+        "Exists",
+        "DoesNotExist",
+        ...COMPARISONS,
+      ]),
+    },
+    optional: {
+      values: list("Any number for In and NotIn; one whole number for a comparison.", text("A label value."), {
+        merge: "atomic",
+      }),
+      minValues: integer("How many different values must stay possible.", { minimum: 1, maximum: 50 }),
+    },
+  });
+export type Requirement = Infer<ReturnType<typeof requirement>>;
 
 const isCount = (value = "") => /^(\+?\d{1,100}|-0+)$/.test(value) && isInt64(BigInt(value));
 
-export const requirements = list(
-  "What the node's labels, and so its size, zone and capacity type, must satisfy.",
-  requirement,
-  {
+const requirements = (reservedKeys: string[]) =>
+  list("What the node's labels, and so its size, zone and capacity type, must satisfy.", requirement(reservedKeys), {
     maxItems: 100,
     merge: "atomic",
     rules: [
@@ -119,5 +127,7 @@ export const requirements = list(
           all.every(({ operator, values = [], minValues = 0 }) => operator !== "In" || values.length >= minValues),
       },
     ],
-  },
-);
+  });
+
+export const claimRequirements = requirements(RESERVED_KEYS);
+export const poolRequirements = requirements(RESERVED_IN_POOLS);
