@@ -84,8 +84,9 @@ export function serviceBootstrapper(service: BootstrappingService): Bootstrapper
       const token = checkedToken(node.token);
       const { status, bodyAsText } = await ask(JSON.stringify(provisionRequest(node)), signal);
       if (status === 200) return withToken(readReply(bodyAsText ?? ""), token);
-      const reason = (bodyAsText ?? "").slice(0, LONGEST_REASON).replace(/\s+/g, " ").trim();
-      throw new Error(`the bootstrapping service answered with status ${status}: ${reason}`);
+      // Only an error's body is shown: any other may hold custom data.
+      const reason = status >= 400 ? `: ${(bodyAsText ?? "").slice(0, LONGEST_REASON).replace(/\s+/g, " ")}` : "";
+      throw new Error(`the bootstrapping service answered with status ${status}${reason}`);
     },
   };
 }

@@ -15,8 +15,6 @@ const LOAD_TIMEOUT_MS = 3 * MINUTE;
 /** A value from Azure that is kept up to date, and survives a failed refresh. */
 export class Refreshed<Value> {
   value: Value | undefined;
-  /** Why the last refresh failed, if it did. */
-  error: unknown;
   /** Changes whenever `value` does. */
   revision = 0;
   readonly #source: Source<Value>;
@@ -26,6 +24,7 @@ export class Refreshed<Value> {
   #loadedAt = -Infinity;
   #dueAt = -Infinity;
   #failures = 0;
+  #error: unknown;
 
   constructor(source: Source<Value>, { clock, log }: { clock: Clock; log?: Logger }) {
     this.#source = source;
@@ -38,6 +37,11 @@ export class Refreshed<Value> {
     return this.#dueAt === -Infinity;
   }
 
+  /** Why the value is missing or old, if it is. */
+  get error(): unknown {
+    return this.isUntried ? new Error(`no answer about ${this.#source.name} in time`) : this.#error;
+  }
+
   /** Loads, or joins the load that is under way. It never rejects. */
   refresh(signal?: AbortSignal): Promise<void> {
     this.#loading ??= this.#load(signal).finally(() => {
@@ -47,9 +51,10 @@ export class Refreshed<Value> {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    do {
+    while (!signal.aborted) {
       if (this.#clock.now() >= this.#dueAt) await this.refresh(signal);
-    } while (await pause(this.#clock, this.#dueAt - this.#clock.now(), signal));
+      await pause(this.#clock, this.#dueAt - this.#clock.now(), signal);
+    }
   }
 
   async #load(signal: AbortSignal | undefined): Promise<void> {
@@ -60,13 +65,13 @@ export class Refreshed<Value> {
     signal?.addEventListener("abort", abort);
     try {
       this.#set(await this.#source.load(limit.signal, this.value));
-      this.error = undefined;
+      this.#error = undefined;
       this.#failures = 0;
       this.#loadedAt = this.#clock.now();
       this.#dueAt = this.#loadedAt + everyMs;
     } catch (error) {
-      this.error = error;
       if (signal?.aborted) return;
+      this.#error = error;
       this.#log?.warn({ error }, `cannot refresh ${name}`);
       if (this.#clock.now() - this.#loadedAt > trustForMs) this.#set(undefined);
       this.#dueAt = this.#clock.now() + backoffMs(++this.#failures, 10 * SECOND, Math.min(everyMs, 10 * MINUTE));
