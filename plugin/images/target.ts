@@ -3,6 +3,7 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import { effectiveOs, IMAGE_FAMILIES, type ImageSpec } from "../../shared/images/definitions.ts";
 import { describePolicy, readPolicy } from "../../shared/images/policy.ts";
+import { stringifyJson } from "../../shared/json.ts";
 import { whoManages } from "../../shared/ownership.ts";
 import type { Context } from "../context.ts";
 import { manifestFlags, readManifests } from "../manifests/read.ts";
@@ -66,7 +67,13 @@ const withFlags = (spec: ImageSpec, { family, fips, trustedLaunch }: TargetArgs)
 const toTarget = ({ metadata, spec = {} }: NodeClass): Target => ({
   name: metadata.name,
   spec,
-  annotations: metadata.annotations,
+  // In a file, a version or an age without quotes may have been read as a number.
+  annotations: Object.fromEntries(
+    Object.entries(metadata.annotations ?? {}).map(([key, value]) => [
+      key,
+      typeof value === "string" ? value : stringifyJson(value),
+    ]),
+  ),
 });
 
 async function readSources(context: Context, args: TargetArgs): Promise<Target[]> {

@@ -28,7 +28,7 @@ export default defineCommand({
   examples: [
     ["images pin default", "Stay on the present version"],
     ["images pin default 202601.05.0", "Go back to a version that worked"],
-    ['images pin default --image-id "$GALLERY/images/node/versions/1.2.3"', "Use your own image"],
+    ['images pin default --image-id "$IMAGE_VERSION_ID"', "Use your own image"],
   ],
   async run(args, context) {
     const { imageVersion, imageId } = args;

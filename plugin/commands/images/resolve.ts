@@ -23,8 +23,8 @@ export default defineCommand({
     }),
   examples: [
     ["images resolve default", "The images of a class in the cluster"],
-    ["images resolve -f class.yaml --instance-type Standard_D4ps_v5 -o wide", "The image ID that a size would boot"],
-    ["images resolve --family AzureLinux --kubernetes-version 1.34", "With no cluster"],
+    ["images resolve -f class.yaml -o wide", "Those of a file, with their IDs"],
+    ["images resolve --family Ubuntu2404 --region eastus", "With no cluster"],
   ],
   async run(args, context) {
     const targets = await readTargets(context, args);
@@ -38,7 +38,7 @@ export default defineCommand({
     }
     await context.print({ items, columns: columnsFor(items, context.clock.now()) });
     if (!context.isStructured && items.some(differsFromUpstream))
-      context.note("UPSTREAM is what upstream Karpenter takes: the last published, whatever else.");
+      context.note("Upstream Karpenter would take UPSTREAM, as it heeds no exclusions or policies.");
   },
 });
 
