@@ -32,8 +32,8 @@ export default defineCommand({
       } as const),
   examples: [
     ["instance-types --nodepool general", "What a pool can launch, in the order that a launch tries"],
-    ["instance-types --cpu 6 --memory 24Gi --capacity-type spot", "The cheapest spot sizes that hold a pod"],
-    ['instance-types -l "sku-family in (D,E),sku-version>4" -o wide', "By label"],
+    ["instance-types --cpu 6 --memory 24Gi", "The cheapest sizes that hold a pod"],
+    ['instance-types -l "sku-family in (D,E),sku-version>4"', "By label"],
     ["instance-types D4ps_v5 --nodeclass secure", "Why a size is not eligible"],
   ],
   async run(args, context) {

@@ -5,7 +5,7 @@ import { allows, describeAllowed, disagreements, type Requirements, requirements
 import type { ObjectMeta } from "../kube/objects.ts";
 import type { InstanceType } from "./instance-type.ts";
 import { offeringLabels } from "./labels.ts";
-import type { Offering } from "./offerings.ts";
+import { CAPACITY_TYPES, type CapacityType, type Offering } from "./offerings.ts";
 
 export interface ClaimToPlace {
   metadata?: Pick<ObjectMeta, "labels" | "annotations">;
@@ -19,17 +19,34 @@ export interface Demand {
   /** Ultra SSD support costs money, so it is only turned on when the claim rules out going without. */
   ultraSsd: boolean;
   preferredZone?: string;
+  accepts(offering: Offering): boolean;
+}
+
+/** A region has thousands of offerings but few zones, so the capacity types that each zone allows are worked out once. */
+function offeringFilter(requirements: Requirements, ultraSsd: boolean): Demand["accepts"] {
+  const isAllowed = (zone: string, capacityType: CapacityType) =>
+    Object.entries(offeringLabels({ zone, capacityType }, ultraSsd)).every(([key, value]) =>
+      allows(requirements.get(key), value),
+    );
+  const byZone = new Map<string, CapacityType[]>();
+  return ({ zone, capacityType, ultraSsd: hasUltraSsd }) => {
+    const allowed = byZone.get(zone) ?? CAPACITY_TYPES.filter((each) => isAllowed(zone, each));
+    byZone.set(zone, allowed);
+    return allowed.includes(capacityType) && (hasUltraSsd || !ultraSsd);
+  };
 }
 
 export function demandOf({ metadata, spec }: ClaimToPlace): Demand {
   const requirements = requirementsOf(spec.requirements, metadata?.labels);
+  const ultraSsd = !allows(requirements.get(Label.ultraSsd), "false");
   return {
     requirements,
     requests: Object.entries(spec.resources?.requests ?? {}).map(([name, amount]) => [
       name,
       parseQuantity(amount) ?? Infinity,
     ]),
-    ultraSsd: !allows(requirements.get(Label.ultraSsd), "false"),
+    ultraSsd,
+    accepts: offeringFilter(requirements, ultraSsd),
     preferredZone: metadata?.annotations?.[Annotation.preferredZone],
   };
 }
@@ -37,14 +54,10 @@ export function demandOf({ metadata, spec }: ClaimToPlace): Demand {
 const shortfall = ({ allocatable }: InstanceType, { requests }: Demand) =>
   requests.find(([name, amount]) => amount > (allocatable[name] ?? 0));
 
-const suits = (offering: Offering, { requirements, ultraSsd }: Demand): boolean =>
-  (offering.ultraSsd || !ultraSsd) &&
-  Object.entries(offeringLabels(offering, ultraSsd)).every(([key, value]) => allows(requirements.get(key), value));
-
 /** The offerings that meet the demand, available or not. */
 export function matchingOfferings(instanceType: InstanceType, demand: Demand): Offering[] {
   if (disagreements(demand.requirements, instanceType.requirements).length > 0) return [];
-  return shortfall(instanceType, demand) ? [] : instanceType.offerings.filter((offering) => suits(offering, demand));
+  return shortfall(instanceType, demand) ? [] : instanceType.offerings.filter(demand.accepts);
 }
 
 /** Why a size cannot be launched for the demand, as the rest of a sentence that starts with its name. */
