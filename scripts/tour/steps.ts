@@ -6,24 +6,14 @@ import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { KubeObject, Node } from "../../shared/kube/objects.ts";
+import { NODE_POOL, nodeClass } from "./manifests.ts";
 import type { Session } from "./session.ts";
 
 const PLUGIN = "kubectl aks-karpenter";
 const HASH = "karpenter.azure.com/aksnodeclass-hash";
 const HASH_VERSION = `${HASH}-version`;
+const IN_POOL = "-l karpenter.sh/nodepool=web";
 const PATIENTLY = "--timeout=100s";
-
-const manifest = (osDiskSizeGB: number) => `<<EOF
-apiVersion: karpenter.azure.com/v1beta1
-kind: AKSNodeClass
-metadata:
-  name: default
-spec:
-  imageFamily: Ubuntu
-  osDiskSizeGB: ${osDiskSizeGB}
-EOF`;
-
-const CLASS = manifest(128);
 
 const items = async <Item>(session: Session, command: string, code = 0) =>
   (await session.read<{ items: Item[] }>(command, code)).items;
@@ -44,7 +34,7 @@ async function offlineStamp(session: Session, flags = "") {
 
 async function applyClass(session: Session) {
   // The reply to the write itself, so that the stamp can only be the webhook's.
-  const reply = await session.show(`kubectl apply --server-side -o yaml -f - ${CLASS}`);
+  const reply = await session.show(`kubectl apply --server-side -o yaml -f - ${nodeClass(128)}`);
   await session.show(`kubectl get aksnodeclass default -o yaml | ${PLUGIN} hash -f -`);
   assert.deepEqual(stampOf(parse(reply)), await offlineStamp(session));
 }
@@ -62,7 +52,6 @@ async function resolveImages(session: Session) {
 
 async function launchNode(session: Session) {
   await session.show(`${PLUGIN} launch first --nodeclass default --wait`);
-  await session.show(`kubectl wait nodeclaim first --for=condition=Ready ${PATIENTLY}`);
   await session.show("kubectl get nodeclaims,nodes");
   await session.show(`${PLUGIN} sandbox azure vms`);
 
@@ -79,6 +68,7 @@ async function launchNode(session: Session) {
 
 async function rehashClaims(session: Session) {
   const [old, current] = [await offlineStamp(session, "--hash-version v2"), await offlineStamp(session)];
+  assert.notEqual(old.hash, current.hash);
   // Left running, the controller would migrate the stamps itself.
   await session.show(`${PLUGIN} sandbox stop controller`);
   await session.show(
@@ -100,6 +90,32 @@ async function deleteNode(session: Session) {
   }
 }
 
+const poolClaims = (session: Session) => items<NodeClaim>(session, `kubectl get nodeclaims ${IN_POOL}`);
+
+async function previewEdit(session: Session) {
+  await session.show(`kubectl apply --server-side -f - ${NODE_POOL}`);
+  await session.show(`kubectl wait nodepool web --for=jsonpath={.status.nodes}=2 ${PATIENTLY}`);
+  await session.show(`kubectl wait nodeclaims ${IN_POOL} --for=condition=Ready ${PATIENTLY}`);
+  assert.match(await session.show(`${PLUGIN} diff -f - ${nodeClass(256)}`, 1), /osDiskSizeGB/);
+}
+
+async function rollPool(session: Session) {
+  const before = (await poolClaims(session)).map(({ metadata }) => metadata.name);
+  await session.show(`${PLUGIN} freeze web`);
+  await session.show(`kubectl apply --server-side -f - ${nodeClass(256)}`);
+  await session.show(`kubectl wait nodeclaims ${IN_POOL} --for=condition=Drifted ${PATIENTLY}`);
+  await session.show(`${PLUGIN} drift`);
+  const drifted = await items<{ name: string; reasons: { field: string }[] }>(session, `${PLUGIN} drift`);
+  assert.deepEqual(drifted.map(({ name }) => name).sort(), before);
+  for (const { reasons } of drifted) assert.match(reasons[0]?.field ?? "", /osDiskSizeGB/);
+
+  await session.show(`${PLUGIN} unfreeze web`);
+  await session.show(`${PLUGIN} drift --wait ${PATIENTLY}`);
+  await session.show("kubectl get nodeclaims");
+  const stamp = stampOf(await theClass(session));
+  assert.deepEqual((await poolClaims(session)).map(stampOf), [stamp, stamp]);
+}
+
 /** In order. Each rejects if anything is not as it should be. */
 export const STEPS: [title: string, run: (session: Session) => Promise<void>][] = [
   ["A class is applied, and the webhook stamps it with its hash", applyClass],
@@ -107,4 +123,6 @@ export const STEPS: [title: string, run: (session: Session) => Promise<void>][] 
   ["A node is launched, and joins from its custom data alone", launchNode],
   ["Stamps of an old hash version are migrated, and no node is replaced", rehashClaims],
   ["Deleting the claim removes its Node, VM and NIC", deleteNode],
+  ["A pool keeps two nodes, and diff says which an edit would replace", previewEdit],
+  ["After the edit, drift says why, and the pool rolls once it is unfrozen", rollPool],
 ];
