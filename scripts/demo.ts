@@ -23,7 +23,7 @@ try {
     await run(session);
   }
 } catch (error) {
-  process.stderr.write(`\n${red("The demo failed:")} ${messageOf(error)}\n`);
+  process.stderr.write(`\n${await session.lastLogs()}\n${red("The demo failed:")} ${messageOf(error)}\n`);
   process.exitCode = 1;
 }
 heading("Cleaning up");

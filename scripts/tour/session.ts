@@ -46,6 +46,12 @@ export class Session {
     return JSON.parse(await this.#sh(`${this.#sourceEnv}\n${command} -o json`, code));
   }
 
+  /** What the programs last logged, for when a step has failed. */
+  lastLogs(): Promise<string> {
+    const tail = `cd ${shellWord(this.#dir)} && tail -n 15 logs/supervisor.log logs/webhook.log logs/controller.log`;
+    return this.#sh(tail, 0).catch(() => "");
+  }
+
   get #sourceEnv(): string {
     return `. ${shellWord(join(this.#dir, "env"))}`;
   }

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, it } from "vitest";
 import { Session } from "../../scripts/tour/session.ts";
 import { STEPS } from "../../scripts/tour/steps.ts";
 import { PLUGIN } from "./run.ts";
@@ -10,6 +10,7 @@ export function testMainPath({ plugin = () => [process.execPath, PLUGIN], flags 
     session = new Session({ plugin: plugin(), flags, env: process.env, ownerPid: process.pid });
     return session.open();
   });
+  beforeEach(({ onTestFailed }) => onTestFailed(async () => void process.stderr.write(await session.lastLogs())));
   afterAll(() => session?.close());
   it.each(STEPS)("%s", (_, run) => expect(run(session)).resolves.toBeUndefined());
 }
