@@ -13,7 +13,7 @@ import { checkedToken } from "./checks.ts";
 import { encodeCustomData } from "./custom-data.ts";
 import { provisionRequest } from "./provision-profile.ts";
 
-export interface BootstrappingService {
+interface BootstrappingService {
   /** Only its scheme, host and port are used. */
   serverUrl: string;
   subscriptionId: string;

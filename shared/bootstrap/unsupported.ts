@@ -1,7 +1,7 @@
 import { parseDurationMs } from "../api/duration.ts";
 import type { NodeClassSpec } from "../api/nodeclass.ts";
 
-export type ProvisionMode = "aksscriptless" | "bootstrappingclient";
+type ProvisionMode = "aksscriptless" | "bootstrappingclient";
 
 /** The paths of the fields that the mode cannot honour and that are set to other than their defaults. */
 export function unsupportedFields(spec: NodeClassSpec | undefined, mode: ProvisionMode): string[] {

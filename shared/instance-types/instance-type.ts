@@ -21,7 +21,7 @@ export interface InstanceType {
   offerings: Offering[];
 }
 
-export interface ClusterSizing {
+interface ClusterSizing {
   location: string;
   nodeResourceGroup?: string;
   memoryOverhead: number;

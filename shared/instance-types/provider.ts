@@ -19,7 +19,7 @@ const USAGES_API_VERSION = "2026-03-01";
 /** How long the first launches wait for prices and quota before they do without. */
 const FIRST_LOAD_WAIT_MS = 30 * SECOND;
 
-export interface InstanceTypeOptions {
+interface InstanceTypeOptions {
   arm: Arm;
   settings: NetworkSettings & { nodeResourceGroup?: string; memoryOverhead: number };
   /** Without one, no price is ever asked for. */

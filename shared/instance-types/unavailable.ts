@@ -5,14 +5,12 @@ import type { VmSize } from "./sizes.ts";
 type Place = Pick<Offering, "zone" | "capacityType">;
 type Sized = Pick<VmSize, "name" | "quotaFamily" | "vCpus">;
 
-export interface Mark {
+interface Mark {
   /** Shown to whoever asks why an offering was passed over. */
   reason: string;
   ttlMs: number;
   zones: readonly string[];
   capacityTypes: readonly CapacityType[];
-  /** Spares the larger sizes of the family, which otherwise are taken to fail alike. */
-  thisSizeOnly?: boolean;
 }
 
 const ALL_SPOT = "spot";
@@ -37,12 +35,12 @@ export class UnavailableOfferings {
     return this.#revision;
   }
 
+  /** Also blocks the sizes of its family that have as many vCPUs or more: they would fail alike. */
   mark(size: Sized, mark: Mark): void {
     for (const zone of mark.zones) {
       for (const capacityType of mark.capacityTypes) {
         this.#block(sizeKey(size, { zone, capacityType }), mark, 0);
-        if (size.quotaFamily && !mark.thisSizeOnly)
-          this.#block(familyKey(size, { zone, capacityType }), mark, size.vCpus);
+        if (size.quotaFamily) this.#block(familyKey(size, { zone, capacityType }), mark, size.vCpus);
       }
     }
   }

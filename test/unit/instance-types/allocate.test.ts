@@ -117,12 +117,11 @@ describe("allocation", () => {
 
 describe("unavailable offerings", () => {
   const place = { zone: "westus2-1", capacityType: "spot" };
-  const mark = (minutes, rest) => ({
+  const mark = (minutes) => ({
     reason: "full",
     ttlMs: minutes * MINUTE,
     zones: ["westus2-1"],
     capacityTypes: ["spot"],
-    ...rest,
   });
   function setUp() {
     const clock = fakeClock();
@@ -135,13 +134,12 @@ describe("unavailable offerings", () => {
   }
 
   it.each([
-    ["the larger sizes of a family", D2, {}, [D8, D2]],
-    ["no smaller size", D8, {}, [D8]],
-    ["only the size when asked", D2, { thisSizeOnly: true }, [D2]],
-    ["only the size when it has no family", GPU, {}, [GPU]],
-  ])("cover %s, in that zone and capacity type", (_, size, rest, expected) => {
+    ["the larger sizes of a family", D2, [D8, D2]],
+    ["no smaller size", D8, [D8]],
+    ["only the size when it has no family", GPU, [GPU]],
+  ])("cover %s, in that zone and capacity type", (_, size, expected) => {
     const { unavailable, blocked } = setUp();
-    unavailable.mark(size, mark(10, rest));
+    unavailable.mark(size, mark(10));
     expect(blocked()).toEqual(expected);
     expect([...blocked({ ...place, zone: "0" }), ...blocked({ ...place, capacityType: "on-demand" })]).toEqual([]);
   });
