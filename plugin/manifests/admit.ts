@@ -87,7 +87,7 @@ function admitAs(
 }
 
 /** Judges a document as a cluster with our CRDs would. */
-export function admit(document: ManifestDocument): Admission {
+export function admit(document: ManifestDocument, { refuseUnserved = false } = {}): Admission {
   const { value } = document;
   if (!isRecord(value)) return { problems: ["it is not a Kubernetes object"] };
   const { kind, apiVersion } = value;
@@ -103,5 +103,6 @@ export function admit(document: ManifestDocument): Admission {
   if (kind !== "NodePool")
     return { problems: [describeProblem({ field: "kind", message: "must be NodePool", found: kind })] };
   if (apiVersion === POOL_API_VERSION) return admitAs(kind, document, value);
-  return { warnings: [`skipped a NodePool of ${shorten(apiVersion)}; only ${POOL_API_VERSION} is served`] };
+  const unserved = `a NodePool of ${shorten(apiVersion)}; only ${POOL_API_VERSION} is served`;
+  return refuseUnserved ? { problems: [`it is ${unserved}`] } : { warnings: [`skipped ${unserved}`] };
 }

@@ -1,7 +1,7 @@
 import { UserError } from "../../shared/errors.ts";
 import { isRecord } from "../../shared/json.ts";
 import { NotJson, parseJsonStream } from "./json.ts";
-import { LIMITS, type Parsed, SyntaxProblem, TOO_DEEP } from "./limits.ts";
+import { LIMITS, type Parsed, SyntaxProblem, TOO_DEEP, TOO_MANY_DOCUMENTS } from "./limits.ts";
 import { parseYamlStream } from "./yaml.ts";
 
 export interface ManifestDocument {
@@ -14,7 +14,12 @@ export interface ManifestDocument {
 /** By the byte order mark, as in kubectl: Windows PowerShell's `>` writes UTF-16. */
 function decode(bytes: Buffer): string {
   const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+  const text = new TextDecoder(encoding).decode(bytes);
+  // Joining files leaves their marks at the start of later documents.
+  return text
+    .split(/\r\n?/)
+    .join("\n")
+    .replace(/^\ufeff/gm, "");
 }
 
 function* parseStream(text: string): Generator<Parsed> {
@@ -58,12 +63,21 @@ export function* documentsOf(file: string, bytes: Buffer): Generator<ManifestDoc
   const text = decode(bytes);
   if (text.includes("\0")) throw new UserError(`${file} is not text; save it as UTF-8`);
   const lineAt = lineCounter(text);
-  let position = 1;
+  let [position, total] = [1, 0];
+  const count = (offset: number) => {
+    if (++total > LIMITS.fileDocuments) throw new SyntaxProblem(TOO_MANY_DOCUMENTS, offset);
+  };
   try {
     for (const { value, offset } of parseStream(text)) {
-      if (value === null) continue;
-      yield* itemsOf({ source: `${file}, document ${position} (line ${lineAt(offset)})`, file, value }, offset);
-      position++;
+      if (value === null) {
+        count(offset);
+        continue;
+      }
+      const source = `${file}, document ${position++} (line ${lineAt(offset)})`;
+      for (const item of itemsOf({ source, file, value }, offset)) {
+        count(offset);
+        yield item;
+      }
     }
   } catch (error) {
     if (!(error instanceof SyntaxProblem)) throw error;

@@ -3,6 +3,9 @@ const MIB = 1024 * 1024;
 
 export const LIMITS = {
   fileBytes: 32 * MIB,
+  /** Empty documents and the items of Lists count too. */
+  fileDocuments: 50_000,
+  yamlDocumentBytes: 4 * MIB,
   /** Words, punctuation and spaces of one document: about 100,000 lines of YAML. Parsing takes memory for each. */
   documentTokens: 1_000_000,
   depth: 200,
@@ -15,6 +18,8 @@ export const LIMITS = {
 export const inMib = (bytes: number): string => `${bytes / MIB} MiB`;
 
 export const TOO_DEEP = `it is nested more than ${LIMITS.depth} levels deep`;
+export const TOO_MANY_DOCUMENTS = `the file has more than ${LIMITS.fileDocuments} documents; split it`;
+export const TOO_LONG = `a YAML document is longer than ${inMib(LIMITS.yamlDocumentBytes)}; split it, or use JSON`;
 export const TOO_MANY_TOKENS = `it has more than ${LIMITS.documentTokens} tokens; split it into several documents`;
 
 /** A fault in a file's text. `offset` counts characters from its start. */

@@ -17,7 +17,16 @@ export const manifestFlags = {
   recursive: { alias: "R", type: "boolean", default: false, describe: "Also read subfolders" },
 } as const satisfies Record<string, Options>;
 
+interface ReadOptions {
+  filename: string[];
+  recursive?: boolean;
+  /** Makes a pool of an old API version an error. Otherwise it is skipped with a warning. */
+  refuseUnserved?: boolean;
+}
+
 const MOST_PROBLEMS = 20;
+
+const nameOf = (path: string) => (path === STDIN ? "stdin" : path);
 
 function firstOf(messages: string[]): string[] {
   const more = messages.length - MOST_PROBLEMS;
@@ -33,17 +42,17 @@ export const problemsIn = ({ source }: Pick<ManifestDocument, "source">, problem
  * Other kinds are skipped. If any is invalid, or there is none, it throws one error that lists the problems.
  */
 export async function readManifests(
-  { filename, recursive = false }: { filename: string[]; recursive?: boolean },
+  { filename, recursive = false, refuseUnserved }: ReadOptions,
   context: Context,
 ): Promise<Manifest[]> {
   const manifests: Manifest[] = [];
   const refusals: string[] = [];
   const files = new Set(filename.flatMap((path) => filesAt(path, recursive)));
   for (const file of files) {
-    const name = file === STDIN ? "stdin" : file;
+    const name = nameOf(file);
     const bytes = await readBounded(name, file === STDIN ? context.host.stdin : undefined);
     for (const document of documentsOf(name, bytes)) {
-      const { manifest, problems, warnings = [] } = admit(document);
+      const { manifest, problems, warnings = [] } = admit(document, { refuseUnserved });
       if (warnings.length > 0) context.warn(problemsIn(document, warnings));
       if (manifest) manifests.push(manifest);
       if (problems) refusals.push(problemsIn(document, problems));
@@ -52,7 +61,5 @@ export async function readManifests(
   }
   if (refusals.length > 0) throw new UserError(refusals.join("\n"));
   if (manifests.length > 0) return manifests;
-  throw new UserError(
-    `there is no AKSNodeClass or NodePool in ${filename.map((path) => (path === STDIN ? "stdin" : path)).join(", ")}`,
-  );
+  throw new UserError(`there is no AKSNodeClass or NodePool in ${filename.map(nameOf).join(", ")}`);
 }

@@ -1,29 +1,21 @@
-import {
-  type Alias,
-  Composer,
-  type CST,
-  isAlias,
-  isScalar,
-  isSeq,
-  Lexer,
-  type ParsedNode,
-  Parser,
-  type YAMLMap,
-} from "yaml";
+import { type Alias, type CST, isAlias, isScalar, isSeq, type ParsedNode, Parser, type YAMLMap } from "yaml";
 import { isRecord } from "../../shared/json.ts";
-import { inMib, LIMITS, type Parsed, SyntaxProblem, TOO_DEEP, TOO_MANY_TOKENS } from "./limits.ts";
+import { inMib, LIMITS, type Parsed, SyntaxProblem, TOO_DEEP, TOO_LONG, TOO_MANY_TOKENS } from "./limits.ts";
+import { createComposer, LenientLexer } from "./yaml-dialect.ts";
 import { scalarValue } from "./yaml-scalar.ts";
 
 /** Checks the limits while parsing, so that a document past them is never held in memory. */
 function* boundedSyntaxTrees(text: string): Generator<CST.Token> {
   const parser = new Parser();
-  let tokens = 0;
-  for (const token of new Lexer().lex(text)) {
+  let [tokens, length] = [0, 0];
+  for (const token of new LenientLexer().lex(text)) {
+    length += token.length;
+    if (length > LIMITS.yamlDocumentBytes) throw new SyntaxProblem(TOO_LONG, parser.offset);
     if (++tokens > LIMITS.documentTokens) throw new SyntaxProblem(TOO_MANY_TOKENS, parser.offset);
     if (parser.stack.length > LIMITS.depth) throw new SyntaxProblem(TOO_DEEP, parser.offset);
     for (const tree of parser.next(token)) {
       if (tree.type === "error") throw new SyntaxProblem(tree.message, tree.offset);
-      if (tree.type === "document") tokens = 0;
+      if (tree.type === "document") [tokens, length] = [0, 0];
       yield tree;
     }
   }
@@ -81,8 +73,7 @@ class Converter {
 
 export function* parseYamlStream(text: string): Generator<Parsed> {
   const converter = new Converter();
-  const composer = new Composer({ schema: "failsafe", resolveKnownTags: false, uniqueKeys: false });
-  for (const { contents, errors, range } of composer.compose(boundedSyntaxTrees(text))) {
+  for (const { contents, errors, range } of createComposer().compose(boundedSyntaxTrees(text))) {
     const [error] = errors;
     if (error) throw new SyntaxProblem(error.message, error.pos[0]);
     yield { value: converter.document(contents), offset: (contents?.range ?? range)[0] };

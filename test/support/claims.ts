@@ -6,7 +6,8 @@ const STAGES = ["Launched", "Registered", "Initialized"];
 /** A stored claim for tests of plans, which has got as far as the condition `reached`. */
 export function claimAt(name, reached, { ageMinutes = 1, driftedMinutes, deleting, labels, annotations, spec } = {}) {
   const conditions = STAGES.slice(0, STAGES.indexOf(reached) + 1).map((type) => ({ type, status: "True" }));
-  if (driftedMinutes) conditions.push({ type: "Drifted", status: "True", lastTransitionTime: minutesAgo(driftedMinutes) });
+  if (driftedMinutes)
+    conditions.push({ type: "Drifted", status: "True", lastTransitionTime: minutesAgo(driftedMinutes) });
   return {
     metadata: {
       name,

@@ -27,7 +27,11 @@ export async function startRelay(kubeconfigPath) {
       },
     };
     links.add(link);
-    for (const socket of [client, upstream]) socket.setNoDelay().on("error", () => {}).on("close", link.cut);
+    for (const socket of [client, upstream])
+      socket
+        .setNoDelay()
+        .on("error", () => {})
+        .on("close", link.cut);
     client.pipe(upstream).pipe(client);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -48,7 +48,7 @@ describe("documentsOf", () => {
 
   it.each([
     ["a: 1\n---\nb:\n\tc: 1", /^f, line 4: Tabs/],
-    ["a: [1\nb: 2", /^f, line 2: /],
+    ["a: [1\nb: 2", /^f, line 1: /],
     ["a: &x 1\n---\nb: *x", /^f, line 3: \*x has no finished anchor/],
     ["a: &x [*x]", /no finished anchor/],
     ["a: 1\nb: {{ .Values.b }}", /^f, line 2: .*Helm template/],
@@ -86,7 +86,7 @@ describe("documentsOf", () => {
       (text, edits) => {
         const damaged = edits.reduce((so, [at, cut, put]) => so.slice(0, at) + put + so.slice(at + cut), text);
         try {
-          read(damaged).map(admit);
+          for (const document of read(damaged)) admit(document);
         } catch (error) {
           expect(error).toBeInstanceOf(UserError);
         }
@@ -133,6 +133,14 @@ describe("admit", () => {
   it("only warns of an unknown field that no hash depends on", () => {
     const { manifest, warnings } = judge(nodePool("a", "a", { budget: 1 }));
     expect([manifest.kind, warnings]).toEqual(["NodePool", [expect.stringContaining("spec.budget: unknown field")]]);
+  });
+
+  it("skips a pool of an old API version with a warning, or refuses it when asked to", () => {
+    const value = { ...nodePool("a"), apiVersion: "karpenter.sh/v1beta1" };
+    expect(judge(value)).toEqual({ warnings: [expect.stringContaining("karpenter.sh/v1beta1")] });
+    expect(admit({ value }, { refuseUnserved: true })).toEqual({
+      problems: [expect.stringContaining("karpenter.sh/v1beta1")],
+    });
   });
 
   it("passes over a status, other kinds, and namesakes in other groups", () => {
