@@ -57,7 +57,9 @@ export async function connectAzure(context: Context, args: AzureArgs): Promise<A
   });
 }
 
-export async function placeOfNodes(context: Context): Promise<{ subscriptionId?: string; location?: string; problem?: string }> {
+export async function placeOfNodes(
+  context: Context,
+): Promise<{ subscriptionId?: string; location?: string; problem?: string }> {
   try {
     const kube = await context.kube();
     const query = { labelSelector: Label.region, limit: "10" };

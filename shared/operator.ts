@@ -69,7 +69,9 @@ export async function createOperator(options: OperatorOptions): Promise<Operator
   const pricesUrl = settings.pricesUrl ?? defaultPricesUrl(cloud);
   const instanceTypes = new InstanceTypeProvider({ arm, settings, pricesUrl, clock, log });
   const network = clusterNetwork(arm, kube, settings, clock);
-  const nodeData = options.nodeData ?? nodeDataFrom({ settings, kube, network, clock, bootstrapper: bootstrapperFor(settings, credential) });
+  const nodeData =
+    options.nodeData ??
+    nodeDataFrom({ settings, kube, network, clock, bootstrapper: bootstrapperFor(settings, credential) });
   const extensions = extensionsFor(settings.provisionMode, cloud);
   return {
     settings,

@@ -6,8 +6,6 @@ import { launchMetrics } from "../launch/metrics.ts";
 import { look } from "../launch/steps.ts";
 import type { Stage } from "./stage.ts";
 
-export { isCreatingVm } from "../../shared/launch/progress.ts";
-
 /** Gives a claim its VM. It is called until the claim is Launched. */
 export function launchStage(context: ControllerContext): Stage {
   const metrics = launchMetrics(context.metrics);

@@ -54,5 +54,10 @@ export async function markLaunched(
   };
   const labelled = caches.claims.observe(await kube.claims.patchAsRead(claim, { metadata }, { signal }));
   const providerID = operator.machines.providerID(claim.metadata.name);
-  return writeClaimStatus(context, labelled, { Launched: TRUE }, signal, { providerID, imageID, capacity, allocatable });
+  return writeClaimStatus(context, labelled, { Launched: TRUE }, signal, {
+    providerID,
+    imageID,
+    capacity,
+    allocatable,
+  });
 }

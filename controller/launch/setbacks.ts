@@ -22,6 +22,7 @@ export interface Setback {
 export class Setbacks {
   /** Sizes that Azure refused for this claim alone, as a policy may. The others are tried first. */
   readonly refusedSizes = new Set<string>();
+  readonly #lacking = new Set<string>();
   #failures = 0;
   #lastShortage: string | undefined;
 
@@ -33,7 +34,10 @@ export class Setbacks {
     const message = `${describeBuild(build)}: ${error.message}`;
     if (remedy === "offering") {
       this.#lastShortage = message;
-      return this.#report(claim, unknownBecause(reason, message), 0);
+      // An offering that comes up again was not ruled out by its failure, so hurrying would be a tight loop.
+      const isRepeat = this.#lacking.has(describeBuild(build));
+      this.#lacking.add(describeBuild(build));
+      return this.#report(claim, unknownBecause(reason, message), isRepeat ? undefined : 0);
     }
     if (remedy === "size") this.refusedSizes.add(build.size);
     const isOutOfSizes = remedy === "size" && (!hasOtherSizes || this.refusedSizes.size >= MOST_REFUSED_SIZES);
@@ -51,7 +55,11 @@ export class Setbacks {
     return this.#report(claim, (needsAdmin ? falseBecause : unknownBecause)("LaunchFailed", messageOf(error)));
   }
 
-  #report(claim: NodeClaim, verdict: ReturnType<typeof falseBecause | typeof unknownBecause>, waitMs?: number): Setback {
+  #report(
+    claim: NodeClaim,
+    verdict: ReturnType<typeof falseBecause | typeof unknownBecause>,
+    waitMs?: number,
+  ): Setback {
     const message = verdict.message.replace(/\s+/g, " ").slice(0, LONGEST_MESSAGE);
     this.context.events.warning(claim, verdict.reason, message);
     return {

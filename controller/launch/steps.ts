@@ -40,7 +40,10 @@ export const look: Step = async (launch) => {
   const machine = await machines.find(nameOf(launch), signal);
   if (!machine) return { step: attemptOf(claim) ? forgetVm : plan };
   if (!isOfCluster(machine.tags, settings.clusterName)) {
-    throw new LaunchProblem("NameTaken", `a VM named ${machine.name} exists and is not this cluster's; rename the claim`);
+    throw new LaunchProblem(
+      "NameTaken",
+      `a VM named ${machine.name} exists and is not this cluster's; rename the claim`,
+    );
   }
   if (machine.state === "Deleting") return { step: look, waitMs: pace(launch) };
   const vm = { tags: machine.tags, attempt: await planner.describe(machine, claim, classOf(launch)) };
@@ -70,10 +73,12 @@ const plan: Step = async (launch) => {
   // Asking again costs nothing, and a class is often applied together with its claim.
   if (verdict || !nodeClass) return { step: plan, waitMs: SECOND, verdict };
 
-  const { refusedSizes } = launch.setbacks;
-  const planned = await context.operator.planner.plan(claim, nodeClass, refusedSizes, signal).catch((error) => {
-    const lacksImage = error instanceof LaunchProblem && error.reason === "ImageNotFound";
-    if (lacksImage) launch.metrics.foundNoImage(nodeClass.spec?.imageFamily ?? "");
+  const { planner, machines } = context.operator;
+  const planned = await planner.plan(claim, nodeClass, launch.setbacks.refusedSizes, signal).catch(async (error) => {
+    if (!(error instanceof LaunchProblem)) throw error;
+    if (error.reason === "ImageNotFound") launch.metrics.foundNoImage(nodeClass.spec?.imageFamily ?? "");
+    // No next attempt is coming to use the NIC of the last, and it holds addresses of the subnet.
+    if (attemptOf(claim)) await machines.releaseNic(nameOf(launch), signal);
     throw error;
   });
   const stamp = stampOf(claim, planned);
@@ -212,8 +217,14 @@ const discard =
   async (launch) => {
     const { machines } = launch.context.operator;
     // `look` has seen that the VM is this cluster's, even if another Karpenter began it.
-    const state = await machines.remove(nameOf(launch), { providerID: machines.providerID(nameOf(launch)) }, launch.signal);
-    return state === "gone" ? { step: forgetVm, waitMs: thenWaitMs } : { step: discard(thenWaitMs), waitMs: pace(launch) };
+    const state = await machines.remove(
+      nameOf(launch),
+      { providerID: machines.providerID(nameOf(launch)) },
+      launch.signal,
+    );
+    return state === "gone"
+      ? { step: forgetVm, waitMs: thenWaitMs }
+      : { step: discard(thenWaitMs), waitMs: pace(launch) };
   };
 
 /** Read afresh: a VM is kept or deleted by the answer. */

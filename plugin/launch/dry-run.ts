@@ -75,7 +75,9 @@ interface PodTemplate {
 
 /** The installed controller's settings. The login stays the admin's own, and so does the place that it is sent to. */
 async function controllerVariables(kube: KubeClient): Promise<NodeJS.ProcessEnv> {
-  const found = await kube.deployments.list({ fieldSelector: `metadata.name=${CONTROLLER}` }).catch(ignoring(isForbidden));
+  const found = await kube.deployments
+    .list({ fieldSelector: `metadata.name=${CONTROLLER}` })
+    .catch(ignoring(isForbidden));
   const template = (found?.[0] as { spec?: { template?: PodTemplate } } | undefined)?.spec?.template;
   const variables = template?.spec?.containers?.[0]?.env;
   if (!variables) {

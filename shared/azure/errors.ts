@@ -1,15 +1,22 @@
 import { isRecord } from "../json.ts";
 
+/** Azure quotes bad values and the output of failed scripts, so a bootstrap token or custom data may come back. */
+const SECRETS = /\b[a-z0-9]{6}\.[a-z0-9]{16}\b|[A-Za-z0-9+/=]{200,}/g;
+
 /** What Azure said when it refused a request or failed an operation. It holds nothing of the request. */
 export class AzureError extends Error {
+  /** Azure's own words. */
+  readonly reason: string;
+
   constructor(
     /** The HTTP status. That of an operation which failed after it was accepted is 200. */
     readonly status: number,
     readonly code: string,
-    /** Azure's own words. */
-    readonly reason: string,
+    words: string,
   ) {
+    const reason = words.replace(SECRETS, "REDACTED");
     super(`${code}: ${reason}`);
+    this.reason = reason;
   }
 
   /** From a reply's body, which a proxy or a gateway may have put in any shape. */

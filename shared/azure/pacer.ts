@@ -37,7 +37,7 @@ function providerLimits(method: string, path: string): Record<string, Limit> {
 
 /** Keeps a whole process within Azure's request limits. */
 export class Pacer {
-  // A bucket that has gone unused for as long as it takes to drop out has filled up again anyway.
+  // By the time that a bucket drops out, it has long been full again.
   readonly #buckets = new LRUCache<string, TokenBucket>({ max: 10_000 });
   readonly #pausedUntil: Record<CallKind, number> = { reads: 0, writes: 0, deletes: 0 };
 

@@ -72,7 +72,11 @@ const tooBusy = ({ status, code }: AzureError, pauseMs: number) =>
   new AzureError(status, code, `Azure is throttling requests; try again in ${pauseMs / SECOND} seconds`);
 
 /** The last step before the wire. */
-export function sendingPolicy(options: { log?: Logger; logsCalls?: boolean; beforeWrite?: () => void }): PipelinePolicy {
+export function sendingPolicy(options: {
+  log?: Logger;
+  logsCalls?: boolean;
+  beforeWrite?: () => void;
+}): PipelinePolicy {
   return {
     name: "sending",
     async sendRequest(request, next) {

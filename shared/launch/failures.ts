@@ -27,7 +27,12 @@ export function classifyFailure(
   if (error.status === 429) return { reason: "Throttled", remedy: "retry" };
   const says = (words: string) => squash(error.reason).includes(squash(words));
   const scope = zone === NO_ZONE ? [NO_ZONE] : offered.filter((each) => each !== NO_ZONE);
-  const lacking = (reason: string, zones: readonly string[], ttlMs = HOUR, types?: readonly CapacityType[]): Failure => ({
+  const lacking = (
+    reason: string,
+    zones: readonly string[],
+    ttlMs = HOUR,
+    types?: readonly CapacityType[],
+  ): Failure => ({
     reason,
     remedy: "offering",
     mark: { zones, capacityTypes: types ?? [capacityType], ttlMs },

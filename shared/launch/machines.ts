@@ -79,11 +79,8 @@ export class Machines {
     const name = machineName(claimName);
     const machine = await this.find(claimName, abortSignal);
     if (!machine) {
-      // A NIC goes with its VM, so there is one only if no VM came to be. Collection gets what Azure holds on to.
-      await this.removeNic(name, abortSignal).catch((error) => {
-        abortSignal?.throwIfAborted();
-        this.log.warn({ error, nic: name }, "could not delete a NIC; leaving it to garbage collection");
-      });
+      // A NIC goes with its VM, so there is one only if no VM came to be.
+      await this.releaseNic(claimName, abortSignal);
       return "gone";
     }
     if (!machine.isOurs && !sameId(providerID, machine.providerID)) {
@@ -95,6 +92,15 @@ export class Machines {
       await this.arm.compute.virtualMachines.delete(this.#group, name, options).submitted().catch(ignoreNotFound);
     }
     return "deleting";
+  }
+
+  /** Tries once to delete a claim's NIC. Garbage collection gets one that Azure holds on to. */
+  async releaseNic(claimName: string, signal?: AbortSignal): Promise<void> {
+    const nic = machineName(claimName);
+    await this.removeNic(nic, signal).catch((error) => {
+      signal?.throwIfAborted();
+      this.log.warn({ error, nic }, "could not delete a NIC; leaving it to garbage collection");
+    });
   }
 
   /** Says "kept" of a NIC that is not ours, that a VM holds, or that Azure still reserves for a VM which it refused. */

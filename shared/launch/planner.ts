@@ -10,8 +10,8 @@ import type { ImageProvider } from "../images/provider.ts";
 import { type Allocation, allocate, candidatesOf, whyNoAllocation } from "../instance-types/allocate.ts";
 import { demandOf } from "../instance-types/demand.ts";
 import type { InstanceType } from "../instance-types/instance-type.ts";
-import type { ClassToSize } from "../instance-types/needs.ts";
 import { offeringLabels } from "../instance-types/labels.ts";
+import type { ClassToSize } from "../instance-types/needs.ts";
 import type { InstanceTypeProvider } from "../instance-types/provider.ts";
 import { formatResources } from "../instance-types/resources.ts";
 import type { OperatorSettings } from "../operator-settings.ts";
@@ -77,7 +77,12 @@ export class Planner {
     const { customData, extensionCommand } = await nodeData({ claim, nodeClass, allocation, image }, signal);
 
     const name = machineName(claim.metadata.name);
-    const build = { size: instanceType.name, zone: offering.zone, capacityType: offering.capacityType, imageID: image.id };
+    const build = {
+      size: instanceType.name,
+      zone: offering.zone,
+      capacityType: offering.capacityType,
+      imageID: image.id,
+    };
     return {
       nodeClass,
       attempt: attemptAt(build, claim, allocation),

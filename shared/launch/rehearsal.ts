@@ -26,6 +26,7 @@ export async function rehearse({ arm, builder, planner }: Operator, plan: Launch
 
   await builder.createNic(plan.nic);
   await builder.createVm(plan.vm);
-  for (const name of planner.extensions) await builder.createExtension({ ...plan.vm, joinCommand: plan.joinCommand }, name);
+  for (const name of planner.extensions)
+    await builder.createExtension({ ...plan.vm, joinCommand: plan.joinCommand }, name);
   return requests;
 }

@@ -1,8 +1,8 @@
-import type { InstanceType } from "../instance-types/instance-type.ts";
-import { armZones } from "../instance-types/zones.ts";
 import type { OSDisk, SecurityProfile, VirtualMachine } from "@azure/arm-compute";
 import type { NodeClassSpec } from "../api/nodeclass.ts";
 import { imageReference } from "../images/ids.ts";
+import type { InstanceType } from "../instance-types/instance-type.ts";
+import { armZones } from "../instance-types/zones.ts";
 import type { OperatorSettings } from "../operator-settings.ts";
 import type { DesiredState } from "./desired-state.ts";
 import type { Build } from "./machine.ts";
