@@ -2,7 +2,7 @@ import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { SECOND } from "../../shared/clock.ts";
 import { Transport } from "../../shared/kube/transport.ts";
 import { type ComponentSpec, httpProbe } from "./component.ts";
-import { base64 } from "./credentials.ts";
+import { toBase64 } from "../../shared/served-certificate.ts";
 import { LOOPBACK } from "./ports.ts";
 import { runsControllerManager, type Site } from "./site.ts";
 
@@ -92,7 +92,7 @@ function apiClient(site: Site, name: "controller-manager" | "scheduler", port: n
   if (!command) return [];
   const url = `https://${LOOPBACK}:${port}`;
   const config = new KubeConfig();
-  const cluster = { name, server: url, caData: base64(site.credentials.authority.cert), skipTLSVerify: false };
+  const cluster = { name, server: url, caData: toBase64(site.credentials.authority.cert), skipTLSVerify: false };
   config.loadFromClusterAndUser(cluster, { name: "anonymous" });
   const health = new Transport(config, { userAgent: "sandbox", timeoutMs: 5 * SECOND });
   const common = {

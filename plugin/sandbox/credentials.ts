@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { stringify } from "yaml";
 import { createAuthority, issueCertificate, type KeyPair } from "../../shared/certificates.ts";
 import { DAY } from "../../shared/clock.ts";
+import { toBase64 } from "../../shared/served-certificate.ts";
 import { type Folder, writePrivate } from "./folder.ts";
 import { LOOPBACK } from "./ports.ts";
 
@@ -45,16 +46,14 @@ export async function createCredentials(folder: Folder, now: number): Promise<Cr
   return { authority, server, admin, accountKeys };
 }
 
-export const base64 = (text: string): string => Buffer.from(text).toString("base64");
-
 export function kubeconfigText(server: string, authority: string, login: KeyPair | { tokenFile: string }): string {
   const name = "sandbox";
   const user =
-    "cert" in login ? { "client-certificate-data": base64(login.cert), "client-key-data": base64(login.key) } : login;
+    "cert" in login ? { "client-certificate-data": toBase64(login.cert), "client-key-data": toBase64(login.key) } : login;
   const config = {
     apiVersion: "v1",
     kind: "Config",
-    clusters: [{ name, cluster: { server, "certificate-authority-data": base64(authority) } }],
+    clusters: [{ name, cluster: { server, "certificate-authority-data": toBase64(authority) } }],
     users: [{ name, user }],
     contexts: [{ name, context: { cluster: name, user: name } }],
     "current-context": name,

@@ -1,8 +1,9 @@
-import { readdir, readFile } from "node:fs/promises";
-import { join } from "node:path";
-import { parseAllDocuments } from "yaml";
+import { readFile } from "node:fs/promises";
 import { messageOf, UserError } from "../../shared/errors.ts";
+import { isRecord } from "../../shared/json.ts";
 import type { CustomResourceDefinition } from "../../shared/kube/objects.ts";
+import { documentsOf } from "../manifests/documents.ts";
+import { filesAt, readBounded } from "../manifests/files.ts";
 import type { SandboxPlan } from "./plan.ts";
 
 export interface Inputs {
@@ -18,32 +19,20 @@ export const readInputs = async (plan: SandboxPlan): Promise<Inputs> => ({
   prices: await readRecording("prices", plan.prices),
 });
 
-async function readCrds(folder: string): Promise<CustomResourceDefinition[]> {
-  const names = await readdir(folder).catch((error) => {
-    throw new UserError(`cannot read CRDs from ${folder} (${messageOf(error)}); give --crds a folder of YAML files`);
-  });
-  const files = names.filter((name) => /\.(ya?ml|json)$/.test(name)).map((name) => join(folder, name));
-  const crds = (await Promise.all(files.map(readCrdFile))).flat();
-  if (crds.length === 0) throw new UserError(`${folder} holds no CustomResourceDefinition; give --crds one that does`);
+async function readCrds(path: string): Promise<CustomResourceDefinition[]> {
+  const files = await Promise.all(filesAt(path, false).map(async (file) => [...documentsOf(file, await readBounded(file))]));
+  const crds = files.flat().map(({ value }) => value).filter(isCrd);
+  if (crds.length === 0) throw new UserError(`${path} holds no CustomResourceDefinition; give --crds a folder that does`);
   return crds;
 }
 
-async function readCrdFile(file: string): Promise<CustomResourceDefinition[]> {
-  try {
-    const objects = parseAllDocuments(await readFile(file, "utf8"), { intAsBigInt: true }).map((document) => {
-      if (document.errors[0]) throw document.errors[0];
-      return document.toJS();
-    });
-    return objects.filter((object) => object?.kind === "CustomResourceDefinition");
-  } catch (error) {
-    throw new UserError(`cannot read ${file}: ${messageOf(error)}`);
-  }
-}
+const isCrd = (value: unknown): value is CustomResourceDefinition =>
+  isRecord(value) && value.kind === "CustomResourceDefinition";
 
 async function readRecording(flag: string, file: string | undefined): Promise<unknown> {
   try {
-    return file && JSON.parse(await readFile(file, "utf8"));
+    return file && JSON.parse(new TextDecoder().decode(await readFile(file)));
   } catch (error) {
-    throw new UserError(`cannot read ${file} (${messageOf(error)}); give --${flag} a reply of Azure's, as JSON`);
+    throw new UserError(`cannot read ${file} (${messageOf(error)}); give --${flag} a reply of Azure's, as JSON in UTF-8`);
   }
 }

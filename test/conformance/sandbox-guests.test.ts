@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { API_SERVER_NAME, base64 } from "../../plugin/sandbox/credentials.ts";
+import { API_SERVER_NAME } from "../../plugin/sandbox/credentials.ts";
 import { provision } from "../../plugin/sandbox/guests/provision.ts";
 import { createAuthority } from "../../shared/certificates.ts";
+import { toBase64 } from "../../shared/served-certificate.ts";
 import { shellWord } from "../../shared/shell.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
 
@@ -19,15 +20,15 @@ describeWithReferenceData("a simulated guest, given the variables that upstream 
     const variables = {
       ...expected.variables,
       API_SERVER_NAME,
-      KUBE_CA_CRT: base64((await createAuthority({ commonName: "ca", now: 0, lifetimeMs: 1000 })).cert),
+      KUBE_CA_CRT: toBase64((await createAuthority({ commonName: "ca", now: 0, lifetimeMs: 1000 })).cert),
       KUBELET_FLAGS: joined(expected.decoded.KUBELET_FLAGS, " "),
       KUBELET_NODE_LABELS: joined(expected.decoded.KUBELET_NODE_LABELS, ","),
-      CONTAINERD_CONFIG_CONTENT: base64("version = 2"),
-      SYSCTL_CONTENT: base64(joined(expected.decoded.SYSCTL_CONTENT, "\n")),
+      CONTAINERD_CONFIG_CONTENT: toBase64("version = 2"),
+      SYSCTL_CONTENT: toBase64(joined(expected.decoded.SYSCTL_CONTENT, "\n")),
     };
     const lines = Object.entries(variables).map(([name, value]) => `${name}=${shellWord(value)}`);
     const start = '/usr/bin/nohup /bin/bash -c "/bin/bash /opt/azure/containers/provision_start.sh"';
-    const customData = base64(["#!/bin/bash", "set -o allexport", ...lines, start].join("\n"));
+    const customData = toBase64(["#!/bin/bash", "set -o allexport", ...lines, start].join("\n"));
 
     const setup = provision({ customData, size: { arch: input.arch } });
     expect(setup).toMatchObject({ version: input.kubernetesVersion, token: input.bootstrapToken });

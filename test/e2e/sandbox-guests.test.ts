@@ -4,12 +4,12 @@ import { createAuthority } from "../../shared/certificates.ts";
 import { DAY, systemClock } from "../../shared/clock.ts";
 import { createLogger } from "../../shared/log.ts";
 import { installedBinaries } from "../support/binaries.ts";
+import { toBase64 } from "../../shared/served-certificate.ts";
 import { nodeClaim, nodeClass } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = useSandbox({ webhook: false, workloads: true });
 
-const base64 = (text) => Buffer.from(text).toString("base64");
 const readiness = async (name) =>
   (await sandbox.kube.nodes.get(name))?.status.conditions.find(({ type }) => type === "Ready").status;
 const taintsOf = async (name) => (await sandbox.kube.nodes.get(name)).spec.taints?.map(({ key }) => key) ?? [];
@@ -77,7 +77,7 @@ describe("a guest given that VM's custom data", () => {
   const boot = (name, text, more = {}) => {
     const size = { name: "Standard_X", vCPUs: 2, memoryGiB: 8, arch: "amd64", gpus: 0 };
     const machine = { providerID: `test:///${name}`, region: "westus2", zone: "2", size, image: "any", osDiskGiB: 30 };
-    return fleet.boot({ name, ...machine, privateIP: "10.224.9.9", customData: base64(text), ...more });
+    return fleet.boot({ name, ...machine, privateIP: "10.224.9.9", customData: toBase64(text), ...more });
   };
   const withLast = (line) => script.replace(/^.*nohup.*provision_start/m, (start) => `${line}\n${start}`);
 
@@ -107,7 +107,7 @@ describe("a guest given that VM's custom data", () => {
     ["a variable empty", () => withLast("export TENANT_ID="), /does not export TENANT_ID$/],
     ["a reserved label", () => withLast("export KUBELET_NODE_LABELS=node-role.kubernetes.io/a="), /refuses the label/],
     ["an unknown flag", () => withLast("export KUBELET_FLAGS=--cloud-config=x"), /does not know/],
-    ["a CA that is encoded twice", () => withLast(`export KUBE_CA_CRT=${base64(base64("pem"))}`), /not a certificate/],
+    ["a CA that is encoded twice", () => withLast(`export KUBE_CA_CRT=${toBase64(toBase64("pem"))}`), /not a certificate/],
     ["another architecture's downloads", () => script.replaceAll("linux-amd64", "linux-arm64"), /is not for amd64/],
     ["Windows line ends", () => script.replaceAll("\n", "\r\n"), /not a bash script/],
   ])("does not boot with %s", async (_, broken, message) => {
@@ -119,7 +119,7 @@ describe("a guest given that VM's custom data", () => {
 
   it.each([
     ["token", async () => "TLS_BOOTSTRAP_TOKEN=abcdef.0123456789abcdef", /Unauthorized/],
-    ["authority", async () => `KUBE_CA_CRT=${base64(await otherAuthority())}`, /certificate/],
+    ["authority", async () => `KUBE_CA_CRT=${toBase64(await otherAuthority())}`, /certificate/],
   ])("never gets a Node with the wrong %s", async (name, variable, reason) => {
     await boot(name, withLast(`export ${await variable()}`));
     const complaint = () => log.find(({ vm }) => vm === name);

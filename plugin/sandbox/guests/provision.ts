@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { parse as parseToml } from "smol-toml";
+import { fromBase64 } from "../../../shared/served-certificate.ts";
 import type { Guest } from "../azure/contract.ts";
 import { API_SERVER_NAME } from "../credentials.ts";
 import { DECLARED_VARIABLES, KUBELET_VARIABLES, VALUED_VARIABLES } from "./image-variables.ts";
@@ -37,9 +38,9 @@ export function provision(guest: Pick<Guest, "customData" | "extensionCommand" |
   if (foreign) throw new BootFailure(`${foreign} is not for ${guest.size.arch}`);
 
   const flags = parseKubeletFlags(read("KUBELET_FLAGS"), Number(minor));
-  const authority = decode(read("KUBE_CA_CRT"));
+  const authority = fromBase64(read("KUBE_CA_CRT"));
   mustParse("KUBE_CA_CRT", "a certificate", () => new X509Certificate(authority));
-  mustParse("CONTAINERD_CONFIG_CONTENT", "TOML", () => parseToml(decode(read("CONTAINERD_CONFIG_CONTENT"))));
+  mustParse("CONTAINERD_CONFIG_CONTENT", "TOML", () => parseToml(fromBase64(read("CONTAINERD_CONFIG_CONTENT"))));
   return {
     version: read("KUBERNETES_VERSION"),
     authority,
@@ -52,7 +53,7 @@ export function provision(guest: Pick<Guest, "customData" | "extensionCommand" |
 }
 
 function fromCustomData({ customData }: Pick<Guest, "customData">): Map<string, string> {
-  const script = decode(customData);
+  const script = fromBase64(customData);
   if (!script.startsWith("#!/bin/bash\n")) throw new BootFailure("the custom data is not a bash script");
   const variables = provisioningEnvironment(script);
   demand(VALUED_VARIABLES, (name) => Boolean(variables.get(name)));
@@ -72,5 +73,3 @@ function mustParse(variable: string, what: string, parse: () => unknown): void {
     throw new BootFailure(`${variable} is not ${what} in base64`);
   }
 }
-
-const decode = (base64: string) => Buffer.from(base64, "base64").toString();

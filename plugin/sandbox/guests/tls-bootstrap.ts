@@ -7,7 +7,8 @@ import { issueCertificate, type KeyPair } from "../../../shared/certificates.ts"
 import { backoffMs, SECOND } from "../../../shared/clock.ts";
 import { KubeClient } from "../../../shared/kube/client.ts";
 import type { KubeObject } from "../../../shared/kube/objects.ts";
-import { API_SERVER_NAME, base64, CREDENTIAL_LIFETIME_MS } from "../credentials.ts";
+import { API_SERVER_NAME, CREDENTIAL_LIFETIME_MS } from "../credentials.ts";
+import { fromBase64, toBase64 } from "../../../shared/served-certificate.ts";
 import { runsControllerManager, type Site } from "../site.ts";
 import type { KubeletSetup } from "./provision.ts";
 
@@ -28,12 +29,12 @@ interface SigningRequest extends KubeObject {
 export async function bootstrapClient(site: Site, name: string, setup: KubeletSetup, signal: AbortSignal) {
   const connect = (login: { token: string } | { certData: string; keyData: string }) => {
     const config = new KubeConfig();
-    const trust = { caData: base64(setup.authority), tlsServerName: API_SERVER_NAME, skipTLSVerify: false };
+    const trust = { caData: toBase64(setup.authority), tlsServerName: API_SERVER_NAME, skipTLSVerify: false };
     config.loadFromClusterAndUser({ name, server: site.kube.server, ...trust }, { name, ...login });
     return new KubeClient(config, { userAgent: `kubelet/v${setup.version}`, qps: 0, signal });
   };
   const { cert, key } = await requestCertificate(site, connect({ token: setup.token }), `system:node:${name}`, signal);
-  return connect({ certData: base64(cert), keyData: base64(key) });
+  return connect({ certData: toBase64(cert), keyData: toBase64(key) });
 }
 
 async function requestCertificate(site: Site, kube: KubeClient, user: string, signal: AbortSignal): Promise<KeyPair> {
@@ -41,7 +42,7 @@ async function requestCertificate(site: Site, kube: KubeClient, user: string, si
   const name: JsonName = [{ O: [NODES_GROUP] }, { CN: [user] }];
   const request = await Pkcs10CertificateRequestGenerator.create({ name, keys, signingAlgorithm: ALGORITHM });
   const spec = {
-    request: base64(request.toString("pem")),
+    request: toBase64(request.toString("pem")),
     signerName: "kubernetes.io/kube-apiserver-client-kubelet",
     usages: ["digital signature", "client auth"],
   };
@@ -63,6 +64,6 @@ async function requestCertificate(site: Site, kube: KubeClient, user: string, si
     await site.clock.sleep(backoffMs(polls, 100, 2 * SECOND), signal);
     const answered = await requests.get(metadata.name);
     if (!answered) throw new Error(`the signing request ${metadata.name} was deleted`);
-    if (answered.status?.certificate) return { cert: atob(answered.status.certificate), key };
+    if (answered.status?.certificate) return { cert: fromBase64(answered.status.certificate), key };
   }
 }
