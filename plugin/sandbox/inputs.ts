@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import { isRecord } from "../../shared/json.ts";
 import type { CustomResourceDefinition } from "../../shared/kube/objects.ts";
@@ -14,15 +15,29 @@ export interface Inputs {
 
 /** The contents of the files that a plan names. */
 export const readInputs = async (plan: SandboxPlan): Promise<Inputs> => ({
-  crds: await readCrds(plan.crds),
+  crds: await crdsOf(plan),
   skus: await readRecording("skus", plan.skus),
   prices: await readRecording("prices", plan.prices),
 });
 
+/** Our programs need all three kinds, so ours stand in for any that the plan's folder lacks. */
+async function crdsOf({ dist, crds }: SandboxPlan): Promise<CustomResourceDefinition[]> {
+  const given = crds ? await readCrds(crds) : [];
+  const names = new Set(given.map((crd) => crd.metadata?.name));
+  const ours = await readCrds(join(dist, "..", "manifests", "crds"));
+  return [...given, ...ours.filter((crd) => !names.has(crd.metadata.name))];
+}
+
 async function readCrds(path: string): Promise<CustomResourceDefinition[]> {
-  const files = await Promise.all(filesAt(path, false).map(async (file) => [...documentsOf(file, await readBounded(file))]));
-  const crds = files.flat().map(({ value }) => value).filter(isCrd);
-  if (crds.length === 0) throw new UserError(`${path} holds no CustomResourceDefinition; give --crds a folder that does`);
+  const files = await Promise.all(
+    filesAt(path, false).map(async (file) => [...documentsOf(file, await readBounded(file))]),
+  );
+  const crds = files
+    .flat()
+    .map(({ value }) => value)
+    .filter(isCrd);
+  if (crds.length === 0)
+    throw new UserError(`${path} holds no CustomResourceDefinition; give --crds a folder that does`);
   return crds;
 }
 
@@ -33,6 +48,8 @@ async function readRecording(flag: string, file: string | undefined): Promise<un
   try {
     return file && JSON.parse(new TextDecoder().decode(await readFile(file)));
   } catch (error) {
-    throw new UserError(`cannot read ${file} (${messageOf(error)}); give --${flag} a reply of Azure's, as JSON in UTF-8`);
+    throw new UserError(
+      `cannot read ${file} (${messageOf(error)}); give --${flag} a reply of Azure's, as JSON in UTF-8`,
+    );
   }
 }

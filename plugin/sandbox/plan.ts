@@ -18,8 +18,8 @@ export interface SandboxPlan extends Pick<SimulatorOptions, "network" | "ownVnet
   webhook: boolean;
   /** Whether kube-controller-manager and kube-scheduler run, where they exist. */
   workloads: boolean;
-  /** A folder of CRDs. */
-  crds: string;
+  /** A folder of CRDs to install in place of ours. */
+  crds?: string;
   /** Files of recorded VM sizes and prices. */
   skus?: string;
   prices?: string;

@@ -21,7 +21,6 @@ export async function startSandbox(options = {}) {
   const plan = {
     dir: folder.dir,
     dist: join(ROOT, "dist"),
-    crds: join(ROOT, "manifests/crds"),
     binaries,
     controller: true,
     webhook: true,

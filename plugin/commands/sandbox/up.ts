@@ -1,6 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { platform } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import type { Options } from "yargs";
 import { messageOf, UserError } from "../../../shared/errors.ts";
 import { shellWord } from "../../../shared/shell.ts";
@@ -35,12 +35,11 @@ export default defineCommand({
     const { env, executable } = context.host;
     const folder = folderOf(args, context);
     assertUsable(folder);
-    const dist = dirname(dirname(executable));
     const choices = {
       controller: !args.noController,
       webhook: !args.noWebhook,
       workloads: !args.noWorkloads,
-      crds: readablePath("crds", args.crds) ?? join(dirname(dist), "manifests", "crds"),
+      crds: readablePath("crds", args.crds),
       skus: readablePath("skus", args.skus),
       prices: readablePath("prices", args.prices),
       kubernetesVersion: fullVersion(args.kubernetesVersion),
@@ -54,7 +53,7 @@ export default defineCommand({
     if (choices.workloads && !(binaries["kube-controller-manager"] && binaries["kube-scheduler"])) {
       context.warn("without kube-controller-manager and kube-scheduler, pods are not created or placed");
     }
-    await startSupervisor({ dir: folder.dir, dist, binaries, ...choices }, starter);
+    await startSupervisor({ dir: folder.dir, dist: dirname(dirname(executable)), binaries, ...choices }, starter);
     context.line(`The sandbox is ready. Point this shell at it with:\n\n  . ${shellWord(folder.env)}`);
   },
 });
