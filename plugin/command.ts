@@ -1,61 +1,49 @@
 import type { ArgumentsCamelCase, Argv, Options } from "yargs";
-import type { Context, GlobalArgs } from "./context.ts";
+import type { Context } from "./context.ts";
 
-/** Runs a command's body with a context made from the parsed flags. */
-export type Invoke = (args: GlobalArgs, run: (context: Context) => Promise<void>) => Promise<void>;
-
-export interface Command {
+export interface Described {
   /** With its positionals, as yargs writes them: `rehash [names..]`. */
   usage: string;
   describe: string;
-  /** Adds the command to `parser`. */
-  register(parser: Argv, invoke: Invoke): void;
-}
-
-interface Definition<Args> {
-  usage: string;
-  describe: string;
-  options(parser: Argv): Argv<Args>;
   /** What to type after `kubectl aks-karpenter`, and what it does. */
   examples: [command: string, purpose: string][];
+}
+
+export interface Action<Args = object> extends Described {
+  options(parser: Argv): Argv<Args>;
   /** Throw a `Refusal` to exit with 1; any other error exits with 2. */
   run(args: ArgumentsCamelCase<Args>, context: Context): Promise<void>;
 }
 
-export function defineCommand<Args>({ usage, describe, options, examples, run }: Definition<Args>): Command {
-  return {
-    usage,
-    describe,
-    register: (parser, invoke) =>
-      parser.command(
-        usage,
-        describe,
-        (command) => options(command).epilogue(formatExamples(examples)),
-        (args) => invoke(args as GlobalArgs, (context) => run(args, context)),
-      ),
-  };
-}
-
 /** A command that only holds others, such as `images`. */
-export function defineGroup(
-  group: Pick<Definition<never>, "usage" | "describe" | "examples"> & { commands: Command[] },
-): Command {
-  const { usage, describe, examples, commands } = group;
-  const names = commands.map((command) => command.usage.split(" ")[0]).join(", ");
-  return {
-    usage,
-    describe,
-    register: (parser, invoke) =>
-      parser.command(usage, describe, (subcommands) => {
-        for (const command of commands) command.register(subcommands, invoke);
-        subcommands.demandCommand(1, `${usage} needs one of: ${names}`).epilogue(formatExamples(examples));
-      }),
-  };
+export interface Group extends Described {
+  commands: Command[];
 }
 
-/** As kubectl lays them out; yargs' own two columns break commands in the middle. */
-export const formatExamples = (examples: Definition<never>["examples"]): string =>
-  `Examples:\n${examples.map(([command, purpose]) => `  # ${purpose}\n  $0 ${command}`).join("\n\n")}`;
+export type Command = Action | Group;
+
+/** Types the arguments of `run` from the `options`. */
+export const defineCommand = <Args>(action: Action<Args>): Command => action as Action;
+
+export const defineGroup = (group: Group): Command => group;
+
+export const nameOf = ({ usage }: Described): string => usage.split(" ")[0] ?? usage;
+
+/** The flags that a command declares, by name. */
+export function flagsOf({ options }: Action): Record<string, Options> {
+  const flags: Record<string, Options> = {};
+  const recorder = {
+    positional: () => recorder,
+    version: () => recorder,
+    option: (name: string, flag: Options) => recorder.options({ [name]: flag }),
+    options(declared: Record<string, Options>) {
+      Object.assign(flags, declared);
+      return recorder;
+    },
+  };
+  options(recorder as unknown as Argv);
+  return flags;
+}
 
 export const OUTPUT_FORMATS = ["table", "wide", "json", "yaml"] as const;
 

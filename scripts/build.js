@@ -1,6 +1,7 @@
 // Bundles the executables. Whatever sits behind a dynamic import becomes a chunk that is read only when needed.
-import { existsSync, rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
+import { noticesFor } from "./notices.js";
 
 // The pods' programs are bundled apart from the plugin, so that the image holds nothing of the sandbox.
 const bundles = {
@@ -9,10 +10,10 @@ const bundles = {
 };
 
 rmSync("dist", { recursive: true, force: true });
-await Promise.all(
-  Object.entries(bundles).map(([outdir, entries]) =>
+const builds = await Promise.all(
+  Object.entries(bundles).map(([outdir, entryPoints]) =>
     build({
-      entryPoints: Object.fromEntries(Object.entries(entries).filter(([, source]) => existsSync(source))),
+      entryPoints,
       outdir,
       chunkNames: "chunks/[name]-[hash]",
       bundle: true,
@@ -26,7 +27,12 @@ await Promise.all(
       loader: { ".yaml": "text" },
       // Bundled CommonJS packages still call require() for Node's own modules.
       banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
+      metafile: true,
       logLevel: "warning",
     }),
   ),
+);
+writeFileSync(
+  "dist/THIRD-PARTY-NOTICES.txt",
+  noticesFor(builds.flatMap(({ metafile }) => Object.keys(metafile.inputs))),
 );

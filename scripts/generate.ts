@@ -1,24 +1,19 @@
 // Writes the files that derive from the source. With --check it writes nothing, and fails if any is stale.
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { stringify } from "yaml";
-import { customResourceDefinitions } from "../shared/api/crds.ts";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { commandsPage } from "./generated/commands-page.ts";
+import { manifestFiles } from "./generated/manifests.ts";
+import { settingsPage } from "./generated/settings-page.ts";
 
-const crdFiles = customResourceDefinitions.map((crd) => ({
-  path: `manifests/crds/${crd.spec.group}_${crd.spec.names.plural}.yaml`,
-  // kubectl reads YAML 1.1, where words such as "True" and "no" need quotes.
-  content: `# Generated from shared/api by \`npm run generate\`. Do not edit.\n${stringify(crd, {
-    version: "1.1",
-    aliasDuplicateObjects: false,
-    lineWidth: 0,
-  })}`,
-}));
+const files = { ...manifestFiles(), "docs/commands.md": await commandsPage(), "docs/settings.md": settingsPage() };
 
-const stale = crdFiles.filter(({ path, content }) => !existsSync(path) || readFileSync(path, "utf8") !== content);
-for (const { path, content } of stale) {
+for (const [path, content] of Object.entries(files)) {
+  if (existsSync(path) && readFileSync(path, "utf8") === content) continue;
   if (process.argv.includes("--check")) {
     console.error(`${path} is stale: run \`npm run generate\``);
     process.exitCode = 1;
   } else {
+    mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, content);
     console.log(`wrote ${path}`);
   }

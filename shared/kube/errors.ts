@@ -35,7 +35,8 @@ const hasCode = (code: number) => (error: unknown) => error instanceof KubeError
 
 export const isForbidden = hasCode(403);
 export const isConflict = hasCode(409);
-export const isNotFound = (error: unknown): boolean => hasCode(404)(error) && !(error instanceof MissingKindError);
+export const isMissingKind = (error: unknown): boolean => error instanceof MissingKindError;
+export const isNotFound = (error: unknown): boolean => hasCode(404)(error) && !isMissingKind(error);
 
 /** For `.catch`: turns the given kind of failure into `undefined`. */
 export const ignoring =

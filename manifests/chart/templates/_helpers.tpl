@@ -1,0 +1,24 @@
+{{- /*
+`kubectl aks-karpenter install` renders these templates too, and knows only the functions that they use now
+(plugin/install/template.ts). A test holds its output to Helm's.
+*/ -}}
+
+{{- define "labels" -}}
+app.kubernetes.io/name: aks-karpenter
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "selector" -}}
+app.kubernetes.io/name: aks-karpenter
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- /* Of a program's own objects. Takes `root` and `program`. */}}
+{{- define "metadata" -}}
+name: aks-karpenter-{{ .program }}
+namespace: {{ .root.Release.Namespace | quote }}
+labels:
+  {{- include "labels" .root | nindent 2 }}
+  app.kubernetes.io/component: {{ .program }}
+{{- end }}

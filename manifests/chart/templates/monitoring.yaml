@@ -1,0 +1,44 @@
+{{- define "monitoring.metadata" -}}
+name: aks-karpenter
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "labels" . | nindent 2 }}
+  {{- with .Values.monitoring.labels }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- if .Values.monitoring.serviceMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "monitoring.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: aks-karpenter
+  endpoints:
+    - port: metrics
+{{- end }}
+
+{{- if .Values.monitoring.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "monitoring.metadata" . | nindent 2 }}
+spec:
+  groups:
+    {{- $alerts := .Files.Get "alerts.yaml" | fromYaml }}
+    {{- if .Values.webhook.enabled }}
+    - name: aks-karpenter-webhook
+      rules:
+        {{- toYaml $alerts.webhook | nindent 8 }}
+    {{- end }}
+    {{- if .Values.standalone }}
+    - name: aks-karpenter-controller
+      rules:
+        {{- toYaml $alerts.controller | nindent 8 }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,1 @@
+{{- include "rbac" (dict "root" . "program" "reader" "subjects" .Values.readers) }}

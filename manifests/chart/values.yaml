@@ -1,0 +1,66 @@
+# false: only the webhook, beside upstream Karpenter or Node Auto Provisioning.
+# true: the controller and the CRDs as well. No other Karpenter may manage the cluster.
+standalone: false
+
+# No image is published. Build manifests/Dockerfile, and push it where the cluster can pull from.
+image:
+  repository: aks-karpenter
+  # The chart's appVersion when empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+logLevel: info
+priorityClassName: system-cluster-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - key: CriticalAddonsOnly
+    operator: Exists
+
+crds:
+  # Standalone only. Turn it off where the CRDs are already there, as after upstream Karpenter.
+  install: true
+
+workloadIdentity:
+  # Client ID of the managed identity that the controller acts as.
+  clientId: ""
+
+controller:
+  replicas: 2
+  # Its settings, which `kubectl aks-karpenter configure` works out for a cluster.
+  env: []
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 768Mi }
+  ports: { metrics: 8080, health: 8081 }
+  volumes: []
+  volumeMounts: []
+
+webhook:
+  enabled: true
+  replicas: 2
+  env: []
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 384Mi }
+  ports: { webhook: 8443, metrics: 8080, health: 8081 }
+  volumes: []
+  volumeMounts: []
+  # An origin such as https://webhook.example:8443, called in place of the Service. AKS can reach only the Service.
+  url: ""
+  # Without it the webhook issues and renews its own certificate.
+  certManager:
+    enabled: false
+    # A self-signed issuer is created when this is empty.
+    issuerRef: {}
+
+# Users and groups, as RBAC subjects, who get the read-only role that the plugin's reading commands need.
+readers: []
+
+# Both need the Prometheus operator's CRDs.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # Those that your Prometheus selects on.
+  labels: {}

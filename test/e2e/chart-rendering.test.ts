@@ -1,0 +1,105 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { parse } from "yaml";
+import { VERSION } from "../../shared/version.ts";
+import { webhookConfiguration } from "../../shared/webhook-configuration.ts";
+import { CHART, describeWithHelm, helm, helmTemplate, objectsIn } from "../support/chart.ts";
+import { runPlugin } from "../support/run.ts";
+
+const EVERYTHING = {
+  standalone: true,
+  image: { repository: "example/aks-karpenter", tag: "1.0" },
+  imagePullSecrets: [{ name: "pull" }],
+  nodeSelector: { "kubernetes.io/os": null, pool: "no" },
+  workloadIdentity: { clientId: "00000000-0000-0000-0000-000000000000" },
+  controller: {
+    env: [{ name: "ADDITIONAL_TAGS", value: 'a="{{ b }}"\n---\nkind: #c' }],
+    volumes: [{ name: "cloud", configMap: { name: "cloud" } }],
+    volumeMounts: [{ name: "cloud", mountPath: "/cloud" }],
+  },
+  webhook: { url: "https://127.0.0.1:9443", certManager: { enabled: true } },
+  readers: [{ kind: "Group", name: "on-call" }],
+  monitoring: { serviceMonitor: true, alerts: true, labels: { release: "prometheus" } },
+};
+
+async function exported(values, ...flags) {
+  const { stdout } = await runPlugin(["install", "--export", "-f", "-", ...flags], { input: JSON.stringify(values) });
+  return stdout;
+}
+const byIdentity = (yaml) =>
+  Object.fromEntries(objectsIn(yaml).map((object) => [`${object.kind}/${object.metadata.name}`, object]));
+
+describeWithHelm("Helm", () => {
+  it.each([[{}], [EVERYTHING]])("finds nothing to lint", async (values) => {
+    expect(await helm(["lint", "--strict", CHART], values)).toMatchObject({ code: 0 });
+  });
+
+  it.each([
+    ["the defaults", {}],
+    ["standalone", { standalone: true }],
+    ["everything", EVERYTHING],
+    ["the controller alone", { standalone: true, crds: { install: false }, webhook: { enabled: false } }],
+    ["an issuer of the user's own", { webhook: { certManager: { enabled: true, issuerRef: { name: "own" } } } }],
+  ])("and install give the same objects for %s, every time", async (_, values) => {
+    const [first, second, ours] = await Promise.all([
+      helmTemplate(values, "123"),
+      helmTemplate(values, "123"),
+      exported(values, "-n", "123"),
+    ]);
+    expect(second).toBe(first);
+    expect(byIdentity(ours)).toEqual(byIdentity(first.replaceAll("managed-by: Helm", "managed-by: aks-karpenter")));
+  });
+
+  it.each([[{ standalon: true }], [{ webhook: { url: "http://plain" } }], [{ webhook: { replicas: "two" } }]])(
+    "and install both refuse %j",
+    async (values) => {
+      await expect(helmTemplate(values)).rejects.toThrowError("schema");
+      const refused = await runPlugin(["install", "--export", "-f", "-"], { input: JSON.stringify(values) });
+      expect(refused).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("fix these values") });
+    },
+  );
+});
+
+describe("the chart", () => {
+  it("is a companion by default, with no CRD and no controller", async () => {
+    expect(Object.keys(byIdentity(await exported({}))).join(" ")).not.toMatch(/CustomResourceDefinition|controller/);
+  });
+
+  it("holds no key, no caBundle and no namespaceSelector", async () => {
+    const objects = objectsIn(await exported({ standalone: true }));
+    expect(objects.filter(({ kind }) => kind === "Secret")).toEqual([]);
+    const { webhooks } = objects.find(({ kind }) => kind === "MutatingWebhookConfiguration");
+    expect(webhooks).toEqual(webhookConfiguration({ service: { namespace: "aks-karpenter" } }).webhooks);
+    expect(JSON.stringify(webhooks)).not.toMatch(/caBundle|namespaceSelector/);
+  });
+
+  it.each(["webhook", "controller"])("runs two of the %s, on nodes that do not depend on it", async (program) => {
+    const objects = byIdentity(await exported({ standalone: true }));
+    const { replicas, template } = objects[`Deployment/aks-karpenter-${program}`].spec;
+    expect(replicas).toBe(2);
+    expect(objects[`PodDisruptionBudget/aks-karpenter-${program}`].spec.maxUnavailable).toBe(1);
+    expect(template.spec).toMatchObject({
+      priorityClassName: "system-cluster-critical",
+      tolerations: [{ key: "CriticalAddonsOnly" }],
+    });
+    const [term] = template.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms;
+    expect(term.matchExpressions).toContainEqual({ key: "karpenter.sh/nodepool", operator: "DoesNotExist" });
+  });
+
+  it.each([
+    ["example:5000/a", "example:5000/a:VERSION"],
+    ["example:5000/a:1.30", "example:5000/a:1.30"],
+    ["a:1@sha256:0f", "a:1@sha256:0f"],
+  ])("takes --image %s", async (image, want) => {
+    const { spec } = byIdentity(await exported({}, "--image", image))["Deployment/aks-karpenter-webhook"];
+    expect(spec.template.spec.containers[0].image).toBe(want.replace("VERSION", VERSION));
+  });
+
+  it("has the package's version", () => {
+    expect(parse(readFileSync(join(CHART, "Chart.yaml"), "utf8"))).toMatchObject({
+      version: VERSION,
+      appVersion: VERSION,
+    });
+  });
+});
