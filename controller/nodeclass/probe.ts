@@ -3,7 +3,7 @@ import type { Arm } from "../../shared/azure/arm.ts";
 import { type Clock, MINUTE } from "../../shared/clock.ts";
 
 /** Whether a resource could be read, and how long that answer still holds. */
-export interface Probe {
+interface Probe {
   error?: unknown;
   validForMs: number;
 }

@@ -36,7 +36,7 @@ export const changeFlags = {
 type Annotations = Record<string, string | undefined>;
 
 /** One of the commands that steer a class's images through its annotations. */
-export interface ImageChange {
+interface ImageChange {
   /** Completes "cannot ...". */
   action: string;
   /** All classes when empty. */
@@ -74,11 +74,13 @@ export async function changeImages(
 async function requireStandalone(kube: KubeClient, now: number, action: string): Promise<void> {
   const { mode, reason } = await whoManages(kube, now);
   if (mode === "standalone") return;
-  throw new Refusal(
-    `cannot ${action}, because ${reason}. That Karpenter alone decides a class's images, and has no way to pin them. ` +
-      'To hold the nodes you have, run "kubectl aks-karpenter freeze", which "unfreeze" undoes; ' +
-      "nodes that are added meanwhile still get the new image.",
-  );
+  const lines = [
+    `Cannot ${action}, because ${reason}.`,
+    "That Karpenter alone decides a class's images: pinning is not possible there.",
+    'To hold the nodes you have, run "kubectl aks-karpenter freeze"; "unfreeze"',
+    "undoes it. Nodes that are added meanwhile still get the new image.",
+  ];
+  throw new Refusal(lines.join("\n"));
 }
 
 async function readSteerable(kube: KubeClient, names: readonly string[]): Promise<NodeClass[]> {
@@ -154,7 +156,7 @@ function reportOutcome(context: Context, classes: NodeClass[]): void {
     const { name } = nodeClass.metadata;
     const ready = findCondition(nodeClass, "ImagesReady");
     if (ready?.status === "True") context.note(`${name} is on ${versionsOf(nodeClass.status?.images).join(", ")}.`);
-    else problems.push(`${name} launches no nodes: ${ready?.message}`);
+    else problems.push(`${name} launches no nodes until this is mended: ${ready?.message}`);
   }
   if (problems.length > 0) throw new Refusal(problems.join("\n"));
 }

@@ -7,7 +7,7 @@ import { describeImage } from "./ids.ts";
 export type StatusImage = NodeImage;
 
 /** What a VM size can boot. Generations are Hyper-V's: "1", "2" or both. */
-export interface Bootable {
+interface Bootable {
   arch: string;
   generations: readonly string[];
 }

@@ -4,7 +4,7 @@ import gte from "semver/functions/gte.js";
 export type Gallery = "AKSUbuntu" | "AKSAzureLinux";
 export type Architecture = "amd64" | "arm64";
 /** The value of the node label `kubernetes.azure.com/os-sku-effective`. Plain `Ubuntu` is 20.04 with FIPS. */
-export type EffectiveOs = "Ubuntu" | "Ubuntu2204" | "Ubuntu2404" | "AzureLinux2" | "AzureLinux3";
+type EffectiveOs = "Ubuntu" | "Ubuntu2204" | "Ubuntu2404" | "AzureLinux2" | "AzureLinux3";
 
 export interface ImageDefinition {
   name: string;

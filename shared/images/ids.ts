@@ -9,7 +9,7 @@ export const GALLERIES = {
   AKSAzureLinux: { publicName: "AKSAzureLinux-f7c7cda5-1c9a-4bdc-a222-9614c968580b", resourceGroup: "AKS-AzureLinux" },
 } satisfies Record<Gallery, object>;
 
-export interface ImageDescription {
+interface ImageDescription {
   /** `own` is any gallery but AKS's; `machine` is the short form on claims launched through the AKS Machine API. */
   gallery: "community" | "shared" | "own" | "machine";
   /** The name of the image definition. */

@@ -23,7 +23,7 @@ export interface Listing {
   released?: ReadonlySet<string>;
 }
 
-export interface Situation {
+interface Situation {
   source: GallerySource;
   policy: ImagePolicy;
   /** The class's `status.images`. */
@@ -45,12 +45,12 @@ export interface ImagePlan {
   /** Why the class must not launch anything. */
   refusal?: Finding;
   warnings: Finding[];
-  /** It gives something up on the gallery's word, so it must not be made from an old answer. */
+  /** It gives an image up, or takes a pin, on the gallery's word, so it must not be made from an old answer. */
   needsFreshEvidence?: boolean;
 }
 
 /** The outcome for one definition. With neither a version nor a refusal, it is left out. */
-type Choice = { version?: string; refusal?: string; warning?: Finding; withdrawn?: boolean };
+type Choice = { version?: string; refusal?: string; warning?: Finding; needsFreshEvidence?: boolean };
 
 export const POLICY_REFUSED = "ImagePolicyRefused";
 const MOST_LISTED = 10;
@@ -79,21 +79,38 @@ export function planImages(listings: readonly Listing[], situation: Situation): 
     return { images, refusal: { reason: "ImagesNotFound", message }, warnings: [], needsFreshEvidence: true };
   }
   const warnings = choices.flatMap(({ warning }) => warning ?? []);
-  return { images, warnings, needsFreshEvidence: choices.some(({ withdrawn }) => withdrawn) };
+  return { images, warnings, needsFreshEvidence: choices.some((choice) => choice.needsFreshEvidence) };
 }
 
 function choose(listing: Listing, situation: Situation): Choice {
   const { definition, catalogue } = listing;
   const { source, stored, policy, unlaunchable } = situation;
   const current = versionIn(stored, source, definition);
+  const reportedAt = (version: string) => unlaunchable.get(imageId(source, definition, version)) ?? 0;
   const withdrawal = (version: string) =>
-    withdrawalOf(catalogue, version) ??
-    (unlaunchable.has(imageId(source, definition, version)) ? "unlaunchable" : undefined);
+    withdrawalOf(catalogue, version) ?? (reportedAt(version) ? "unlaunchable" : undefined);
+  const suspects = catalogue.versions
+    .map(({ version }) => version)
+    .filter((version) => withdrawal(version) === "unlaunchable")
+    .sort((a, b) => reportedAt(a) - reportedAt(b));
 
-  const choice = policy.pin
-    ? choosePinned(listing, policy.pin, current, withdrawal(policy.pin))
-    : chooseLatest(listing, situation, current, withdrawal);
+  let choice: Choice;
+  if (policy.pin) choice = choosePinned(listing, policy.pin, current, withdrawal(policy.pin));
+  else if (suspects.length > 1) choice = chooseDespite(suspects, listing, situation, current);
+  else choice = chooseLatest(listing, situation, current, withdrawal);
   return { ...choice, warning: choice.warning ?? remarkOn(listing, choice.version, situation.now) };
+}
+
+/**
+ * When launches find neither of two listed versions, the fault is not the versions'. Going on would walk the class
+ * down to the oldest, and replace every node with it once launches work again; so it returns to the first that failed.
+ */
+function chooseDespite(suspects: string[], listing: Listing, situation: Situation, current?: string): Choice {
+  const before = current && suspects.includes(current) ? suspects[0] : current;
+  const choice = chooseLatest(listing, situation, before, (version) => withdrawalOf(listing.catalogue, version));
+  if (!suspects.includes(choice.version ?? "")) return choice;
+  const message = `launches did not find ${listing.definition.name} ${suspects.join(" or ")}, though the gallery lists them`;
+  return { ...choice, warning: { reason: "ImageUnlaunchable", message } };
 }
 
 function choosePinned(listing: Listing, pin: string, current: string | undefined, withdrawal?: Withdrawal): Choice {
@@ -103,9 +120,11 @@ function choosePinned(listing: Listing, pin: string, current: string | undefined
     const isNeeded = current !== undefined || catalogue.versions.length > 0;
     return isNeeded ? { refusal: `${definition.name} has no version ${pin}; ${available(listing)}` } : {};
   }
-  if (!withdrawal) return { version: pin };
+  // Once taken, a pin is never left, so the version must exist now and not only in the cache.
+  const choice = { version: pin, needsFreshEvidence: current !== pin };
+  if (!withdrawal) return choice;
   const message = `${definition.name} ${pin} ${WITHDRAWALS[withdrawal]}, but stays because it is pinned`;
-  return { version: pin, warning: { reason: "PinnedImageWithdrawn", message } };
+  return { ...choice, warning: { reason: "PinnedImageWithdrawn", message } };
 }
 
 function chooseLatest(
@@ -122,10 +141,10 @@ function chooseLatest(
 
   const lost = current && withdrawal(current);
   const version = allowed.find((version) => version === current || (released?.has(version) ?? true)) ?? allowed[0];
-  if (version) return { version, withdrawn: Boolean(lost) };
+  if (version) return { version, needsFreshEvidence: Boolean(lost) };
   if (sound.length > 0)
     return { refusal: `no version of ${definition.name} is ${describePolicy(policy)}; ${available(listing)}` };
-  if (lost !== "unlaunchable") return { withdrawn: Boolean(lost) };
+  if (lost !== "unlaunchable") return { needsFreshEvidence: Boolean(lost) };
   // One failed launch is too little to leave a class with no image, and its nodes with nothing to be replaced by.
   const message = `${definition.name} ${current} ${WITHDRAWALS[lost]}, and the gallery has no other version`;
   return { version: current, warning: { reason: "ImageUnlaunchable", message } };

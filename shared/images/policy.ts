@@ -76,8 +76,7 @@ function problemWith({ pin, skip, ownImages }: ImagePolicy): string | undefined 
 
 export const notAVersion = (text: string): string => `${quote(text)} is not an image version such as 202512.18.0`;
 
-export const formatAge = (ms: number): string =>
-  ms % DAY === 0 ? `${ms / DAY}d` : `${+((24 * ms) / DAY).toFixed(2)}h`;
+const formatAge = (ms: number): string => (ms % DAY === 0 ? `${ms / DAY}d` : `${+((24 * ms) / DAY).toFixed(2)}h`);
 
 /** In a few words; undefined for a class that simply follows the latest version. */
 export function describePolicy({ pin, minimumAgeMs, skip, ownImages }: ImagePolicy): string | undefined {

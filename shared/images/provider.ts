@@ -13,14 +13,14 @@ import { type Catalogue, latestOf, withdrawalOf } from "./versions.ts";
 const RELEASE_LIFETIME_MS = 3 * DAY;
 const MISSING_LIFETIME_MS = MINUTE;
 
-export interface ImageProviderOptions {
+interface ImageProviderOptions {
   arm: Arm;
   source: GallerySource;
   clock: Clock;
   log: Logger;
 }
 
-export interface Lookup {
+interface Lookup {
   kubernetesVersion: string;
   /** Images that the caller has now. One that the gallery's list lacks is asked for by name before it counts as gone. */
   inUse?: readonly { id: string }[];
@@ -117,10 +117,7 @@ export class ImageProvider {
   reportMissing(imageID: string): void {
     if (this.unlaunchable.has(imageID)) return;
     this.options.log.warn({ imageID }, "a launch did not find its image");
-    this.#unlaunchable = stillAvoided(
-      [...this.#unlaunchable, [imageID, this.options.clock.now()]],
-      this.options.clock.now(),
-    );
+    this.#unlaunchable = new Map(this.unlaunchable).set(imageID, this.options.clock.now());
     this.#ownImages.delete(imageID);
     for (const entry of this.#entries.values())
       this.#dropReleases(entry, ({ latest = "" }) => imageId(this.source, entry.definition, latest) === imageID);

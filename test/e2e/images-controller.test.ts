@@ -191,8 +191,9 @@ describe("a class's images, and the next VM's,", () => {
     await fleet.addClass("unlucky", { imageFamily: "AzureLinux" });
     await sandbox.azure.fail({ operation: "create-vm", name: "aks-retried", error: "GalleryImageNotFound", times: 1 });
     await fleet.addNode("retried", {}, "unlucky");
-    expect(await images.ofVm("retried")).toContain(`/V3gen2/versions/${previous}`);
-    expect(await images.inStatus("unlucky")).toEqual([previous, broken]);
+    await images.movesTo("unlucky", previous, broken);
+    await fleet.addNode("next", {}, "unlucky");
+    expect(await images.ofVm("next")).toContain(`/V3gen2/versions/${previous}`);
 
     // This restart also shows what a missing role on the disk encryption set does.
     await sandbox.azure.fail({ operation: "get-encryption-set", error: "AuthorizationFailed" });

@@ -22,7 +22,7 @@ const ALL = community(NEW, MID, OLD);
 const image = (definition, version) => statusImage(imageId(source, definition, version), definition);
 
 function situation({ stored = [], open = true, unlaunchable = [], ...policy }) {
-  const reports = new Map(unlaunchable.map((version) => [imageId(source, gen2, version), now]));
+  const reports = new Map(unlaunchable.map((version, at) => [imageId(source, gen2, version), now + at]));
   return {
     source,
     policy: { skip: [], ownImages: [], ...policy },
@@ -66,6 +66,17 @@ describe("the version of a definition", () => {
       { has: NEW, gallery: community(NEW), unlaunchable: [NEW] },
       `${NEW} ImageUnlaunchable`,
     ],
+    [
+      "returns to where it was when the next is not found either",
+      { has: MID, unlaunchable: [NEW, MID] },
+      `${NEW} ImageUnlaunchable`,
+    ],
+    [
+      "returns there in a closed window too",
+      { has: NEW, unlaunchable: [MID, NEW], ...closed },
+      `${MID} ImageUnlaunchable`,
+    ],
+    ["still takes a release after two were not found", { has: MID, unlaunchable: [MID, OLD] }, NEW],
     ["takes a release early when nothing else is left", { has: MID, gallery: community(NEW), released: [MID] }, NEW],
     [
       "only warns of an end of life",

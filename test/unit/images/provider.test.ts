@@ -89,6 +89,14 @@ describe("the image cache", () => {
     expect(await versions()).toEqual([newest]);
   });
 
+  it("is not trusted with a pin to a version that has since been deleted", async () => {
+    const { resolve } = connect();
+    const stored = (await resolve()).images;
+    await withdraw(older);
+    const plan = await resolve({ stored, annotations: { [ImageAnnotation.pin]: older } });
+    expect(plan).toMatchObject({ images: stored, refusal: { reason: "ImagePolicyRefused" } });
+  });
+
   it("is not refilled by a look that began before a flush", async () => {
     const { provider, versions } = connect();
     const held = await azure.control.hold({
@@ -137,7 +145,7 @@ describe("the image cache", () => {
 });
 
 describe("the check for withdrawn images", () => {
-  it.each(["delete", "exclude"])("evicts an image under every key after a %s", async (how) => {
+  it.each(["delete", "exclude"])("evicts under every key an image that was withdrawn by %s", async (how) => {
     const { provider, versions } = connect();
     const underBothKeys = () =>
       Promise.all(["1.33.0", "1.34.3"].map((kubernetesVersion) => versions({ kubernetesVersion })));
