@@ -48,6 +48,7 @@ export async function startRelay(kubeconfigPath) {
     /** A kubeconfig that leads through the relay. */
     kubeconfig,
     connectionsOpened: () => opened,
+    connectionsOpen: () => links.size,
     reset,
     /** The open connections stay open and carry nothing more. New ones work. */
     silence() {

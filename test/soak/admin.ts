@@ -1,0 +1,81 @@
+// What a busy administrator does all the while. None of it counts as a fault.
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Annotation, Label } from "../../shared/api/names.ts";
+import { ignoring, isNotFound, KubeError } from "../../shared/kube/errors.ts";
+import { isDeleting } from "../../shared/kube/objects.ts";
+import { persist } from "./patience.ts";
+import { REVISION_LABEL } from "./scene.ts";
+
+/** Outages are ridden out; an answer that finds fault with the write is noted. */
+const write = ({ notes }, send: () => Promise<unknown>) =>
+  persist(() =>
+    send().catch((error) => {
+      const isRefusal =
+        error instanceof KubeError && ([400, 422].includes(error.code) || /webhook/.test(error.message));
+      if (isRefusal) notes.refusals.push(error.message);
+      else if (!isNotFound(error)) throw error;
+    }),
+  );
+
+async function wish(stage, pool: string, change): Promise<void> {
+  const { kube } = stage.sandbox;
+  const wishes = stage.notes.wishes[pool];
+  const next = { ...wishes.at(-1), ...change(wishes.at(-1)), at: Date.now() };
+  wishes.push(next);
+  const template = { metadata: { labels: { [REVISION_LABEL]: String(next.revision) } } };
+  await write(stage, () => kube.classes.patch(pool, { spec: { osDiskSizeGB: next.diskGB, tags: { edit: next.tag } } }));
+  await write(stage, () => kube.pools.patch(pool, { spec: { replicas: next.replicas, template } }));
+}
+
+const editClass = (pool: string) => (stage) => wish(stage, pool, ({ diskGB }) => ({ diskGB: diskGB + 1 }));
+const editTemplate = (pool: string) => (stage) => wish(stage, pool, ({ revision }) => ({ revision: revision + 1 }));
+const retag = (pool: string) => (stage) => wish(stage, pool, ({ tag }) => ({ tag: String(Number(tag) + 1) }));
+const scale = (stage, dice) => wish(stage, "spot", () => ({ replicas: dice.between(2, 9) }));
+
+const toSpotClaim = (act) => async (stage, dice) => {
+  const { kube } = stage.sandbox;
+  const claims = await persist(() => kube.claims.list({ labelSelector: `${Label.nodePool}=spot` }));
+  const claim = dice.pick(claims.filter((claim) => !isDeleting(claim)));
+  if (claim) await write(stage, () => act(kube, claim));
+};
+
+export const CHORES = [
+  editClass("rolling"),
+  scale,
+  editClass("frozen"),
+  retag("steady"),
+  editTemplate("spot"),
+  toSpotClaim((kube, { metadata }) => kube.claims.delete(metadata.name)),
+  scale,
+  retag("rolling"),
+  toSpotClaim((kube, { metadata }) => kube.nodes.delete(`aks-${metadata.name}`)),
+  editTemplate("rolling"),
+  scale,
+  editClass("spot"),
+  retag("spot"),
+  toSpotClaim(async (kube, claim) => {
+    if (!isTrue(claim, "Initialized")) return;
+    await kube.claims.delete(claim.metadata.name);
+    await kube.claims.patch(claim.metadata.name, { metadata: { finalizers: null } });
+  }),
+  scale,
+];
+
+/** Does what the RollHalted condition advises. A roll halts, as it should, when its new spot VM is evicted. */
+export async function resumeHaltedRolls({ sandbox: { kube } }): Promise<void> {
+  for (const pool of await kube.pools.list()) {
+    const halt = pool.status?.conditions?.find(({ type, status }) => type === "RollHalted" && status === "True");
+    const [, name] = /kubectl annotate nodeclaim (\S+)/.exec(halt?.message ?? "") ?? [];
+    const patch = { metadata: { annotations: { [Annotation.replacementAttempted]: null } } };
+    if (name) await kube.claims.patch(name, patch).catch(ignoring(isNotFound));
+  }
+}
+
+/** Does at once what Kubernetes does after a minute: removes the pods of Nodes that no longer exist. */
+export async function sweepPods({ sandbox: { kube } }): Promise<void> {
+  const pods = await kube.pods.list({ fieldSelector: "spec.nodeName!=" });
+  const nodes = new Set((await kube.nodes.list({ metadataOnly: true })).map(({ metadata }) => metadata.name));
+  for (const { metadata } of pods.filter(({ spec }) => !nodes.has(spec.nodeName))) {
+    await kube.pods.in(metadata.namespace).delete(metadata.name, { gracePeriodSeconds: 0 });
+  }
+}

@@ -1,0 +1,29 @@
+import { atRest, noCrash, noSecretShown, noWriteRefused } from "./rules/conduct.ts";
+import { budgetsKept, pdbsKept } from "./rules/disruption.ts";
+import { noFalseDrift, noLostDrift } from "./rules/drift.ts";
+import { nothingUnclaimed, oneMachineEach, strangersUntouched } from "./rules/machines.ts";
+
+/** These need only the present state, and time may yet mend a breach. */
+export const END_STATE_RULES = {
+  "every pool comes to rest": atRest,
+  "one VM, NIC and Node for each claim": oneMachineEach,
+  "none without a claim": nothingUnclaimed,
+  "no drift lost": noLostDrift,
+};
+
+export const RULES = {
+  ...END_STATE_RULES,
+  "no false drift": noFalseDrift,
+  "no budget broken": budgetsKept,
+  "no PDB broken": pdbsKept,
+  "no foreign resource touched": strangersUntouched,
+  "no write refused because of us": noWriteRefused,
+  "no secret in any log": noSecretShown,
+  "no crash": noCrash,
+};
+
+/** The breaches of each rule that has any. */
+export function check(evidence, rules = RULES): Record<string, string[]> {
+  const found = Object.entries(rules).map(([name, rule]) => [name, [...new Set(rule(evidence))]]);
+  return Object.fromEntries(found.filter(([, breaches]) => breaches.length > 0));
+}

@@ -1,0 +1,50 @@
+// Gathers what the rules judge, as plain data.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fromBase64 } from "../../shared/served-certificate.ts";
+import { probeWebhook } from "../../shared/webhook-check.ts";
+
+/** Notes what will be gone by the end: each VM's disk size and custom data, and each credential. */
+export async function takeNotes({ sandbox: { azure, kube, dir }, notes }): Promise<void> {
+  for (const { name, properties } of await azure.vms()) {
+    const isNew = !(name in notes.disks);
+    notes.disks[name] = properties.storageProfile.osDisk.diskSizeGB;
+    const { customData } = isNew ? await azure.customData(name) : {};
+    // The start is enough to know it by, and a message that quotes it may be cut short.
+    if (customData) notes.secrets.add(Buffer.from(customData).toString("base64").slice(0, 80));
+  }
+  const folder = join(dir, "credentials");
+  for (const file of readdirSync(folder).filter((file) => file.endsWith("token"))) {
+    notes.secrets.add(readFileSync(join(folder, file), "utf8"));
+  }
+  for (const { data = {} } of await kube.secrets.list()) {
+    for (const value of [data["token-secret"], data["tls.key"]].filter(Boolean)) {
+      notes.secrets.add(value).add(fromBase64(value));
+    }
+  }
+}
+
+/** The cluster and Azure as they are now. */
+export async function presentState({ sandbox: { kube, azure }, notes }) {
+  const [claims, nodes, pdbs, vms, nics, webhook] = await Promise.all([
+    kube.claims.list(),
+    kube.nodes.list(),
+    kube.pdbs.list(),
+    azure.vms(),
+    azure.nics(),
+    probeWebhook(kube),
+  ]);
+  return { claims, nodes, pdbs, vms, nics, webhook, wishes: notes.wishes };
+}
+
+/** What happened on the way. */
+export async function pastEvents({ sandbox, webhook, controllers, notes }) {
+  const logs = Object.fromEntries([webhook, ...controllers].map(({ name }) => [name, sandbox.logs(name)]));
+  return {
+    ...notes,
+    secrets: [...notes.secrets],
+    logs: { ...logs, events: JSON.stringify(await sandbox.kube.events.list()) },
+    requests: (await sandbox.azure.requests()).map(({ body: _, ...request }) => request),
+    processes: await sandbox.status(),
+  };
+}

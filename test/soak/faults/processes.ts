@@ -1,0 +1,89 @@
+// Each fault resolves, once it is over, with whether it took effect.
+import { NAMESPACE } from "../../../plugin/sandbox/plan.ts";
+import { CONTROLLER_LEASE } from "../../../shared/ownership.ts";
+import { persist, sleep, waitUntil } from "../patience.ts";
+
+const REQUEST_WAIT_MS = 4000;
+
+const holderOf = async ({ sandbox }) =>
+  (await sandbox.kube.leases.in(NAMESPACE).get(CONTROLLER_LEASE))?.spec?.holderIdentity;
+
+const leaderOf = (stage) =>
+  persist(async () => {
+    const holder = await holderOf(stage);
+    const leader = stage.controllers.find(({ identity }) => identity === holder);
+    if (!leader) throw new Error("no controller holds the lease");
+    return leader;
+  });
+
+const untilSucceeded = (stage, leader) =>
+  waitUntil("the standby leads", async () => ![leader.identity, null, undefined].includes(await holderOf(stage)));
+
+const kill = ({ sandbox }, { name }) => sandbox.stop(name, { kill: true });
+const start = ({ sandbox }, { name, env }) => sandbox.restart(name, { env });
+
+export const CONTROLLER_FAULTS = {
+  async "controller killed, and the standby takes over"(stage) {
+    const leader = await leaderOf(stage);
+    await kill(stage, leader);
+    await untilSucceeded(stage, leader);
+    await start(stage, leader);
+    return true;
+  },
+
+  /** A request that is held before it acts goes on to act behind the back of the next process. */
+  async "controller killed in the middle of a write to Azure"(stage, dice) {
+    const [when, lateMs] = [dice.pick(["before", "after"]), dice.between(0, 2000)];
+    const operations = ["create-vm", "delete-vm", "create-extension", "update-vm", "create-nic"];
+    const holds = await Promise.all(operations.map((operation) => stage.sandbox.azure.hold({ operation, when })));
+    const reached = holds.map((hold) => hold.reached().then(Boolean, () => false));
+    const isHeld = await Promise.race([...reached, sleep(REQUEST_WAIT_MS)]);
+    if (isHeld) {
+      const leader = await leaderOf(stage);
+      await kill(stage, leader);
+      await start(stage, leader);
+      await sleep(lateMs);
+    }
+    await Promise.all(holds.map((hold) => hold.release()));
+    return isHeld;
+  },
+
+  async "controller frozen past its lease"(stage) {
+    const leader = await leaderOf(stage);
+    const { pid } = (await stage.sandbox.status()).find(({ name }) => name === leader.name);
+    process.kill(pid, "SIGSTOP");
+    await untilSucceeded(stage, leader).finally(() => process.kill(pid, "SIGCONT"));
+    return true;
+  },
+};
+
+export const CONTROL_PLANE_FAULTS = {
+  async "API server killed"({ sandbox }) {
+    await sandbox.restart("apiserver", { kill: true });
+    return true;
+  },
+
+  async "webhook killed"(stage, dice) {
+    await kill(stage, stage.webhook);
+    await sleep(dice.between(0, 4000));
+    await start(stage, stage.webhook);
+    return true;
+  },
+};
+
+export const NETWORK_FAULTS = {
+  async "watches stalled"({ webhook, controllers }, dice) {
+    const { relay } = dice.pick([webhook, ...controllers]);
+    relay.silence();
+    return relay.connectionsOpen() > 0;
+  },
+
+  async "cut off from the API server"({ webhook, controllers }, dice) {
+    const { relay } = dice.pick([webhook, ...controllers]);
+    const wasConnected = relay.connectionsOpen() > 0;
+    const heal = relay.partition();
+    await sleep(dice.between(500, 5000));
+    heal();
+    return wasConnected;
+  },
+};

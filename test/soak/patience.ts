@@ -1,0 +1,25 @@
+import { MINUTE, systemClock } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+
+const LONGEST_WAIT_MS = 4 * MINUTE;
+const RETRY_MS = 250;
+
+export const sleep = (ms: number) => systemClock.sleep(ms);
+
+/** Repeats `attempt` until it does not throw. The soak's own calls meet the outages that it causes. */
+export async function persist<T>(attempt: () => Promise<T>): Promise<T> {
+  const deadline = Date.now() + LONGEST_WAIT_MS;
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (Date.now() > deadline) throw new Error(`the soak cannot go on: ${messageOf(error)}`, { cause: error });
+      await sleep(RETRY_MS);
+    }
+  }
+}
+
+export const waitUntil = (what: string, holds: () => Promise<unknown>) =>
+  persist(async () => {
+    if (!(await holds())) throw new Error(`still waiting until ${what}`);
+  });

@@ -1,0 +1,37 @@
+import { SECOND } from "../../shared/clock.ts";
+import { RULES } from "./checker.ts";
+import { sightings } from "./history.ts";
+import { rolledClaims, wasEvicted } from "./rules/disruption.ts";
+import { totalOf } from "./storm.ts";
+
+const MOST_BREACHES_SHOWN = 10;
+
+/** How much the rules had to judge. */
+export function workIn({ claimHistory, podHistory, logs, requests }) {
+  const distinct = (history, matches = (_object) => true) =>
+    new Set(sightings(history).flatMap(({ object }) => (matches(object) ? object.metadata.name : []))).size;
+  return {
+    claims: distinct(claimHistory),
+    "nodes replaced for drift": rolledClaims(logs).size,
+    "pods evicted": distinct(podHistory, wasEvicted),
+    "requests to Azure": requests.length,
+  };
+}
+
+const rows = (counts: Record<string, number>) =>
+  Object.entries(counts).map(([what, count]) => `${String(count).padStart(7)}  ${what}`);
+
+export function report({ seed, tally, evidence, breaches, durationMs }): string {
+  const verdicts = Object.keys(RULES).flatMap((rule) => [
+    `${(breaches[rule] ? "BROKEN" : "ok").padStart(7)}  ${rule}`,
+    ...(breaches[rule] ?? []).slice(0, MOST_BREACHES_SHOWN).map((breach) => `           ${breach}`),
+  ]);
+  return [
+    `Seed ${seed}: ${totalOf(tally)} faults took effect in ${Math.round(durationMs / SECOND)} s`,
+    ...rows(tally),
+    "\nMeanwhile",
+    ...rows(workIn(evidence)),
+    "\nRules",
+    ...verdicts,
+  ].join("\n");
+}

@@ -1,0 +1,53 @@
+// What the cluster and Azure hold before the first fault.
+import { Label } from "../../shared/api/names.ts";
+import { DAY } from "../../shared/clock.ts";
+import { mergeTags, withOwnerTag } from "../../shared/launch/tags.ts";
+import { nodeClass, nodePool, requirement } from "../support/objects.ts";
+
+/** Each has a class of its own name. Only a pool that is `unruly` changes size or loses nodes by accident. */
+export const POOLS = {
+  /** Gets only edits that replace nothing. */
+  steady: { replicas: 2, budget: 1 },
+  /** Drifts, and must stay drifted. */
+  frozen: { replicas: 2, budget: 0 },
+  rolling: { replicas: 5, budget: 2, pods: 10, minAvailable: 8 },
+  spot: { replicas: 4, budget: 3, pods: 6, minAvailable: 3, unruly: true },
+};
+
+/** A label of the pool's template. Like a class's disk size it only ever grows, so that no drift is ever called off. */
+export const REVISION_LABEL = "example.com/revision";
+export const FIRST_SPEC = { diskGB: 100, revision: 1, tag: "0" };
+
+export const tagsOf = (clusterName: string) => mergeTags({ clusterName, additional: {} });
+
+export async function furnish(sandbox): Promise<void> {
+  const { kube } = sandbox;
+  for (const [name, { replicas, budget, pods, minAvailable }] of Object.entries(POOLS)) {
+    await kube.classes.create(nodeClass(name, { osDiskSizeGB: FIRST_SPEC.diskGB, tags: { edit: FIRST_SPEC.tag } }));
+    const template = {
+      metadata: { labels: { [REVISION_LABEL]: String(FIRST_SPEC.revision) } },
+      spec: { requirements: [requirement(Label.capacityType, name === "spot" ? "spot" : "on-demand")] },
+    };
+    const disruption = { consolidateAfter: "0s", budgets: [{ nodes: String(budget) }] };
+    await kube.pools.create(nodePool(name, name, { replicas, disruption, template }));
+    if (pods) await addWorkload(kube, name, pods, minAvailable);
+  }
+}
+
+async function addWorkload(kube, name: string, replicas: number, minAvailable: number): Promise<void> {
+  const labels = { app: name };
+  const selector = { matchLabels: labels };
+  const spec = { nodeSelector: { [Label.nodePool]: name }, containers: [{ name: "app", image: "app" }] };
+  const template = { metadata: { labels }, spec };
+  await kube.deployments.in("default").create({ metadata: { name }, spec: { replicas, selector, template } });
+  await kube.pdbs.in("default").create({ metadata: { name }, spec: { minAvailable, selector } });
+}
+
+/** VMs and NICs that look as much like orphans of ours as they can without being ours. Returns them as planted. */
+export async function plantStrangers({ azure }, clusterName: string) {
+  const owners = { untagged: {}, upstream: tagsOf(clusterName), neighbour: withOwnerTag(tagsOf("neighbour")) };
+  for (const [owner, tags] of Object.entries(owners)) {
+    for (const kind of ["vm", "nic"]) await azure.plant({ kind, name: `aks-${owner}-${kind}`, tags, ageMs: DAY });
+  }
+  return [...(await azure.vms()), ...(await azure.nics())];
+}

@@ -1,0 +1,72 @@
+// The running system, and the soak's own notes on what it has done to it.
+import { startRelay } from "../support/relay.ts";
+import { startSandbox } from "../support/start-sandbox.ts";
+import { FIRST_SPEC, POOLS } from "./scene.ts";
+
+export const LEASE_MS = 6000;
+export const WATCH_MS = 6000;
+
+const COMMON = { LOG_LEVEL: "debug", KUBE_WATCH_TIMEOUT: `${WATCH_MS}ms` };
+const OPTIONS = {
+  workloads: true,
+  // Both replicas are started below, each behind a relay.
+  controller: false,
+  controllerEnv: {
+    ...COMMON,
+    LEADER_ELECTION_LEASE_DURATION: `${LEASE_MS}ms`,
+    LAUNCH_TIMEOUT: "60s",
+    REGISTRATION_TIMEOUT: "90s",
+    GARBAGE_COLLECTION_INTERVAL: "1s",
+    GARBAGE_COLLECTION_GRACE_PERIOD: "3s",
+    NODECLASS_RECHECK_INTERVAL: "10s",
+  },
+  webhookEnv: { ...COMMON, WEBHOOK_CERT_LIFETIME: "45s" },
+  // The SDK renews a token two minutes before it ends, so this is every ten seconds.
+  timings: { tokenSeconds: 130 },
+};
+
+export async function openStage() {
+  const sandbox = await startSandbox(OPTIONS);
+  const relays = [];
+  const close = async () => {
+    for (const relay of relays) relay.close();
+    await sandbox.down();
+  };
+
+  async function behindRelay(program: string) {
+    const relay = await startRelay(sandbox.programEnv(program).KUBECONFIG);
+    relays.push(relay);
+    const env = { KUBECONFIG: relay.kubeconfig };
+    if (program === "webhook") {
+      await sandbox.restart(program, { env, kill: true });
+      return { name: program, env, relay };
+    }
+    const replica = await sandbox.spawnReplica(program, env);
+    return { name: replica.name, identity: replica.env.POD_NAME, env, relay };
+  }
+
+  try {
+    const [webhook, ...controllers] = await Promise.all(["webhook", "controller", "controller"].map(behindRelay));
+    const clusterName = sandbox.programEnv("controller").CLUSTER_NAME;
+    // Short pages, so that a list can also fail halfway.
+    await sandbox.azure.setLimits({ pageSize: 12 });
+    return { sandbox, webhook, controllers, clusterName, notes: blankNotes(), close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+const blankNotes = () => ({
+  /** For each pool, everything that the admin has asked of it so far, each with the time just before asking. */
+  wishes: Object.fromEntries(
+    Object.entries(POOLS).map(([name, { replicas }]) => [name, [{ at: 0, replicas, ...FIRST_SPEC }]]),
+  ),
+  /** The disk size of each VM that has been seen. */
+  disks: {},
+  /** VMs that the soak took away. */
+  evicted: [],
+  /** What the API server said of each write that it refused. */
+  refusals: [],
+  secrets: new Set<string>(),
+});
