@@ -2,6 +2,7 @@ import { isCurrentlyTrue, isTrue } from "../../shared/api/conditions.ts";
 import { LONGEST_TIMER_MS, SECOND, timestamp } from "../../shared/clock.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { stringifyJson } from "../../shared/json.ts";
+import { ignoring, KubeError, UnreachableError } from "../../shared/kube/errors.ts";
 import type { Context } from "../context.ts";
 import { classNameOfPool, type Fleet } from "../fleet/fleet.ts";
 import { followFleet } from "../fleet/follow.ts";
@@ -28,7 +29,8 @@ export interface Following {
 export async function watchDrift({ context, surveyor, first, poolNames, view, timeoutMs }: Following): Promise<void> {
   let printed: string | undefined;
   for await (const fleet of followFleet(context, first, poolNames, stopSignal(context, timeoutMs))) {
-    const report = await surveyor.report(fleet);
+    const report = await surveyor.report(fleet).catch(ignoring(isPassing));
+    if (!report) continue;
     const current = stringifyJson(report);
     if (current === printed) continue;
     if (view.output === "yaml") context.line("---");
@@ -54,7 +56,8 @@ export async function waitForNoDrift({
   let said: string | undefined;
   for await (const fleet of followFleet(context, first, poolNames, stop)) {
     last = fleet;
-    const findings = await surveyor.findings(fleet);
+    const findings = await surveyor.findings(fleet).catch(ignoring(isPassing));
+    if (!findings) continue;
     const left = findings.filter(({ drifted }) => drifted).length;
     if (left === 0 && (!isCatchingUp(fleet) || context.clock.now() > settledBy)) break;
     const status =
@@ -70,6 +73,10 @@ export async function waitForNoDrift({
   const ending = stop.reason?.name === "TimeoutError" ? "Timed out" : "Interrupted";
   throw new Refusal(`${ending} with ${count(left.length, "claim")} still drifted: ${someOf(left, 3)}`);
 }
+
+/** An API server may well restart during a long roll. The next look will do. */
+const isPassing = (error: unknown) =>
+  error instanceof UnreachableError || (error instanceof KubeError && error.code >= 429);
 
 /** A pipeline starts to wait right after its edit, when the hashes and images may still be the old ones. */
 const isCatchingUp = (fleet: Fleet): boolean =>

@@ -63,10 +63,10 @@ export function diff(sandbox, objects, { args = [], readOnly = true } = {}) {
 
 /** The resource versions of everything that a command could write. */
 export async function versions({ kube }) {
-  const lists = await Promise.all([kube.classes, kube.pools, kube.claims, kube.nodes].map((kind) => kind.list()));
-  return Object.fromEntries(
-    lists.flatMap((list, at) => list.map(({ metadata }) => [`${at} ${metadata.name}`, metadata.resourceVersion])),
+  const entries = ["classes", "pools", "claims", "nodes"].map(async (kind) =>
+    (await kube[kind].list()).map(({ metadata }) => [`${kind}/${metadata.name}`, metadata.resourceVersion]),
   );
+  return Object.fromEntries((await Promise.all(entries)).flat());
 }
 
 /** Lets `user` read Karpenter's kinds and the given ones of the core group, and nothing else. */
