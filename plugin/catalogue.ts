@@ -20,7 +20,7 @@ export const CATALOGUE = {
   install: "Install the webhook, and optionally the controller",
   uninstall: "Remove what install added, never nodes or CRDs",
   sandbox: "Run a local cluster with a simulated Azure",
-  // completion: "Set up shell completion",
+  completion: "Set up shell completion",
   version: "Print the version",
 } as const;
 

@@ -30,10 +30,19 @@ export const defineGroup = (group: Group): Command => group;
 export const nameOf = ({ usage }: Described): string => usage.split(" ")[0] ?? usage;
 
 /** The flags that a command declares, by name. */
-export function flagsOf({ options }: Action): Record<string, Options> {
+export const flagsOf = (action: Action): Record<string, Options> => declarationsOf(action).flags;
+
+/** Its positionals, by name and in order. */
+export const positionalsOf = (action: Action): Record<string, Options> => declarationsOf(action).positionals;
+
+function declarationsOf({ options }: Action) {
   const flags: Record<string, Options> = {};
+  const positionals: Record<string, Options> = {};
   const recorder = {
-    positional: () => recorder,
+    positional(name: string, positional: Options) {
+      positionals[name] = positional;
+      return recorder;
+    },
     version: () => recorder,
     option: (name: string, flag: Options) => recorder.options({ [name]: flag }),
     options(declared: Record<string, Options>) {
@@ -42,7 +51,7 @@ export function flagsOf({ options }: Action): Record<string, Options> {
     },
   };
   options(recorder as unknown as Argv);
-  return flags;
+  return { flags, positionals };
 }
 
 export const OUTPUT_FORMATS = ["table", "wide", "json", "yaml"] as const;

@@ -5,7 +5,11 @@ import { noticesFor } from "./notices.js";
 
 // The pods' programs are bundled apart from the plugin, so that the image holds nothing of the sandbox.
 const bundles = {
-  "dist/plugin": { "kubectl-aks_karpenter": "plugin/main.ts", "sandbox-supervisor": "plugin/sandbox/main.ts" },
+  "dist/plugin": {
+    "kubectl-aks_karpenter": "plugin/main.ts",
+    "kubectl_complete-aks_karpenter": "plugin/completion/main.ts",
+    "sandbox-supervisor": "plugin/sandbox/main.ts",
+  },
   "dist/cluster": { "aks-karpenter-webhook": "webhook/main.ts", "aks-karpenter-controller": "controller/main.ts" },
 };
 

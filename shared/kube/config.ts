@@ -18,10 +18,7 @@ export interface KubeConfigSource {
 
 /** Finds the cluster as kubectl would. The library's own loader lets the last file win and falls back on localhost. */
 export function loadKubeConfig({ kubeconfig, context, env }: KubeConfigSource): KubeConfig {
-  const listed = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
-  const candidates = listed.length > 0 ? listed : [join(env.HOME ?? homedir(), ".kube", "config")];
-  const files = (kubeconfig ? [kubeconfig] : candidates.filter((path) => existsSync(path))).map(readKubeConfig);
-
+  const files = readKubeConfigs({ kubeconfig, env });
   const ofPod = files.length === 0 ? podKubeConfig(env) : undefined;
   if (ofPod) return ofPod;
 
@@ -35,6 +32,16 @@ export function loadKubeConfig({ kubeconfig, context, env }: KubeConfigSource): 
   });
   assertUsable(config);
   return config;
+}
+
+export const contextNames = (source: KubeConfigSource): string[] => [
+  ...new Set(readKubeConfigs(source).flatMap((file) => file.contexts.map(({ name }) => name))),
+];
+
+function readKubeConfigs({ kubeconfig, env }: KubeConfigSource): KubeConfig[] {
+  const listed = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+  const candidates = listed.length > 0 ? listed : [join(env.HOME ?? homedir(), ".kube", "config")];
+  return (kubeconfig ? [kubeconfig] : candidates.filter((path) => existsSync(path))).map(readKubeConfig);
 }
 
 /** The pod's own service account; nothing outside a pod. */

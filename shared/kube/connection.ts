@@ -6,7 +6,7 @@ import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { getProxyForUrl } from "proxy-from-env";
 import { type Clock, MINUTE, SECOND } from "../clock.ts";
 import { UserError } from "../errors.ts";
-import { execLogin, type Login } from "./exec-login.ts";
+import { execLogin, type Login, type LoginOptions } from "./exec-login.ts";
 
 const REREAD_FILES_MS = 30 * SECOND;
 // Well under the four minutes after which Azure's load balancers drop an idle connection without a word.
@@ -30,7 +30,7 @@ export class Connection {
 
   constructor(
     config: KubeConfig,
-    private readonly env: NodeJS.ProcessEnv,
+    private readonly loginOptions: LoginOptions,
     private readonly clock: Clock,
   ) {
     const cluster = config.getCurrentCluster();
@@ -95,7 +95,7 @@ export class Connection {
     if (tokenFile) return { ...user, token: (await readFile(tokenFile, "utf8")).trim() };
     if (!exec) return this.#user;
     if (!this.#login || this.#login.expiresAt <= this.clock.now()) {
-      this.#login = await execLogin(exec, this.#cluster, this.env);
+      this.#login = await execLogin(exec, this.#cluster, this.loginOptions);
     }
     return { ...user, ...this.#login.credentials };
   }

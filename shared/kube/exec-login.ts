@@ -20,13 +20,22 @@ export interface Login {
   expiresAt: number;
 }
 
+export interface LoginOptions {
+  env?: NodeJS.ProcessEnv;
+  /** Nobody is there to answer the command: it gets no terminal, and ends with `signal`. */
+  unattended?: boolean;
+  signal?: AbortSignal;
+}
+
 /** Runs a kubeconfig's login command, such as kubelogin. Unlike the library, it lets the command's prompts through. */
-export async function execLogin(exec: ExecConfig, cluster: Cluster, env: NodeJS.ProcessEnv): Promise<Login> {
-  const interactive = exec.interactiveMode !== "Never" && isatty(0);
+export async function execLogin(exec: ExecConfig, cluster: Cluster, options: LoginOptions): Promise<Login> {
+  const { env, unattended, signal } = options;
+  const interactive = !unattended && exec.interactiveMode !== "Never" && isatty(0);
   const clusterInfo = { server: cluster.server, "certificate-authority-data": cluster.caData };
   const spec = { interactive, cluster: exec.provideClusterInfo ? clusterInfo : undefined };
   const child = spawn(exec.command, exec.args ?? [], {
-    stdio: [interactive ? "inherit" : "ignore", "pipe", "inherit"],
+    stdio: [interactive ? "inherit" : "ignore", "pipe", unattended ? "ignore" : "inherit"],
+    signal: unattended ? signal : undefined,
     env: {
       ...env,
       ...Object.fromEntries(exec.env?.map(({ name, value }) => [name, value]) ?? []),

@@ -9,13 +9,12 @@ import { TokenBucket } from "../token-bucket.ts";
 import type { KubeConfig } from "./config.ts";
 import { Connection, type Session } from "./connection.ts";
 import { KubeError, UnreachableError } from "./errors.ts";
+import type { LoginOptions } from "./exec-login.ts";
 
 const MOST_ATTEMPTS = 6;
 
-export interface TransportOptions {
+export interface TransportOptions extends LoginOptions {
   userAgent: string;
-  /** For a login command. */
-  env?: NodeJS.ProcessEnv;
   clock?: Clock;
   /** 0 lifts the limit. */
   qps?: number;
@@ -54,9 +53,9 @@ export class Transport {
     config: KubeConfig,
     private readonly options: TransportOptions,
   ) {
-    const { qps = 200, burst = 300, clock = systemClock, env = {} } = options;
+    const { qps = 200, burst = 300, clock = systemClock } = options;
     this.#clock = clock;
-    this.#connection = new Connection(config, env, clock);
+    this.#connection = new Connection(config, options, clock);
     this.#bucket = qps > 0 ? new TokenBucket(qps, burst, clock) : undefined;
   }
 

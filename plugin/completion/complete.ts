@@ -1,0 +1,72 @@
+import type { Options } from "yargs";
+import { CATALOGUE } from "../catalogue.ts";
+import { type Action, nameOf, positionalsOf } from "../command.ts";
+import { printable } from "../output/text.ts";
+import { type Line, readFlag, readLine } from "./line.ts";
+import type { NameKind } from "./names.ts";
+
+export type NameSource = (kind: NameKind, flags: Line["given"]) => Promise<string[]>;
+type Candidate = [word: string, description?: string];
+type Offer = Candidate[] | "files" | "folders";
+
+/** The last line of an answer, which tells the shell what to offer of its own accord. These are cobra's numbers. */
+const DIRECTIVE = { files: ":0", nothing: ":4", folders: ":16" };
+
+/** What flags and positionals take, by their name; where commands differ, by the command's name and theirs. */
+const TAKES: Record<string, NameKind | "files" | "folders"> = {
+  class: "classes",
+  classes: "classes",
+  nodeclass: "classes",
+  "rehash names": "classes",
+  nodepool: "pools",
+  pools: "pools",
+  names: "claims",
+  context: "contexts",
+  namespace: "namespaces",
+  kubeconfig: "files",
+  filename: "files",
+  values: "files",
+  skus: "files",
+  prices: "files",
+  "ssh-public-key": "files",
+  crds: "folders",
+  dir: "folders",
+};
+
+/** Answers kubectl's plugin completion protocol. The last of `words` is the one being typed, and may be empty. */
+export async function complete(words: string[], names: NameSource): Promise<string> {
+  const line = await readLine(words.slice(0, -1));
+  const [typed, offer] = line ? await offerFor(line, words.at(-1) ?? "", names) : ["", []];
+  if (typeof offer === "string") return `${DIRECTIVE[offer]}\n`;
+  const lines = offer
+    .filter(([word]) => word.startsWith(typed) && !/\s/.test(word))
+    .map((candidate) => printable(candidate.filter(Boolean).join("\t")));
+  return `${[...lines, DIRECTIVE.nothing].join("\n")}\n`;
+}
+
+async function offerFor(line: Line, word: string, names: NameSource): Promise<[typed: string, Offer]> {
+  const { command, flags, pendingFlag, positionals } = line;
+  const valuesOf = async (name = "", { choices }: Options = {}): Promise<Offer> => {
+    const takes = TAKES[`${command && nameOf(command)} ${name}`] ?? TAKES[name];
+    if (choices || !takes) return choices?.map((choice) => [String(choice)]) ?? [];
+    if (takes === "files" || takes === "folders") return takes;
+    return (await names(takes, line.given)).filter((each) => !positionals.includes(each)).map((each) => [each]);
+  };
+
+  if (pendingFlag) return [word, await valuesOf(pendingFlag, flags[pendingFlag])];
+  if (word.startsWith("-")) {
+    const { name = "", value } = readFlag(word, flags);
+    return value === undefined ? [word, flagCandidates(flags)] : [value, await valuesOf(name, flags[name])];
+  }
+  if (!command) return [word, Object.entries(CATALOGUE)];
+  if ("commands" in command) return [word, command.commands.map((each) => [nameOf(each), each.describe])];
+  return [word, await valuesOf(...positionalAt(command, positionals.length))];
+}
+
+const flagCandidates = (flags: Line["flags"]): Candidate[] =>
+  Object.entries(flags).flatMap(([name, { hidden, describe }]) => (hidden ? [] : [[`--${name}`, describe]]));
+
+function positionalAt(command: Action, at: number): [name?: string, options?: Options] {
+  const declared = Object.entries(positionalsOf(command));
+  return declared[at] ?? declared.find(([, { array }]) => array) ?? [];
+}
