@@ -21,11 +21,21 @@ export const readInputs = async (plan: SandboxPlan): Promise<Inputs> => ({
 });
 
 /** Our programs need all three kinds, so ours stand in for any that the plan's folder lacks. */
-async function crdsOf({ dist, crds }: SandboxPlan): Promise<CustomResourceDefinition[]> {
+async function crdsOf({ dist, crds, controller, webhook }: SandboxPlan): Promise<CustomResourceDefinition[]> {
   const given = crds ? await readCrds(crds) : [];
-  const names = new Set(given.map((crd) => crd.metadata?.name));
   const ours = await readCrds(join(dist, "..", "manifests", "crds"));
-  return [...given, ...ours.filter((crd) => !names.has(crd.metadata.name))];
+  const replacementOf = (own: CustomResourceDefinition) =>
+    given.find((crd) => crd.metadata?.name === own.metadata.name);
+  if (controller || webhook) for (const own of ours) assertServesOurVersion(replacementOf(own) ?? own, own);
+  return [...given, ...ours.filter((own) => !replacementOf(own))];
+}
+
+function assertServesOurVersion(crd: CustomResourceDefinition, own: CustomResourceDefinition): void {
+  const version = own.spec.versions.find(({ storage }) => storage)?.name;
+  if (crd.spec?.versions?.some(({ name, served }) => name === version && served)) return;
+  throw new UserError(
+    `the CRD ${own.metadata.name} does not serve ${version}; give --crds a newer one, or add --no-controller --no-webhook`,
+  );
 }
 
 async function readCrds(path: string): Promise<CustomResourceDefinition[]> {

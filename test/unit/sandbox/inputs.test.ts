@@ -4,19 +4,27 @@ import { expect, it } from "vitest";
 import { readInputs } from "../../../plugin/sandbox/inputs.ts";
 import { ROOT, scratchFolder } from "../../support/run.ts";
 
-function inputsWith(text) {
+const OLD_POOLS = `kind: CustomResourceDefinition
+metadata: {name: nodepools.karpenter.sh}
+spec: {names: {kind: OldPool}, versions: [{name: v1beta1, served: true}]}`;
+
+function inputsWith(text, programs = {}) {
   const crds = scratchFolder();
   writeFileSync(join(crds, "crds.yaml"), text);
-  return readInputs({ dist: join(ROOT, "dist"), crds });
+  return readInputs({ dist: join(ROOT, "dist"), crds, ...programs });
 }
 
 it("takes the given CRDs, and ours for the kinds that they lack", async () => {
-  const { crds } = await inputsWith("kind: CustomResourceDefinition\nmetadata: {name: nodepools.karpenter.sh}\n");
-  expect(crds.map(({ metadata, spec }) => [metadata.name, spec?.names.kind])).toEqual([
-    ["nodepools.karpenter.sh", undefined],
+  const { crds } = await inputsWith(OLD_POOLS);
+  expect(crds.map(({ metadata, spec }) => [metadata.name, spec.names.kind])).toEqual([
+    ["nodepools.karpenter.sh", "OldPool"],
     ["aksnodeclasses.karpenter.azure.com", "AKSNodeClass"],
     ["nodeclaims.karpenter.sh", "NodeClaim"],
   ]);
+});
+
+it("refuses a CRD without the version that our programs would wait for", async () => {
+  await expect(inputsWith(OLD_POOLS, { webhook: true })).rejects.toThrow("nodepools.karpenter.sh does not serve v1;");
 });
 
 it("refuses a folder without any CRD", async () => {
