@@ -7,7 +7,7 @@ import { type Allowance, allowedDisruptions, driftRules, type Rule } from "../..
 import { isDeleting } from "../../shared/kube/objects.ts";
 import { type Fleet, groupBy, poolNameOf } from "../fleet/fleet.ts";
 import { isFrozen } from "../steer/freeze-plan.ts";
-import { nextOpening, WEEK } from "./timeline.ts";
+import { isClosed, nextOpening, WEEK } from "./timeline.ts";
 
 /** Where a pool stands with its budgets. */
 export interface Standing extends Allowance {
@@ -41,8 +41,6 @@ function beingReplaced(claims: readonly NodeClaim[]): Set<string> {
   const old = live.filter((claim) => named.has(claim.metadata.name) || isTrue(claim, "DisruptionReason"));
   return new Set(old.map(({ metadata }) => metadata.name));
 }
-
-export const isClosed = (rule: Rule | undefined): boolean => rule?.limit(1) === 0;
 
 /** How fast drift may take a pool's nodes, and from when, in a few words. */
 export function describePace({ pool, rule, nodes }: Standing, now: number): string {

@@ -4,9 +4,9 @@ import { say, someOf } from "../fleet/layout.ts";
 import type { Column } from "../output/table.ts";
 import { count } from "../output/text.ts";
 import { isFrozen } from "../steer/freeze-plan.ts";
-import { describeLimit, describeTime, isClosed } from "./allowance.ts";
+import { describeLimit, describeTime } from "./allowance.ts";
 import type { BudgetReport } from "./report.ts";
-import type { Window } from "./timeline.ts";
+import { isClosed, type Window } from "./timeline.ts";
 
 /** Enough for a schedule that changes four times a day. */
 const MOST_WINDOWS = 29;

@@ -2,9 +2,9 @@ import type { Budget } from "../../shared/api/nodepool.ts";
 import { timestamp } from "../../shared/clock.ts";
 import { DEFAULT_BUDGETS, driftRules, type Rule } from "../../shared/drift/budgets.ts";
 import { isFrozen } from "../steer/freeze-plan.ts";
-import { isClosed, type Standing } from "./allowance.ts";
+import type { Standing } from "./allowance.ts";
 import { missingBudgets } from "./gaps.ts";
-import { timeline, type Window } from "./timeline.ts";
+import { isClosed, timeline, type Window } from "./timeline.ts";
 
 export interface BudgetReport extends Standing {
   rules: Rule[];

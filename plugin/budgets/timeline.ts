@@ -1,10 +1,10 @@
 import { DAY, MINUTE } from "../../shared/clock.ts";
-import { type Rule } from "../../shared/drift/budgets.ts";
+import { activeUntil, type Rule, ruleAt } from "../../shared/drift/budgets.ts";
 import { nextHit } from "../../shared/drift/cron.ts";
 
 export const WEEK = 7 * DAY;
-/** Every schedule that repeats by the month or the year has its turn within this. */
-const LOOK_AHEAD = 53 * WEEK;
+/** Each step passes one hit of a schedule: over a week of them if it hits each minute, and a year if each hour. */
+const MOST_STEPS = 11_000;
 
 /** A stretch of time under one rule. */
 export interface Window {
@@ -30,19 +30,21 @@ export function timeline(rules: readonly Rule[], nodes: number, start: number): 
   return windows;
 }
 
-/** The first window from `start` on in which drift may take a node; undefined if there is none within a year. */
-export function nextOpening(rules: readonly Rule[], nodes: number, start: number): Window | undefined {
-  const closing = rules.filter((rule) => limitOf(rule, nodes) === 0);
-  if (closing.some((rule) => !rule.timing)) return undefined;
-  for (let week = start; week < start + LOOK_AHEAD; week += WEEK) {
-    const open = timeline(rules, nodes, week).find(({ rule }) => limitOf(rule, nodes) > 0);
-    if (open) return open;
+/** The first moment from `start` on at which drift may take a node. Undefined if none is in sight. */
+export function nextOpening(rules: readonly Rule[], nodes: number, start: number): Omit<Window, "to"> | undefined {
+  const closing = rules.filter(isClosed);
+  for (let from = start, step = 0; from < Infinity && step < MOST_STEPS; step++) {
+    const reopens = Math.max(from, ...closing.map((rule) => activeUntil(rule, from)));
+    if (reopens === from) return { from, rule: ruleAt(rules, nodes, from) };
+    from = reopens;
   }
   return undefined;
 }
 
+export const isClosed = (rule: Rule | undefined): boolean => rule?.limit(1) === 0;
+
 /** An empty pool is judged as if it had one node, so that its percentages do not read as closed. */
-export const limitOf = (rule: Rule | undefined, nodes: number): number => rule?.limit(nodes || 1) ?? Infinity;
+const limitOf = (rule: Rule | undefined, nodes: number): number => rule?.limit(nodes || 1) ?? Infinity;
 
 /** One flag for each minute of the week from `first`. Hits and durations are whole minutes. */
 function activeMinutes({ timing }: Rule, first: number): Uint8Array {

@@ -1,6 +1,7 @@
 import { defineCommand } from "../command.ts";
 import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
 import { reportDrift } from "../drift/report.ts";
+import { poolOf } from "../fleet/fleet.ts";
 import { warnAll } from "../fleet/layout.ts";
 import { readWorkloads } from "../fleet/read.ts";
 import { count } from "../output/text.ts";
@@ -17,7 +18,9 @@ export default defineCommand({
   ],
   async run(args, context) {
     const { fleet, claims } = await chooseClaims(context, args);
-    const steps = claims.map((claim) => planRoll(fleet, claim));
+    // A wide selection means the nodes of pools. One outside them is refused only when it is asked for by name.
+    const chosen = args.names?.length ? claims : claims.filter((claim) => poolOf(fleet, claim));
+    const steps = chosen.map((claim) => planRoll(fleet, claim));
     const marked = steps.filter(({ action }) => action === "write").map(restamped);
 
     const now = context.clock.now();

@@ -1,6 +1,6 @@
 import { findCondition } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import type { DriftCause } from "../../shared/drift/cause.ts";
+import { controllerCauses, type DriftCause } from "../../shared/drift/cause.ts";
 import { driftCauses, type Explainer } from "../../shared/drift/causes.ts";
 import { type Fleet, surroundings } from "../fleet/fleet.ts";
 
@@ -19,9 +19,10 @@ export function examine(fleet: Fleet, claim: NodeClaim, explainer: Explainer): F
   const input = surroundings(fleet, claim);
   const { causes } = driftCauses({ ...input, explainer });
   const condition = findCondition(claim, "Drifted");
-  const reason = condition?.reason || "Drifted";
-  if (condition?.status === "True" && !causes.some((cause) => cause.reason === reason)) {
-    causes.push({ reason, evidence: "condition" });
+  if (condition?.status === "True") {
+    const reason = condition.reason || "Drifted";
+    causes.push(...controllerCauses(condition.message));
+    if (!causes.some((cause) => cause.reason === reason)) causes.push({ reason, evidence: "condition" });
   }
   return { claim, causes, drifted: causes.length > 0 && input.pool !== undefined };
 }

@@ -57,7 +57,7 @@ export function reportDrift(fleet: Fleet, findings: Finding[], workloads: Worklo
 
   const byPool = groupBy(claims, ({ nodePool }) => nodePool);
   // A selection that leaves out a whole pool leaves out its totals.
-  const shown = [...pools].filter(([name, standing]) => byPool.has(name) || standing.claims.length === 0);
+  const shown = [...pools].filter(([name]) => byPool.has(name) || findings.length === fleet.claims.length);
   return {
     claims,
     pools: shown.map(([name, standing]) => poolDrift(standing, byPool.get(name) ?? [], now)),

@@ -69,6 +69,7 @@ export async function carryOut(context: Context, dryRun: boolean, restamping: Re
     ]);
   }
 
+  let written = false;
   try {
     const refused = steps.filter(({ action }) => action === "refused").map(({ claim }) => claim.metadata.name);
     if (refused.length > 0) throw new Refusal(`Nothing was changed: cannot ${verb} ${someOf(refused, 3)}.`);
@@ -78,6 +79,7 @@ export async function carryOut(context: Context, dryRun: boolean, restamping: Re
     await context.confirm(question);
 
     const failures = await writeAll(context, steps);
+    written = true;
     for (const item of items) {
       const failure = failures.get(item.name);
       if (failure) Object.assign(item, { action: "failed", details: [failure] });
@@ -87,7 +89,7 @@ export async function carryOut(context: Context, dryRun: boolean, restamping: Re
       throw new UserError(`failed on ${count(failures.size, "claim")} (${someOf([...failures.keys()], 3)}): ${first}`);
     remark(context, done);
   } finally {
-    if (context.isStructured) await context.document({ items, dryRun });
+    if (context.isStructured) await context.document({ items, written });
   }
 }
 

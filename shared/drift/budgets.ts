@@ -53,8 +53,7 @@ export function allowedDisruptions(
     count.nodes++;
     if (!isTrue(node, "Ready") || isDeleting(claim) || isDeleting(node)) count.disrupted++;
   }
-  const active = driftRules(pool).filter((rule) => isActive(rule, now));
-  const rule = strictest(active, count.nodes);
+  const rule = ruleAt(driftRules(pool), count.nodes, now);
   const allowed = Math.min(rule ? rule.limit(count.nodes) - count.disrupted : Infinity, count.nodes);
   return { ...count, allowed: Math.max(allowed, 0), rule };
 }
@@ -62,12 +61,18 @@ export function allowedDisruptions(
 export const isInitialized = (claim: NodeClaim, node: Node | undefined): boolean =>
   isTrue(claim, "Initialized") || node?.metadata.labels?.[Label.initialized] === "true";
 
-export const strictest = (rules: readonly Rule[], total: number): Rule | undefined =>
-  rules.toSorted((a, b) => a.limit(total) - b.limit(total))[0];
+/** The strictest of the rules that are active at `now`, for a pool of `total` nodes. */
+export const ruleAt = (rules: readonly Rule[], total: number, now: number): Rule | undefined =>
+  rules.filter((rule) => activeUntil(rule, now) > now).sort((a, b) => a.limit(total || 1) - b.limit(total || 1))[0];
 
-/** A rule holds from each hit of its schedule until just before its duration is over. */
-export function isActive({ timing }: Rule, now: number): boolean {
-  return !timing || (nextHit(timing.schedule, now - timing.durationMs) ?? Infinity) <= now;
+/**
+ * A rule holds from each hit of its schedule until just before its duration is over. This is the end of the earliest
+ * such stretch that includes `now`, or `now` itself when there is none.
+ */
+export function activeUntil({ timing }: Rule, now: number): number {
+  if (!timing) return Infinity;
+  const hit = nextHit(timing.schedule, now - timing.durationMs) ?? Infinity;
+  return hit <= now ? hit + timing.durationMs : now;
 }
 
 function readBudget(budget: Budget): Rule {

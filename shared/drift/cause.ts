@@ -1,5 +1,7 @@
 import { isRecord } from "../json.ts";
 
+const UNSET = "(none)";
+
 export interface Change {
   /** Absent when it is not known. */
   field?: string;
@@ -20,16 +22,28 @@ export interface DriftCause extends Change {
 
 export const describeCause = (cause: DriftCause): string => `${cause.reason} (${describeChange(cause)})`;
 
+/** Reads back, from the message of a condition that our controller wrote, the causes that only it can see. */
+export function controllerCauses(message = ""): DriftCause[] {
+  const found = message.matchAll(/(?:^|; )(InstanceTypeNotFound|KubeletIdentityDrift) \(([a-z ]+): (\S+) -> (\S+)\)/g);
+  return [...found].map(([, reason = "", field, was, now]) => ({
+    reason,
+    field,
+    was,
+    now: now === UNSET ? undefined : now,
+    evidence: "condition",
+  }));
+}
+
 export function describeChange({ field, was, now, evidence }: Change): string {
   if (evidence === "hash") return "hash differs, field unknown";
   if (evidence === "roll") return "marked by roll";
-  if (evidence === "condition") return "reported by Karpenter";
+  if (field === undefined) return "reported by Karpenter";
   return `${field}: ${describeValue(was)} -> ${describeValue(now)}`;
 }
 
 /** Much as in YAML's flow style, whose spaces let a long value be broken across lines. */
 export function describeValue(value: unknown): string {
-  if (value === undefined) return "(none)";
+  if (value === undefined) return UNSET;
   if (Array.isArray(value)) return `[${value.map(describeValue).join(", ")}]`;
   if (!isRecord(value)) return value === "" ? '""' : String(value);
   const entries = Object.entries(value).filter(([, each]) => each !== undefined);

@@ -1,12 +1,13 @@
-import { DAY, MINUTE } from "../clock.ts";
+import { DAY, HOUR, MINUTE } from "../clock.ts";
 
 /**
  * A budget's schedule, in UTC and in the dialect that upstream reads. Cron libraries accept more (`7` for Sunday, `L`,
  * seconds), and so would show as open a pool that upstream has stopped for its malformed budget.
  */
 export interface Schedule {
-  /** Ascending. */
-  minutesOfDay: number[];
+  /** Both ascending. */
+  minutes: number[];
+  hours: number[];
   days: Field;
   months: Field;
   weekdays: Field;
@@ -56,8 +57,8 @@ export function parseSchedule(text: string): Schedule | undefined {
   if (words.length !== BOUNDS.length) return undefined;
   const [minutes, hours, days, months, weekdays] = BOUNDS.map((bounds, at) => parseField(words[at] ?? "", bounds));
   if (!minutes || !hours || !days || !months || !weekdays) return undefined;
-  const minutesOfDay = [...hours.values].flatMap((hour) => [...minutes.values].map((minute) => hour * 60 + minute));
-  return { minutesOfDay: minutesOfDay.sort((a, b) => a - b), days, months, weekdays };
+  const ascending = ({ values }: Field) => [...values].sort((a, b) => a - b);
+  return { minutes: ascending(minutes), hours: ascending(hours), days, months, weekdays };
 }
 
 /** The first hit later than `after`. Undefined for a date that never comes, such as 30 February. */
@@ -65,8 +66,11 @@ export function nextHit(schedule: Schedule, after: number): number | undefined {
   const today = Math.floor(after / DAY) * DAY;
   for (let midnight = today; midnight <= today + SEARCH_DAYS * DAY; midnight += DAY) {
     if (!hitsOn(schedule, new Date(midnight))) continue;
-    const minute = schedule.minutesOfDay.find((minute) => midnight + minute * MINUTE > after);
-    if (minute !== undefined) return midnight + minute * MINUTE;
+    for (const hour of schedule.hours) {
+      const start = midnight + hour * HOUR;
+      const minute = start + HOUR > after ? schedule.minutes.find((each) => start + each * MINUTE > after) : undefined;
+      if (minute !== undefined) return start + minute * MINUTE;
+    }
   }
   return undefined;
 }

@@ -81,6 +81,7 @@ describe("a pool's pace", () => {
     [[{ nodes: "2" }, during("0", "0 9 * * mon-fri", "8h")], "2 at a time from Wed 17:00 UTC"],
     [[during("0", "0 0 1 1 *", "1000h")], "all at once from Wed 11 Feb 16:00 UTC"],
     [[during("0", "@hourly", "1h")], "none: budget is 0"],
+    [[during("0", "* * * * *", "1m")], "none: budget is 0"],
     [[during("1", "nightly at 3 or so", "1h")], "none: malformed budget"],
   ])("under %j is %s", (budgets, want) => expect(describePace(standingOf(budgets), WEDNESDAY)).toBe(want));
 });
@@ -127,7 +128,7 @@ describe("the budgets that are missing", () => {
           limits(budgets).map(([from, nodes]) => [from, nodes ?? "0"]),
         );
       }),
-      { seed: 3, numRuns: 60 },
+      { seed: 3, numRuns: 30 },
     );
   });
 

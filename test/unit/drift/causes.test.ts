@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { describeCause } from "../../../shared/drift/cause.ts";
+import { controllerCauses, describeCause } from "../../../shared/drift/cause.ts";
 import { driftCauses, driftVerdict } from "../../../shared/drift/causes.ts";
 import { annotated, claimsOf, deleting, storedClass, storedPool, withCondition } from "../../support/drift/fleet.ts";
 import { condition, imageId, NEW_IMAGE, nodeOfClaim, OLD_IMAGE } from "../../support/drift/objects.ts";
@@ -164,6 +164,18 @@ describe("the Drifted condition", () => {
       reason: "NodeClassDrift",
       message: "NodeClassDrift (maxPods: (none) -> 30); ImageDrift (image: 202601.05.0 -> 202601.19.0)",
     }));
+
+  it("carries to the plugin the values that only the controller knows", () => {
+    const input = {
+      pool: requiring(requirement("tier", "a")),
+      instanceTypeExists: false,
+      kubeletIdentityClientId: "new",
+    };
+    expect(controllerCauses(verdict("ImageDrift", input).message)).toEqual([
+      { reason: "InstanceTypeNotFound", field: "instance type", was: "D2", evidence: "condition" },
+      { reason: "KubeletIdentityDrift", field: "kubelet identity", was: "old", now: "new", evidence: "condition" },
+    ]);
+  });
 
   it.each([
     ["goes when drift ends", "ImageDrift", {}, null],

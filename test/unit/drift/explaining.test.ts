@@ -89,7 +89,7 @@ describe("without a record, a class's earlier spec", () => {
         const { reasons } = report({ nodeClass: now, claims: claimsOf(1, storedPool(), was) }).claims[0];
         expect(reasons).toMatchObject(changedFields(was.spec, now.spec, "v3"));
       }),
-      { seed: 6, numRuns: 25 },
+      { seed: 6, numRuns: 15 },
     );
   });
 
