@@ -11,6 +11,7 @@ spec:
     previews which nodes an edit would replace, and holds or calls off a roll.
   caveats: |
     This plugin needs Node.js 20.19 or later on the PATH.
+    For shell completion, run `kubectl aks-karpenter completion`.
   platforms:
     - selector:
         matchExpressions:

@@ -34,10 +34,10 @@ describeWithHelm("what Helm renders", () => {
     const credential = (name) => join(sandbox.dir, "credentials", name);
     const onLoopback = (program) =>
       envList({ BIND_ADDRESS: "127.0.0.1", KUBECONFIG: credential(`${program}.kubeconfig`) });
-    const portsFor = (...names) => {
+    const portsFor = async (...names) => {
       const reservation = createServer();
       onTestFinished(() => void reservation.close());
-      return reservePorts(reservation, names);
+      return variables(names, await reservePorts(reservation, names));
     };
     const endpoints = variables(["AZURE_ENVIRONMENT_FILEPATH", "PRICES_URL", "NODE_EXTRA_CA_CERTS"], sandbox.env);
     values.controller.env.push(...envList(endpoints), ...onLoopback("controller"));

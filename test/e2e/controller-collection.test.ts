@@ -78,7 +78,7 @@ it("keeps a VM without a claim while its Node is Ready", async () => {
 });
 
 it("lets a claim go without its reserved NIC, which it deletes later, but not while claims cannot be listed", async () => {
-  await sandbox.azure.setTimings({ nicReservationMs: 180_000 });
+  const reservation = await sandbox.azure.fail({ operation: "delete-nic", error: "NicReservedForAnotherVm" });
   await sandbox.azure.fail({ operation: "create-vm", name: "aks-refused", error: "RequestDisallowedByPolicy" });
   await sandbox.kube.claims.create(nodeClaim("refused"));
   await expect
@@ -99,7 +99,7 @@ it("lets a claim go without its reserved NIC, which it deletes later, but not wh
 
   const heal = relay.partition();
   await fleet.passes("garbagecollection", 0);
-  await sandbox.azure.setTimings({ nicReservationMs: 0 });
+  await sandbox.azure.clearFaults({ id: reservation.id });
   await fleet.passes("garbagecollection", 1);
   expect(await fleet.partsOf("refused")).toEqual(["nic"]);
 

@@ -14,7 +14,7 @@ const vmCreations = (name) => sandbox.azure.requests({ operation: "create-vm", n
 
 beforeAll(() => fleet.addClass());
 
-describe("killed after every write that it makes", () => {
+describe("killed after each step that can be seen from outside", () => {
   /** Restarts the controller with SIGKILL after each write to Azure or Kubernetes, until `isDone`. Returns the writes. */
   async function limpUntil(isDone, azureWrites, afterKill = async () => {}) {
     const steps: string[] = [];
@@ -36,7 +36,8 @@ describe("killed after every write that it makes", () => {
       void hold.reached().then(() => crash(operation).then(() => hold.release({ drop: true })));
     }
     await sandbox.restart("controller", { env, wait: false });
-    await expect.poll(isDone, { timeout: 200_000 }).toBe(true);
+    const progress = async () => (await isDone()) || steps.join(", ");
+    await expect.poll(progress, { timeout: 100_000 }).toBe(true);
     await restarts;
     await sandbox.stop("controller");
     return steps;
@@ -161,7 +162,9 @@ it("stands down while another Karpenter is active, and says why", async () => {
   });
   await expect.poll(() => sandbox.metrics("controller")).toContain("aks_karpenter_standing_down 1");
   await expect.poll(() => sandbox.metrics("controller")).toMatch(/leader_election_master_status{.*} 0/);
-  expect(sandbox.logs("controller")).toContain("the Lease kube-system/karpenter-leader-election is being renewed");
+  await expect
+    .poll(() => sandbox.logs("controller"))
+    .toContain("the Lease kube-system/karpenter-leader-election is being renewed");
 
   const claim = await sandbox.kube.claims.create(nodeClaim("theirs"));
   await expect.poll(() => sandbox.metrics("controller")).toMatch(/workqueue_depth{name="nodeclaim.lifecycle"} [1-9]/);

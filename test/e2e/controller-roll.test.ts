@@ -2,11 +2,11 @@ import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
-import { fleetOf, namesOf, until } from "../support/fleet.ts";
+import { fleetOf, namesOf, podOn, until } from "../support/fleet.ts";
 import { nodePool } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
-const BUDGET = 4;
+const BUDGET = 5;
 const REPLICAS = 10;
 const PODS = 20;
 const MOST_UNAVAILABLE = 3;
@@ -61,7 +61,7 @@ describe("a pool of ten under a PDB", { timeout: 300_000 }, () => {
 
   beforeAll(async () => {
     await fleet.addClass();
-    const disruption = { consolidateAfter: "0s", budgets: [{ nodes: "40%" }] };
+    const disruption = { consolidateAfter: "0s", budgets: [{ nodes: "50%" }] };
     await sandbox.kube.pools.create(nodePool("shop", "default", { replicas: REPLICAS, disruption }));
     claims = await fleet.settles("shop", REPLICAS);
     await sandbox.apply(workload);
@@ -77,7 +77,11 @@ describe("a pool of ten under a PDB", { timeout: 300_000 }, () => {
     );
     await track(
       sandbox.kube.pods,
-      (all) => (worst.readyPods = Math.min(worst.readyPods, all.filter(isServing).length)),
+      (all) =>
+        (worst.readyPods = Math.min(
+          worst.readyPods,
+          all.filter((pod) => pod.metadata.labels.app === "shop" && isServing(pod)).length,
+        )),
     );
   });
   afterAll(() => stop.abort());
@@ -91,12 +95,24 @@ describe("a pool of ten under a PDB", { timeout: 300_000 }, () => {
   });
 
   it("rolls after a class edit, with the PDB refusing evictions on the way", async () => {
+    // Nothing brings these two back, so their PDB lets one go and then refuses for as long as it exists.
+    const { nodeName } = claims[0].status;
+    const pair = { app: "pair" };
+    const pdbs = sandbox.kube.pdbs.in("default");
+    for (const name of ["one", "two"])
+      await sandbox.kube.pods.in("default").create(podOn(nodeName, name, { labels: pair }));
+    await pdbs.create({ metadata: { name: "pair" }, spec: { minAvailable: 1, selector: { matchLabels: pair } } });
+    await until(async () => (await pdbs.get("pair")).status?.disruptionsAllowed, 1);
+
     await sandbox.kube.classes.patch("default", { spec: { osDiskSizeGB: 200 } });
+    const refusal = expect.stringMatching(/^FailedDraining: pod default\/(one|two) .*disruption budget/);
+    await until(() => fleet.eventsOf(nodeName), expect.arrayContaining([refusal]), 200_000);
+    expect(await fleet.partsOf(claims[0].metadata.name)).toEqual(["claim", "node", "vm", "nic"]);
+    await pdbs.delete("pair");
     await rolls();
     expect((await sandbox.azure.vms()).map(({ properties }) => properties.storageProfile.osDisk.diskSizeGB)).toEqual(
       Array(REPLICAS).fill(200),
     );
-    expect(await sandbox.metrics("controller")).toMatch(/karpenter_pods_eviction_requests_total{code="429"} [1-9]/);
   });
 
   it("rolls to a new image, and back after a pin", async () => {

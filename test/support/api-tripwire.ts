@@ -2,28 +2,36 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { request as forward } from "node:https";
+import { text } from "node:stream/consumers";
 import { parse, stringify } from "yaml";
 import { clusterAuthority, loadKubeConfig } from "../../shared/kube/config.ts";
 
+// A restart may choose another zone, which is the same step over again.
+const KEYS_AND_REASONS = /"reason":"\w+"|"[\w./-]+":/g;
+
 /**
- * A proxy for a program that logs in by token. When a write to a claim or a Node has been stored, it keeps the answer
- * back and calls `onWrite`, so that a test can kill the program at exactly that point.
+ * A proxy for a program that logs in by token. When a new kind of write to a claim or a Node has been stored, it keeps
+ * the answer back and calls `onWrite`, so that a test can kill the program at exactly that point.
  */
 export async function startTripwire(kubeconfigPath, onWrite) {
   const config = parse(readFileSync(kubeconfigPath, "utf8"));
   const { server: target } = config.clusters[0].cluster;
   const ca = clusterAuthority(loadKubeConfig({ kubeconfig: kubeconfigPath, env: {} }));
 
-  const server = createServer((request, response) => {
+  const seen = new Set();
+  const server = createServer(async (request, response) => {
+    const body = await text(request).catch(() => "");
     const { method, url, headers } = request;
     const [, object] = /\/((?:nodeclaims|nodes)\/[^?]+)/.exec(url) ?? [];
     const sent = forward(target + url, { method, headers, ca }, (answer) => {
-      if (method !== "GET" && object && answer.statusCode < 300) return onWrite(`${method} ${object}`);
+      const isStored = method !== "GET" && object && answer.statusCode < 300;
+      const kind = `${method} ${object} ${body.match(KEYS_AND_REASONS)}`;
+      if (isStored && !seen.has(kind)) return seen.add(kind) && onWrite(`${method} ${object}`);
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
       return answer.on("error", () => {}).pipe(response);
     });
     response.on("close", () => sent.destroy());
-    request.pipe(sent.on("error", () => response.destroy()));
+    sent.on("error", () => response.destroy()).end(body);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
 
