@@ -81,6 +81,9 @@ export function* documentsOf(file: string, bytes: Buffer): Generator<ManifestDoc
     }
   } catch (error) {
     if (!(error instanceof SyntaxProblem)) throw error;
-    throw new UserError(`${file}, line ${lineAt(error.offset)}: ${error.message}`);
+    const line = lineAt(error.offset);
+    // Pasting from a web page brings these, and no editor shows them.
+    const hint = text.split("\n", line).at(-1)?.includes("\u00a0") ? "; the line has a non-breaking space" : "";
+    throw new UserError(`${file}, line ${line}: ${error.message}${hint}`);
   }
 }

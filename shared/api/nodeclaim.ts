@@ -34,5 +34,4 @@ export const nodeClaimSchema = object("A request for one node, and the record of
 });
 
 export type NodeClaimSpec = Infer<typeof spec>;
-export type NodeClaimStatus = Infer<typeof status>;
 export interface NodeClaim extends KubeObject, Infer<typeof nodeClaimSchema> {}

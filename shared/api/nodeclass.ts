@@ -136,6 +136,5 @@ export const nodeClassSchema = object("The Azure settings of a group of nodes: i
 });
 
 export type NodeClassSpec = Infer<typeof spec>;
-export type NodeClassStatus = Infer<typeof status>;
 export type NodeImage = Infer<typeof image>;
 export interface NodeClass extends KubeObject, Infer<typeof nodeClassSchema> {}

@@ -131,6 +131,4 @@ export const nodePoolSchema = object("A group of nodes that share a template, li
 
 export type Budget = Infer<typeof budget>;
 export type NodePoolTemplate = Infer<typeof template>;
-export type NodePoolSpec = Infer<typeof spec>;
-export type NodePoolStatus = Infer<typeof status>;
 export interface NodePool extends KubeObject, Infer<typeof nodePoolSchema> {}

@@ -1,12 +1,15 @@
 import pMap from "p-map";
-import { afterEach, describe, expect, it } from "vitest";
+import { afterEach, describe, expect, it, onTestFinished } from "vitest";
 import { hashClassSpec } from "../../shared/hash/hash.ts";
+import { KubeClient } from "../../shared/kube/client.ts";
+import { loadKubeConfig } from "../../shared/kube/config.ts";
 import { CONTROLLER_LEASE } from "../../shared/ownership.ts";
 import { applyRehash } from "../../shared/rehash/apply.ts";
 import { CLASSES } from "../../shared/rehash/kinds.ts";
 import { planRehash } from "../../shared/rehash/plan.ts";
 import { nodeClaim, nodeClass } from "../support/objects.ts";
 import { refuseWritesTo } from "../support/refuse-writes.ts";
+import { startRelay } from "../support/relay.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { DRIFTED, stamped, stampOn, TAGGED_SPEC, V2, V3 } from "../support/stamps.ts";
 
@@ -46,7 +49,10 @@ describe("rehash", () => {
 
     const planned = { a: "rehash", b: "keep-hash", c: "rehash", default: "rehash" };
     expect(await rehash([...args, "--dry-run"], { readOnly: true })).toMatchObject({ code: 0, actions: planned });
-    expect(await rehash(args)).toMatchObject({ code: 1, stderr: expect.stringMatching(/3 claims and 1 class.*--yes/) });
+    expect(await rehash(args)).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/3 claims and 1 class.*--yes/s),
+    });
     expect(await resourceVersions()).toEqual(before);
 
     expect(await rehash([...args, "--yes"])).toEqual({
@@ -180,6 +186,16 @@ describe("a plan that the cluster has overtaken", () => {
     await sandbox.kube.classes.patch("default", { metadata: stamped(stamp) });
     expect(await apply()).toEqual([action]);
     expect(await stamps()).toEqual({ default: stamp });
+  });
+
+  it("gives up on a cluster that has stopped answering", async () => {
+    await plant("default", V2, Object.fromEntries(Array.from({ length: 22 }, (_, at) => [`claim-${at}`, V2])));
+    const apply = await planNow();
+    const relay = await startRelay(sandbox.env.KUBECONFIG);
+    onTestFinished(relay.close);
+    relay.partition();
+    const { claims } = new KubeClient(loadKubeConfig({ kubeconfig: relay.kubeconfig, env: {} }), { userAgent: "test" });
+    expect(await apply({ claims })).toEqual([...Array(20).fill("failed"), "held", "held", "held"]);
   });
 
   it("stops when interrupted, with the class where it was", async () => {

@@ -103,7 +103,9 @@ export function warnAbout(plans: Plan[], ownership: Ownership, context: Context)
 /** Asks unless the plan only stamps classes, in ways that touch no node. */
 export async function confirmRehash(plans: Plan[], context: Context): Promise<void> {
   const touchesNodes = (plan: Plan) => plan.claims.some((claim) => claim.annotations) || newlyDrifted(plan).length > 0;
-  if (plans.some(touchesNodes)) await context.confirm(`Change the stamps of ${tally(plans)}?`);
+  if (!plans.some(touchesNodes)) return;
+  context.note(`This changes the stamps of ${tally(plans)}; --dry-run lists them.`);
+  await context.confirm("Continue?");
 }
 
 function describe(items: Item[], verb: string): string[] {

@@ -24,6 +24,7 @@ describe("documentsOf", () => {
     ["empty documents", `---\n---\n# Source: chart/empty.yaml\n---\n${TEXT}...\n--- # end\nnull\n`],
     ["a stream of JSON", '{"a":\t"é"}\n{\n\t"b": "x\\ny\\n"\n}\n'],
     ["JSON between separators", '{"a": "é"}\n---\n{"b": "x\\ny\\n"}'],
+    ["JSON under a comment", '# note\n{\n"a": "é"\n}\n---\n{\n  "b": "x\\ny\\n"\n}'],
     ["flow style", '{a: é}\n---\n{b: "x\\ny\\n"}'],
   ])("reads %s", (_, content) => expect(values(content)).toEqual([{ a: "é" }, { b: "x\ny\n" }]));
 
@@ -52,6 +53,7 @@ describe("documentsOf", () => {
     ["a: &x 1\n---\nb: *x", /^f, line 3: \*x has no finished anchor/],
     ["a: &x [*x]", /no finished anchor/],
     ["a: 1\nb: {{ .Values.b }}", /^f, line 2: .*Helm template/],
+    ["a: 1\nb:\u00a02\nc: 3", /^f, line 2: .*non-breaking space/],
     ["a: {<<: 1}", /only mappings/],
     ['{"a": 1}\n{"a": 2}\n{"a" 3}', /^f, line 3: /],
     ['{"a": 1}\n{"a" 3}', /^f, line 2: /],
