@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { SECOND } from "../../../shared/clock.ts";
+import { sleep, waitUntil } from "../../soak/patience.ts";
+import { NONE, type Row, under } from "../report.ts";
+import type { Cluster } from "../rig/cluster.ts";
+import { peakMegabytes } from "../rig/processes.ts";
+import type { Rig } from "../rig/rig.ts";
+import { POOL } from "../rig/samples.ts";
+
+const WATCHED_MS = 50 * SECOND;
+
+/** So that all the periodic work comes round several times while we watch. */
+const HURRIED = {
+  GARBAGE_COLLECTION_INTERVAL: "10s",
+  NODECLASS_RECHECK_INTERVAL: "10s",
+  IMAGE_CHECK_INTERVAL: "10s",
+};
+
+/** Whoever sent them, and whether or not they changed anything. Only our programs write these kinds here. */
+async function writesSoFar({ kube }: Cluster): Promise<number> {
+  const scrape: string = await kube.request({ path: "/metrics", accept: "text/plain" });
+  return scrape
+    .split("\n")
+    .filter((line) => /^apiserver_request_total\{.*verb="(POST|PUT|PATCH|APPLY|DELETE)/.test(line))
+    .filter((line) => !line.includes('resource="leases"'))
+    .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+}
+
+export async function idle(rig: Rig): Promise<Row[]> {
+  const cluster = await rig.cluster();
+  const { kube, azure, size } = cluster;
+  const lastCall = (await azure.requests()).at(-1).id;
+  await cluster.restart("webhook");
+  await cluster.restart("controller", { env: HURRIED });
+  await waitUntil("the pool counts its nodes", async () => (await kube.pools.get(POOL)).status.nodes === size);
+
+  const writesBefore = await writesSoFar(cluster);
+  await sleep(WATCHED_MS);
+  const writes = (await writesSoFar(cluster)) - writesBefore;
+  const [controller, webhook] = [await cluster.pidOf("controller"), await cluster.pidOf("webhook")].map(peakMegabytes);
+  await cluster.stop("controller");
+
+  const calls = await azure.requests({ after: lastCall });
+  const lists = calls.filter(({ operation }) => operation === "list-vms" || operation === "list-nics");
+  const passes = lists.filter(({ operation, laterPage }) => operation === "list-vms" && !laterPage).length;
+  assert(passes >= 2, "the controller did not list its VMs again");
+  const aboutOneVm = calls.filter(({ operation }) => /-(vm|nic|extension)$/.test(operation));
+  return [
+    { work: "idle controller, peak", unit: "MB", figure: controller, goal: under(250) },
+    { work: "idle webhook, peak", unit: "MB", figure: webhook, goal: under(150) },
+    { work: "idle writes but leases", unit: "", figure: writes, goal: NONE },
+    { work: "idle Azure calls by VM", unit: "", figure: aboutOneVm.length, goal: NONE },
+    { work: "idle list pages a pass", unit: "", figure: lists.length / passes },
+  ];
+}

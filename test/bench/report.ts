@@ -1,0 +1,42 @@
+import { formatTable } from "../../plugin/output/table.ts";
+
+/** A bound on a row's ratio or, where it has no baseline, on its figure. */
+interface Goal {
+  text: string;
+  holds(value: number): boolean;
+}
+
+export interface Row {
+  work: string;
+  unit: string;
+  figure: number;
+  baseline?: number;
+  /** A row without one is for information. */
+  goal?: Goal;
+}
+
+export const atMost = (bound: number): Goal => ({ text: `<= ${bound}`, holds: (value) => value <= bound });
+export const atLeast = (bound: number): Goal => ({ text: `>= ${bound}`, holds: (value) => value >= bound });
+export const under = (bound: number): Goal => ({ text: `< ${bound}`, holds: (value) => value < bound });
+export const NONE: Goal = { text: "0", holds: (value) => value === 0 };
+
+const ratioOf = ({ figure, baseline }: Row) => (baseline === undefined ? undefined : figure / baseline);
+
+export const isMissed = (row: Row): boolean => row.goal !== undefined && !row.goal.holds(ratioOf(row) ?? row.figure);
+
+const amount = (value: number, unit: string) =>
+  `${value.toLocaleString("en", { maximumSignificantDigits: 3 })} ${unit}`.trim();
+
+const COLUMNS = {
+  WORK: (row) => row.work,
+  FIGURE: (row) => amount(row.figure, row.unit),
+  BASELINE: (row) => row.baseline && amount(row.baseline, row.unit),
+  RATIO: (row) => ratioOf(row)?.toFixed(2),
+  GOAL: (row) => row.goal?.text,
+  RESULT: (row) => row.goal && (isMissed(row) ? "MISSED" : "met"),
+};
+
+export function formatRows(rows: Row[]): string {
+  const columns = Object.entries(COLUMNS).map(([header, cell]) => ({ header, value: (row) => cell(row) ?? "-" }));
+  return formatTable(rows, columns, { wide: false, headers: true, paint: (_, text) => text }).join("\n");
+}

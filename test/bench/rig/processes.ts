@@ -1,0 +1,30 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { buffer, text } from "node:stream/consumers";
+import { PLUGIN } from "../../support/run.ts";
+
+/** The most memory that a running process has had resident, in millions of bytes. Only Linux tells. */
+export function peakMegabytes(pid: number): number | undefined {
+  const [, kibibytes] = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8")) ?? [];
+  return kibibytes && (Number(kibibytes) * 1024) / 1e6;
+}
+
+/** Times a program that must succeed. `check` is shown its output once the clock has stopped. */
+export async function timeProgram(program, args, { env = {}, check = (_stdout: string) => {}, watchMemory = false }) {
+  const startedAt = performance.now();
+  const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  let megabytes = 0;
+  const look = () => {
+    megabytes = peakMegabytes(child.pid) ?? megabytes;
+  };
+  const watch = watchMemory && setInterval(look, 20);
+  child.on("exit", () => clearInterval(watch));
+  const [stdout, stderr, [code]] = await Promise.all([buffer(child.stdout), text(child.stderr), once(child, "close")]);
+  const ms = performance.now() - startedAt;
+  if (code !== 0) throw new Error(`${args.join(" ")} ended with ${code}: ${stderr}`);
+  check(stdout.toString());
+  return { ms, megabytes };
+}
+
+export const timePlugin = (args, options) => timeProgram(process.execPath, [PLUGIN, ...args], options);
