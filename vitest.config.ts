@@ -1,12 +1,6 @@
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
-  plugins: [
-    {
-      name: "yaml-as-text",
-      transform: (text, id) => (id.endsWith(".yaml") ? `export default ${JSON.stringify(text)}` : undefined),
-    },
-  ],
   test: {
     include: ["test/{unit,e2e,conformance}/**/*.test.ts"],
     globalSetup: ["test/support/global-setup.ts"],

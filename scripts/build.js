@@ -28,7 +28,6 @@ const builds = await Promise.all(
       target: "node20.19",
       // Its CommonJS build can be neither shaken nor imported lazily by name.
       alias: { yaml: "./node_modules/yaml/browser/index.js" },
-      loader: { ".yaml": "text" },
       // Bundled CommonJS packages still call require() for Node's own modules.
       banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
       metafile: true,

@@ -1,5 +1,4 @@
 import type { JSONWebKeySet } from "jose";
-import { type Account, accountName } from "../install/rbac.ts";
 import type { ControlAddress } from "./azure/contract.ts";
 import { startSimulatedAzure } from "./azure/simulator.ts";
 import { API_SERVER_NAME } from "./credentials.ts";
@@ -7,7 +6,7 @@ import { writePrivate } from "./folder.ts";
 import { azureTokenOf } from "./furnish.ts";
 import { Fleet } from "./guests/fleet.ts";
 import type { Inputs } from "./inputs.ts";
-import { NAMESPACE, type Variables } from "./plan.ts";
+import { type Account, accountName, NAMESPACE, type Variables } from "./plan.ts";
 import type { Site } from "./site.ts";
 
 /** The controller, and the account whose token stands in for the admin's `az login`. */

@@ -2,45 +2,53 @@ import { randomBytes } from "node:crypto";
 import { rename } from "node:fs/promises";
 import { SECOND, timestamp } from "../../shared/clock.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
-import { webhookConfiguration } from "../../shared/webhook-configuration.ts";
-import { type Account, accountName, type Manifest, rbacObjects, roleBinding } from "../install/rbac.ts";
+import { resourceOf } from "../install/apply.ts";
+import { Chart, type Manifest } from "../install/chart.ts";
 import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "./credentials.ts";
 import { writePrivate } from "./folder.ts";
-import { NAMESPACE } from "./plan.ts";
+import { ACCOUNTS, type Account, accountName, NAMESPACE } from "./plan.ts";
 import { LOOPBACK } from "./ports.ts";
 import type { Site } from "./site.ts";
 
-const ACCOUNTS: Account[] = ["controller", "webhook", "reader"];
 const AZURE_AUDIENCE = "api://AzureADTokenExchange";
 
-const KUBELET_ROLES = {
-  "system:node-bootstrapper": "system:bootstrappers",
-  "system:certificates.k8s.io:certificatesigningrequests:nodeclient": "system:bootstrappers",
-};
+const RBAC_GROUP = "rbac.authorization.k8s.io";
+/** With these, a bootstrap token may ask for a node's certificate, and the request is approved. */
+const BOOTSTRAP_ROLES = [
+  "system:node-bootstrapper",
+  "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
+];
 
 /** Gives an empty cluster what AKS and an install of ours would have put in it. */
 export async function furnishCluster(site: Site): Promise<void> {
-  const { plan, ports, folder, kube, credentials, clock } = site;
+  const { folder, kube, credentials, clock } = site;
+  const create = (object: Manifest) => resourceOf(kube, object).create(object);
   // The API server makes kube-system too, but may not have got round to it.
   const namespaces = [NAMESPACE, "kube-system"].map((name) => core("Namespace", { name }));
-  await Promise.all(namespaces.map((namespace) => create(site, namespace).catch(ignoring(isConflict))));
+  await Promise.all(namespaces.map((namespace) => create(namespace).catch(ignoring(isConflict))));
 
   const objects = [
-    ...ACCOUNTS.flatMap((account) => rbacObjects(account, NAMESPACE)),
-    ...Object.entries(KUBELET_ROLES).map(([role, name]) =>
-      roleBinding({ name: `kubelet-bootstrap:${role}` }, role, { kind: "Group", name }),
-    ),
+    ...fromChart(site),
+    ...BOOTSTRAP_ROLES.map(bootstrapperBinding),
     bootstrapToken(clock.now()),
     core("Service", { name: "kube-dns", namespace: "kube-system" }, KUBE_DNS),
   ];
-  if (plan.webhook) objects.push(webhookConfiguration({ url: `https://${LOOPBACK}:${ports.webhook}` }) as Manifest);
-  await Promise.all(objects.map((object) => create(site, object)));
+  await Promise.all(objects.map(create));
 
   await issueTokens(site);
   for (const account of ACCOUNTS) {
     const login = { tokenFile: folder.credential(`${account}.token`) };
     await writePrivate(kubeconfigOf(site, account), kubeconfigText(kube.server, credentials.authority.cert, login));
   }
+}
+
+/** The chart's accounts, permissions and webhook configuration. Its pods are processes here. */
+function fromChart({ plan, ports }: Site): Manifest[] {
+  const chart = new Chart(plan.dist);
+  const webhook = { url: `https://${LOOPBACK}:${ports.webhook}` };
+  const objects = chart.render(chart.values({ standalone: true, crds: { install: false }, webhook }), NAMESPACE);
+  const kinds = ["ServiceAccount", ...(plan.webhook ? ["MutatingWebhookConfiguration"] : [])];
+  return objects.filter(({ apiVersion, kind }) => apiVersion.startsWith(RBAC_GROUP) || kinds.includes(kind));
 }
 
 export const kubeconfigOf = ({ folder }: Site, account: Account): string => folder.credential(`${account}.kubeconfig`);
@@ -69,6 +77,14 @@ async function issueToken({ kube }: Site, account: Account, file: string, audien
 
 const KUBE_DNS = { spec: { clusterIP: "10.0.0.10", ports: [{ name: "dns", port: 53, protocol: "UDP" }] } };
 
+const bootstrapperBinding = (role: string): Manifest => ({
+  apiVersion: `${RBAC_GROUP}/v1`,
+  kind: "ClusterRoleBinding",
+  metadata: { name: `kubelet-bootstrap:${role}` },
+  roleRef: { apiGroup: RBAC_GROUP, kind: "ClusterRole", name: role },
+  subjects: [{ kind: "Group", name: "system:bootstrappers" }],
+});
+
 function bootstrapToken(now: number): Manifest {
   const id = randomBytes(3).toString("hex");
   const stringData = {
@@ -87,11 +103,3 @@ const core = (kind: string, metadata: Manifest["metadata"], rest = {}): Manifest
   metadata,
   ...rest,
 });
-
-function create({ kube }: Site, object: Manifest) {
-  const { apiVersion, kind, metadata } = object;
-  return kube
-    .resource({ apiVersion, kind, plural: `${kind.toLowerCase()}s` })
-    .in(metadata.namespace)
-    .create(object);
-}

@@ -6,6 +6,12 @@ export const NAMESPACE = "aks-karpenter";
 export const PROGRAMS = ["webhook", "controller"] as const;
 export type Program = (typeof PROGRAMS)[number];
 
+export const ACCOUNTS = [...PROGRAMS, "reader"] as const;
+export type Account = (typeof ACCOUNTS)[number];
+
+/** As the chart names its service accounts. */
+export const accountName = (account: Account): string => `aks-karpenter-${account}`;
+
 export type Variables = Record<string, string>;
 
 /** What to start. Paths are absolute. */
