@@ -26,8 +26,11 @@ const builds = await Promise.all(
       format: "esm",
       platform: "node",
       target: "node20.19",
-      // Its CommonJS build can be neither shaken nor imported lazily by name.
-      alias: { yaml: "./node_modules/yaml/browser/index.js" },
+      alias: {
+        // Its CommonJS build can be neither shaken nor imported lazily by name.
+        yaml: "./node_modules/yaml/browser/index.js",
+        "string-width": "./scripts/plain-width.js",
+      },
       // Bundled CommonJS packages still call require() for Node's own modules.
       banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
       metafile: true,

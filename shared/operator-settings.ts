@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { isResourceName, parseResourceId } from "./azure/ids.ts";
 import { checkLoginSettings, hasOwnLogin, isUnset, loginSettings, placeSettings, uuid } from "./azure/settings.ts";
 import { isBootstrapToken } from "./bootstrap/checks.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { duration, integer, optional, port, type SettingsOf, type SettingsTable, text } from "./settings.ts";
 
 /** What the webhook and the controller have in common. */

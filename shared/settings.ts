@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseDurationMs } from "./api/duration.ts";
 import { UserError } from "./errors.ts";
 

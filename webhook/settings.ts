@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseDurationMs } from "../shared/api/duration.ts";
 import { SECOND } from "../shared/clock.ts";
 import { serviceSettings } from "../shared/service-settings.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { UserError } from "../../shared/errors.ts";
 import { isRecord } from "../../shared/json.ts";
 

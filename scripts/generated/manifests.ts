@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { valuesSchema } from "../../plugin/install/values.ts";
 import { customResourceDefinitions } from "../../shared/api/crds.ts";
 import { webhookConfiguration } from "../../shared/webhook-configuration.ts";

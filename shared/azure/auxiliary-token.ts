@@ -4,7 +4,7 @@ import {
   createPipelineRequest,
   type PipelinePolicy,
 } from "@azure/core-rest-pipeline";
-import { z } from "zod";
+import * as z from "zod";
 import { type Clock, MINUTE, SECOND } from "../clock.ts";
 import { messageOf } from "../errors.ts";
 import { isRecord } from "../json.ts";

@@ -1,5 +1,5 @@
 import { isAbsolute } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../errors.ts";
 import { optional, type SettingsCheck, type SettingsOf, type SettingsTable, text } from "../settings.ts";
 import { cloudNamed, readEnvironmentFile } from "./cloud.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { GPU_DRIVER_TYPES, type GpuDriverType } from "../instance-types/gpus.ts";
 import { commaList, type Setting } from "../settings.ts";
 

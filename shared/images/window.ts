@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { timestamp } from "../clock.ts";
 import { messageOf } from "../errors.ts";
 import type { KubeClient } from "../kube/client.ts";

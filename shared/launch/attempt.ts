@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { ours } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import { CAPACITY_TYPES } from "../instance-types/offerings.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { isRecord, parseJson } from "../../shared/json.ts";
 import { RefusedRequest } from "../server/refused-request.ts";
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { Annotation } from "../../shared/api/names.ts";
 import type { AdmissionRequest } from "./review.ts";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { invalidParameter } from "./arm-error.ts";
 import type { ControlInput } from "./control-api.ts";
 import { OWN_GALLERY_ID, SUBSCRIPTION_ID, same } from "./estate.ts";

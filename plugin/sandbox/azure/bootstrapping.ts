@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { invalidParameter, notFound, parseBody } from "./arm-error.ts";
 import { networkOf } from "./cluster.ts";
 import type { SimulatorOptions } from "./contract.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { ArmError } from "./arm-error.ts";
 import { same } from "./estate.ts";
 import { NAMED_ERRORS } from "./named-errors.ts";

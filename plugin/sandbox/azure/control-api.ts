@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { ERROR_NAMES, OPERATIONS } from "./vocabulary.ts";
 
 const count = z.int().min(0);

@@ -1,5 +1,5 @@
 import { Router } from "express";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, UserError } from "../../../shared/errors.ts";
 import { isRecord } from "../../../shared/json.ts";
 import { CONTROL_INPUTS, type ControlCall, type ControlInput, type ControlOutput } from "./control-api.ts";

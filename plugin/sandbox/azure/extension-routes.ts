@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../../shared/errors.ts";
 import { ArmError, invalidParameter, notFound, parseBody } from "./arm-error.ts";
 import { checkRegion, checkTags, envelope, tagsSchema } from "./common-rules.ts";

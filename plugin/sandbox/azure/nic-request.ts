@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseBody } from "./arm-error.ts";
 import { checkRegion, checkTags, envelope, reference } from "./common-rules.ts";
 import type { Resource } from "./control-api.ts";

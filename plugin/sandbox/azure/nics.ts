@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { AddressPool } from "./addresses.ts";
 import { notFound, parseBody } from "./arm-error.ts";
 import { checkPreconditions, checkTags, tagsSchema } from "./common-rules.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { ArmError } from "./arm-error.ts";
 import type { Call, Reply, Route, World } from "./route.ts";
 import { parseRecording } from "./sizes.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { UserError } from "../../../shared/errors.ts";
 import { ArmError } from "./arm-error.ts";
 import { Directory, same } from "./estate.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { envelope, reference, tagsSchema } from "./common-rules.ts";
 
 const deleteOption = z.enum(["Delete", "Detach"]).optional();
