@@ -8,7 +8,13 @@ import { Transport, type TransportOptions } from "./transport.ts";
 
 /** The kinds that we read and write, over one connection pool and one rate limit. */
 export class KubeClient extends Transport {
-  readonly classes = this.#kind<NodeClass>("karpenter.azure.com/v1beta1", "AKSNodeClass", "aksnodeclasses");
+  readonly classes = this.resource<NodeClass>({
+    apiVersion: "karpenter.azure.com/v1beta1",
+    // All that Karpenter served before v1.4.
+    olderApiVersion: "karpenter.azure.com/v1alpha2",
+    kind: "AKSNodeClass",
+    plural: "aksnodeclasses",
+  });
   readonly claims = this.#kind<NodeClaim>("karpenter.sh/v1", "NodeClaim");
   readonly pools = this.#kind<NodePool>("karpenter.sh/v1", "NodePool");
 
@@ -46,7 +52,7 @@ export class KubeClient extends Transport {
     return gitVersion.replace(/^v/, "");
   }
 
-  #kind<T extends objects.KubeObject>(apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`) {
-    return this.resource<T>({ apiVersion, kind, plural });
+  #kind<T extends objects.KubeObject>(apiVersion: string, kind: string) {
+    return this.resource<T>({ apiVersion, kind, plural: `${kind.toLowerCase()}s` });
   }
 }

@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import { PatchStrategy } from "@kubernetes/client-node/dist/patch.js";
 import { SECOND } from "../clock.ts";
 import { UserError } from "../errors.ts";
-import { parseJson } from "../json.ts";
+import { isRecord, parseJson } from "../json.ts";
 import { ignoring, isNotFound, KubeError, MissingKindError } from "./errors.ts";
 import { type Draft, hasFinalizer, type KubeObject, type MergePatch } from "./objects.ts";
 import type { KubeRequest, Transport } from "./transport.ts";
@@ -17,6 +17,8 @@ export interface ResourceSpec {
   apiVersion: string;
   kind: string;
   plural: string;
+  /** A version with the same fields, for clusters that do not serve `apiVersion`. */
+  olderApiVersion?: string;
 }
 
 export type CallOptions = Pick<KubeRequest, "signal" | "timeoutMs" | "onWarning">;
@@ -56,6 +58,9 @@ export interface WatchEvent<T> {
 
 /** One kind of object. Without `in`, a namespaced kind is listed and watched across all namespaces. */
 export class ResourceClient<T extends KubeObject> {
+  /** The version that last worked, once one has not. */
+  #servedVersion: string | undefined;
+
   constructor(
     private readonly transport: Transport,
     readonly spec: ResourceSpec,
@@ -162,7 +167,8 @@ export class ResourceClient<T extends KubeObject> {
   }
 
   path(name?: string, subresource?: string): string {
-    const { apiVersion, plural } = this.spec;
+    const { plural } = this.spec;
+    const apiVersion = this.#servedVersion ?? this.spec.apiVersion;
     const segments = [...(this.namespace ? ["namespaces", this.namespace] : []), plural, name, subresource];
     const tail = segments.filter((segment) => segment !== undefined).map(pathSegment);
     return `/${apiVersion.includes("/") ? "apis" : "api"}/${apiVersion}/${tail.join("/")}`;
@@ -182,14 +188,31 @@ export class ResourceClient<T extends KubeObject> {
     try {
       return await this.transport.request<Reply>(request);
     } catch (error) {
-      // A missing object gets a Status that names it; a missing kind gets the router's stock answer.
-      const unrouted = /404 page not found|could not find the requested resource/;
-      if (isNotFound(error) && unrouted.test(String(error)))
-        throw new MissingKindError(this.spec.kind, this.spec.apiVersion);
-      throw error;
+      if (!isUnrouted(error)) throw error;
+      return await this.#inOtherVersion(request);
+    }
+  }
+
+  /** Goes either way, since an upgrade of the cluster can also take the older version away. */
+  async #inOtherVersion<Reply>(request: KubeRequest): Promise<Reply> {
+    const { kind, apiVersion, olderApiVersion: older } = this.spec;
+    if (!older) throw new MissingKindError(kind, apiVersion);
+    const [from, to] = request.path.startsWith(`/apis/${older}/`) ? [older, apiVersion] : [apiVersion, older];
+    const { path, body } = request;
+    const retyped = isRecord(body) && body.apiVersion === from ? { ...body, apiVersion: to } : body;
+    try {
+      const reply = await this.transport.request<Reply>({ ...request, path: path.replace(from, to), body: retyped });
+      this.#servedVersion = to;
+      return reply;
+    } catch (error) {
+      throw isUnrouted(error) ? new MissingKindError(kind, apiVersion) : error;
     }
   }
 }
+
+/** A missing object gets a Status that names it; a missing kind gets the router's stock answer. */
+const isUnrouted = (error: unknown): boolean =>
+  isNotFound(error) && /404 page not found|could not find the requested resource/.test(String(error));
 
 function pathSegment(name: string): string {
   if (/^\.{0,2}$|[/%]/.test(name)) throw new UserError(`"${name}" cannot be the name of an object; give the bare name`);

@@ -211,7 +211,7 @@ describe("a plan that the cluster has overtaken", () => {
   });
 });
 
-// Last, as it changes the CRD.
+// These come last, as they change the CRD.
 it("refuses a class with a field that a newer CRD has added", async () => {
   const path = "/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/futureField";
   await sandbox.kube.crds.jsonPatch("aksnodeclasses.karpenter.azure.com", [
@@ -227,4 +227,20 @@ it("refuses a class with a field that a newer CRD has added", async () => {
     stderr: expect.stringContaining("spec.futureField"),
   });
   expect(await stamps()).toEqual({ default: V3, a: {} });
+});
+
+it("works where classes are served only as v1alpha2, and follows an upgrade that takes that away", async () => {
+  const { kube } = sandbox;
+  async function serveOnly(version) {
+    const serve = (name, at) => ({ op: "replace", path: `/spec/versions/${at}/served`, value: name === version });
+    await kube.crds.jsonPatch("aksnodeclasses.karpenter.azure.com", ["v1alpha2", "v1beta1"].map(serve));
+    await expect
+      .poll(async () => (await kube.classes.get("default")).apiVersion)
+      .toBe(`karpenter.azure.com/${version}`);
+  }
+  await plant("default", V2, { a: V2 });
+  await serveOnly("v1alpha2");
+  expect(await rehash(["default", "--to-version", "v3", "--yes"])).toMatchObject({ code: 0 });
+  await serveOnly("v1beta1");
+  expect(await stamps()).toEqual({ default: V3, a: V3 });
 });
