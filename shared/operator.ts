@@ -21,7 +21,7 @@ import type { Logger } from "./log.ts";
 import type { OperatorSettings } from "./operator-settings.ts";
 import { userAgent } from "./version.ts";
 
-export interface OperatorOptions extends Partial<Pick<ArmOptions, "beforeWrite" | "userAgent" | "longestPauseMs">> {
+interface OperatorOptions extends Partial<Pick<ArmOptions, "beforeWrite" | "userAgent" | "longestPauseMs">> {
   settings: OperatorSettings;
   /** The managed cluster. */
   kube: KubeClient;

@@ -6,7 +6,7 @@ import type { Build } from "../../shared/launch/machine.ts";
 export type LaunchMetrics = ReturnType<typeof launchMetrics>;
 
 /** Whether Azure refused a VM in its first reply or failed it later. */
-export type Phase = "sync" | "async";
+type Phase = "sync" | "async";
 
 const OF_A_VM = ["image", "size", "zone", "capacity_type", "nodepool"];
 

@@ -12,7 +12,7 @@ const LONGEST_MESSAGE = 1200;
 /** After this many sizes, it is probably not the size that Azure objects to. */
 const MOST_REFUSED_SIZES = 3;
 
-export interface Setback {
+interface Setback {
   /** For Launched: False while only somebody's change can help, though the launch is still retried. */
   verdict: NonNullable<Verdict>;
   waitMs: number;

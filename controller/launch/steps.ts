@@ -36,7 +36,7 @@ const creating = (attempt: Attempt) => unknownBecause(CREATING_VM, `creating ${d
 /** Finds out where things stand. A VM that exists is adopted as it is. */
 export const look: Step = async (launch) => {
   const { claim, signal } = launch;
-  const { machines, planner, settings } = launch.context.operator;
+  const { arm, builder, machines, planner, settings } = launch.context.operator;
   const machine = await machines.find(nameOf(launch), signal);
   if (!machine) return { step: attemptOf(claim) ? forgetVm : plan };
   if (!isOfCluster(machine.tags, settings.clusterName)) {
@@ -49,13 +49,12 @@ export const look: Step = async (launch) => {
   const vm = { tags: machine.tags, attempt: await planner.describe(machine, claim, classOf(launch)) };
   if (machine.state === "Succeeded") return { step: extendAll(vm) };
 
-  const status = await poll(launch.context.operator.arm, vm.attempt.operation, signal);
+  const status = await poll(arm, vm.attempt.operation, signal);
   if (status.is === "failed") return vmFailed(launch, vm, status.error);
-  if (machine.state !== "Failed") {
-    const next = status.is === "running" ? { step: awaitVm(vm), waitMs: pace(launch, status) } : undefined;
-    return { step: look, waitMs: pace(launch), verdict: creating(vm.attempt), ...next };
-  }
-  return vmFailed(launch, vm, await launch.context.operator.builder.vmFailure(machine.name, signal));
+  if (machine.state === "Failed") return vmFailed(launch, vm, await builder.vmFailure(machine.name, signal));
+  // With no operation to follow, the VM itself is watched.
+  const step = status.is === "running" ? awaitVm(vm) : look;
+  return { step, waitMs: pace(launch), verdict: creating(vm.attempt) };
 };
 
 /** A VM that failed may still have registered, and its Node would pass for that of the next one. */
@@ -175,6 +174,8 @@ async function install(launch: Launch, vm: Vm, name: ExtensionName, rest: Extens
   const { builder, planner } = launch.context.operator;
   let joinCommand = vm.plan?.joinCommand;
   if (name === JOIN_EXTENSION && !joinCommand) {
+    // A node that has joined, as one launched in the other mode has, must be neither set up again nor discarded.
+    if (await ownNode(launch)) return { step: extend(vm, rest) };
     joinCommand = await planner.joinCommand(claim, classOf(launch), vm.attempt, signal);
     // Nothing runs on the VM yet, so starting over is cheap, and keeps the stamp true.
     if (!joinCommand) return { step: discard(0) };
@@ -217,14 +218,10 @@ const discard =
   async (launch) => {
     const { machines } = launch.context.operator;
     // `look` has seen that the VM is this cluster's, even if another Karpenter began it.
-    const state = await machines.remove(
-      nameOf(launch),
-      { providerID: machines.providerID(nameOf(launch)) },
-      launch.signal,
-    );
-    return state === "gone"
-      ? { step: forgetVm, waitMs: thenWaitMs }
-      : { step: discard(thenWaitMs), waitMs: pace(launch) };
+    const providerID = machines.providerID(nameOf(launch));
+    const state = await machines.remove(nameOf(launch), { providerID }, launch.signal);
+    if (state === "gone") return { step: forgetVm, waitMs: thenWaitMs };
+    return { step: discard(thenWaitMs), waitMs: pace(launch) };
   };
 
 /** Read afresh: a VM is kept or deleted by the answer. */

@@ -1,5 +1,6 @@
 import { UserError } from "../../shared/errors.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
+import { whyNotReady } from "../../shared/launch/readiness.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../command.ts";
 import { type Context, durationFlag } from "../context.ts";
 import { claimFlags, draftClaim } from "../launch/draft.ts";
@@ -39,6 +40,8 @@ export default defineCommand({
 
     if (!context.isStructured) context.line(`nodeclaim/${args.name} created`);
     await warnIfNobodyLaunches(context);
+    const holdUp = whyNotReady(args.nodeclass, nodeClass);
+    if (holdUp?.status === "False" && !args.wait) context.warn(`${holdUp.message}`);
     if (args.wait) await printOutcome(context, await awaitNode(context, claim, timeoutMs));
     else if (context.isStructured) await printOutcome(context, claim);
   },

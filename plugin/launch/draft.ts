@@ -18,7 +18,7 @@ export const claimFlags = {
   nodeclass: { ...one, demandOption: true, describe: "AKSNodeClass to build the node from" },
   "instance-type": { ...many, describe: "Sizes to choose from (default: any)" },
   zone: { ...many, describe: "Zones to choose from: westus2-1, 1, or 0 for none" },
-  "capacity-type": { ...many, describe: "on-demand (default), spot, or both" },
+  "capacity-type": { ...many, describe: "on-demand (default), spot, or on-demand,spot" },
   arch: { ...one, choices: ["amd64", "arm64"], describe: "Architecture (default: either)" },
   request: { ...many, describe: "Room that the node must have, as cpu=4" },
   label: { ...many, describe: "Label for the node, as key=value" },

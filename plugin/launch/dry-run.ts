@@ -69,17 +69,12 @@ async function readOnlyOperator(context: Context): Promise<Operator> {
 const withoutFlags = <Table extends object>(table: Table) =>
   Object.fromEntries(Object.entries(table).map(([key, setting]) => [key, { ...setting, flag: false }])) as Table;
 
-interface PodTemplate {
-  spec?: { containers?: { env?: { name: string; value?: string; valueFrom?: object }[] }[] };
-}
-
 /** The installed controller's settings. The login stays the admin's own, and so does the place that it is sent to. */
 async function controllerVariables(kube: KubeClient): Promise<NodeJS.ProcessEnv> {
   const found = await kube.deployments
     .list({ fieldSelector: `metadata.name=${CONTROLLER}` })
     .catch(ignoring(isForbidden));
-  const template = (found?.[0] as { spec?: { template?: PodTemplate } } | undefined)?.spec?.template;
-  const variables = template?.spec?.containers?.[0]?.env;
+  const variables = found?.[0]?.spec?.template.spec?.containers[0]?.env;
   if (!variables) {
     throw new UserError(
       `a dry run needs the controller's settings, and no Deployment ${CONTROLLER} can be read; ` +

@@ -15,7 +15,7 @@ const indented = (text: string, width: number, indent: string) =>
   wrap(text, width - indent.length).replace(/^/gm, indent);
 
 /** Where a claim stands, in words. */
-export function stageOf(claim: NodeClaim): string {
+function stageOf(claim: NodeClaim): string {
   const pending = CLAIM_DEPENDENTS.find((type) => !isTrue(claim, type));
   const { reason, message } = (pending && findCondition(claim, pending)) || {};
   switch (pending) {

@@ -10,7 +10,7 @@ import { messageOf } from "../errors.ts";
 import { isRecord } from "../json.ts";
 import { bodyOf, isAboutVms } from "./policies.ts";
 
-export interface TokenServer {
+interface TokenServer {
   url: string;
   scope: string;
   userAgent: string;

@@ -1,4 +1,4 @@
-export interface ResourceId {
+interface ResourceId {
   subscriptionId: string;
   resourceGroup: string;
   /** One for each type in the ID, outermost first. */

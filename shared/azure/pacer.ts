@@ -3,7 +3,7 @@ import type { Clock } from "../clock.ts";
 import { TokenBucket } from "../token-bucket.ts";
 
 /** Resource Manager limits each of these by itself. */
-export type CallKind = "reads" | "writes" | "deletes";
+type CallKind = "reads" | "writes" | "deletes";
 
 export const kindOf = (method: string): CallKind =>
   method === "GET" ? "reads" : method === "DELETE" ? "deletes" : "writes";

@@ -10,7 +10,7 @@ const MOST_ATTEMPTS = 3;
 const MOST_THROTTLED_ATTEMPTS = 8;
 
 /** No answer came, so a write may or may not have happened. */
-export class Unanswered extends Error {}
+class Unanswered extends Error {}
 
 export function bodyOf({ bodyAsText }: Pick<PipelineResponse, "bodyAsText">): unknown {
   try {
@@ -96,7 +96,7 @@ export function sendingPolicy(options: {
   };
 }
 
-export const VM_API_VERSION = "2025-04-01";
+const VM_API_VERSION = "2025-04-01";
 
 /** The SDK asks for its own newest version, which the sovereign clouds get months after the public one. */
 export const vmVersionPolicy: PipelinePolicy = {

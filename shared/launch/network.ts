@@ -6,7 +6,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { ignoring, isForbidden } from "../kube/errors.ts";
 import type { OperatorSettings } from "../operator-settings.ts";
 
-export interface LoadBalancer {
+interface LoadBalancer {
   name: string;
   properties?: {
     backendAddressPools?: {

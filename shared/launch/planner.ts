@@ -39,7 +39,7 @@ export interface LaunchPlan {
   hasOtherSizes: boolean;
 }
 
-export interface PlannerParts {
+interface PlannerParts {
   settings: OperatorSettings;
   instanceTypes: InstanceTypeProvider;
   images: ImageProvider;

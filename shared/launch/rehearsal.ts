@@ -2,7 +2,7 @@ import { createHttpHeaders, type PipelinePolicy } from "@azure/core-rest-pipelin
 import type { Operator } from "../operator.ts";
 import type { LaunchPlan } from "./planner.ts";
 
-export interface RehearsedRequest {
+interface RehearsedRequest {
   method: string;
   path: string;
   apiVersion: string;

@@ -115,6 +115,14 @@ describe("launch --dry-run", () => {
     expect(await sandbox.azure.requests({ operation: "get-bootstrapping" })).toEqual([]);
   });
 
+  it("says why a login failed, without its secret", async () => {
+    const env = { AZURE_FEDERATED_TOKEN_FILE: "", AZURE_CLIENT_SECRET: "not-the-secret" };
+    const { code, stderr } = await launch("x --dry-run", { env });
+    expect(code).toBe(2);
+    expect(stderr).toMatch(/^error: cannot log in to Azure .*AADSTS.*AZURE_CLIENT_SECRET\n$/s);
+    expect(stderr).not.toContain("not-the-secret");
+  });
+
   it("answers no, with the reason, when nothing fits", async () => {
     const result = await launch("huge --request cpu=500 --dry-run");
     expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining("meets the claim's requirements") });

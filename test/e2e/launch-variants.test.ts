@@ -44,6 +44,8 @@ function itLaunches(sandbox, { extensions, reference }) {
       ...["get-vm", "create-nic", "create-vm", "poll-operation"],
       ...extensions.flatMap(() => ["create-extension", "poll-operation"]),
     ]);
+    const bootstrappings = await sandbox.azure.requests({ after, operation: "get-bootstrapping" });
+    expect(bootstrappings).toHaveLength(extensions.length - 1);
     for (const { userAgent } of requests) expect(userAgent).toMatch(/^aks-karpenter-controller\/\d+\.\d+\.\d+ /);
   });
 }
@@ -127,6 +129,19 @@ describe("in the mode bootstrappingclient, with the shared galleries", () => {
     await sandbox.restart("controller");
     await launches.reaches("resumed", "Initialized");
     expect(await launches.attemptsOf("resumed")).toHaveLength(1);
+  });
+
+  it("leaves alone a working node of the other mode whose claim was restored without its status", async () => {
+    await sandbox.restart("controller", { env: { PROVISION_MODE: "aksscriptless" } });
+    await launches.addNode("restored");
+    await sandbox.stop("controller");
+    await sandbox.kube.claims.patchStatus("restored", { status: null });
+    await sandbox.restart("controller");
+    await launches.reaches("restored", "Initialized");
+    expect(await launches.attemptsOf("restored")).toHaveLength(1);
+    expect((await sandbox.azure.extensions("aks-restored")).map(({ name }) => name)).toEqual([
+      "computeAksLinuxBilling",
+    ]);
   });
 
   it("starts over rather than join a VM with another spec's command", async () => {
