@@ -27,7 +27,7 @@ export default defineCommand({
   ],
   async run({ pools = [], nodepool = [], at: time, output, noHeaders }, context) {
     const at = time === undefined ? context.clock.now() : parseTime(time, context.clock.now());
-    const fleet = await readFleet(await context.kube(), [...pools, ...nodepool]);
+    const fleet = await readFleet(await context.kube(), { poolNames: [...pools, ...nodepool], cached: true });
     const reports = [...standings(fleet, at).values()].map((standing) => reportBudgets(standing, at));
 
     if (context.isStructured) await context.document({ items: reports.map(budgetItem), at: timestamp(at) });

@@ -31,7 +31,7 @@ export default defineCommand({
 
     const kube = await context.kube();
     context.progress("Reading the cluster");
-    const first = await readFleet(kube, poolNames);
+    const first = await readFleet(kube, { poolNames, cached: !wait });
     const surveyor = new Surveyor(kube, context.clock, chooser(kube, first, args));
     const following = { context, surveyor, first, poolNames, view: args, timeoutMs };
     if (wait) await waitForNoDrift(following);

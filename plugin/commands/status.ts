@@ -17,7 +17,7 @@ export default defineCommand({
     const kube = await context.kube();
     const now = context.clock.now();
     context.progress("Reading the cluster");
-    const [fleet, ownership] = await Promise.all([readFleet(kube), whoManages(kube, now)]);
+    const [fleet, ownership] = await Promise.all([readFleet(kube, { cached: true }), whoManages(kube, now)]);
     const summary = summarize(fleet, now);
 
     const { pools, ...rest } = summary;

@@ -19,8 +19,8 @@ export default defineCommand({
   run: (args, context) =>
     changePools(context, args, planUnfreeze, async (pools) => {
       if (pools.length === 0) return;
-      const names = pools.map(({ metadata }) => metadata.name);
-      const fleet = await readFleet(await context.kube(), names).catch(ignoring(isForbidden));
+      const poolNames = pools.map(({ metadata }) => metadata.name);
+      const fleet = await readFleet(await context.kube(), { poolNames, cached: true }).catch(ignoring(isForbidden));
       if (!fleet) return;
       for (const pool of pools) fleet.pools.set(pool.metadata.name, thawed(pool));
       const now = context.clock.now();

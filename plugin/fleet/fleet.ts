@@ -26,9 +26,9 @@ export function fleetOf(lists: {
 }): Fleet {
   const { classes, pools, claims, nodes } = lists;
   return {
-    classes: byName(classes),
-    pools: byName(pools),
-    claims,
+    classes: byName(sorted(classes)),
+    pools: byName(sorted(pools)),
+    claims: sorted(claims),
     nodes: byName(nodes ?? claims.flatMap(standIn)),
     sawNodes: nodes !== undefined,
   };
@@ -67,6 +67,9 @@ export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) =>
   }
   return groups;
 }
+
+const sorted = <T extends KubeObject>(objects: T[]) =>
+  objects.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
 
 const byName = <T extends KubeObject>(objects: T[]) => new Map(objects.map((object) => [object.metadata.name, object]));
 

@@ -38,7 +38,7 @@ export async function* followFleet(
       changed = true;
     });
     await informer.start(signal);
-    return () => informer.list().sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+    return () => informer.list();
   };
 
   try {

@@ -3,13 +3,12 @@ import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { indexPdbs, type PdbIndex } from "../../shared/drift/pdbs.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
-import type { Pod } from "../../shared/kube/objects.ts";
+import { ignoring, isForbidden, isNotFound } from "../../shared/kube/errors.ts";
+import type { KubeObject, Pod } from "../../shared/kube/objects.ts";
+import type { Page, ResourceClient } from "../../shared/kube/resource.ts";
 import { notFound } from "../suggest.ts";
 import { type Fleet, fleetOf } from "./fleet.ts";
 
-/** A cluster has at most 5,000 nodes, and one reply is quicker than pages that must be fetched in turn. */
-const AT_ONCE = { pageSize: 0 };
 /** Up to here, asking node by node fetches less than listing every pod. */
 const MOST_NODES_ASKED_FOR = 100;
 const RUNNING = "status.phase!=Succeeded,status.phase!=Failed";
@@ -20,17 +19,32 @@ export interface Workloads {
   pdbs: PdbIndex | undefined;
 }
 
-/** With `poolNames`, only those pools and their claims and Nodes. */
-export async function readFleet(kube: KubeClient, poolNames: readonly string[] = []): Promise<Fleet> {
+export interface FleetOptions {
+  /** Only these pools, and their claims and Nodes. */
+  poolNames?: readonly string[];
+  /**
+   * Takes claims and Nodes from the API server's cache, which is several times quicker than etcd and may be a moment
+   * behind it. For a command that only reports.
+   */
+  cached?: boolean;
+}
+
+export async function readFleet(kube: KubeClient, { poolNames = [], cached }: FleetOptions = {}): Promise<Fleet> {
   const readingPools = readPools(kube, poolNames);
   // A name goes into a selector only once it is known to be a pool's.
   if (poolNames.length > 0) await readingPools;
-  const members = { ...AT_ONCE, labelSelector: poolSelector(poolNames) };
+  const labelSelector = poolSelector(poolNames);
+  const members = async <T extends KubeObject>(resource: ResourceClient<T>): Promise<T[]> => {
+    const fromCache = { path: resource.path(), query: { labelSelector, resourceVersion: "0" } };
+    const page = cached ? await kube.request<Page<T>>(fromCache).catch(ignoring(isNotFound)) : undefined;
+    // A cluster has at most 5,000 nodes, and one reply is quicker than pages that must be fetched in turn.
+    return page?.items ?? resource.list({ labelSelector, pageSize: 0 });
+  };
   const [pools, classes, claims, nodes] = await Promise.all([
     readingPools,
     kube.classes.list(),
-    kube.claims.list(members),
-    kube.nodes.list(members).catch(ignoring(isForbidden)),
+    members(kube.claims),
+    members(kube.nodes).catch(ignoring(isForbidden)),
   ]);
   return fleetOf({ classes, pools, claims, nodes });
 }

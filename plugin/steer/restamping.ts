@@ -28,7 +28,7 @@ export async function chooseClaims(context: Context, choice: Selection & { all?:
   if (!isNarrowed && !all) throw new UserError("name some nodes, or use --nodepool, --nodeclass, -l or --all");
   if (names.length > 0 && all) throw new UserError("give names or --all, not both");
   const kube = await context.kube();
-  const fleet: Fleet = await readFleet(kube, nodepool);
+  const fleet: Fleet = await readFleet(kube, { poolNames: nodepool });
   const claims = await chooser(kube, fleet, choice)(fleet);
   if (claims.length === 0 && !all) throw new UserError("no claim matches; see them all with drift --all -o wide");
   return { fleet, claims };
