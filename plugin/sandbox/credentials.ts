@@ -49,7 +49,9 @@ export async function createCredentials(folder: Folder, now: number): Promise<Cr
 export function kubeconfigText(server: string, authority: string, login: KeyPair | { tokenFile: string }): string {
   const name = "sandbox";
   const user =
-    "cert" in login ? { "client-certificate-data": toBase64(login.cert), "client-key-data": toBase64(login.key) } : login;
+    "cert" in login
+      ? { "client-certificate-data": toBase64(login.cert), "client-key-data": toBase64(login.key) }
+      : login;
   const config = {
     apiVersion: "v1",
     kind: "Config",

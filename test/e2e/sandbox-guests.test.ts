@@ -3,8 +3,8 @@ import { Fleet } from "../../plugin/sandbox/guests/fleet.ts";
 import { createAuthority } from "../../shared/certificates.ts";
 import { DAY, systemClock } from "../../shared/clock.ts";
 import { createLogger } from "../../shared/log.ts";
-import { installedBinaries } from "../support/binaries.ts";
 import { toBase64 } from "../../shared/served-certificate.ts";
+import { installedBinaries } from "../support/binaries.ts";
 import { nodeClaim, nodeClass } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
@@ -107,7 +107,11 @@ describe("a guest given that VM's custom data", () => {
     ["a variable empty", () => withLast("export TENANT_ID="), /does not export TENANT_ID$/],
     ["a reserved label", () => withLast("export KUBELET_NODE_LABELS=node-role.kubernetes.io/a="), /refuses the label/],
     ["an unknown flag", () => withLast("export KUBELET_FLAGS=--cloud-config=x"), /does not know/],
-    ["a CA that is encoded twice", () => withLast(`export KUBE_CA_CRT=${toBase64(toBase64("pem"))}`), /not a certificate/],
+    [
+      "a CA that is encoded twice",
+      () => withLast(`export KUBE_CA_CRT=${toBase64(toBase64("pem"))}`),
+      /not a certificate/,
+    ],
     ["another architecture's downloads", () => script.replaceAll("linux-amd64", "linux-arm64"), /is not for amd64/],
     ["Windows line ends", () => script.replaceAll("\n", "\r\n"), /not a bash script/],
   ])("does not boot with %s", async (_, broken, message) => {

@@ -7,8 +7,8 @@ import { issueCertificate, type KeyPair } from "../../../shared/certificates.ts"
 import { backoffMs, SECOND } from "../../../shared/clock.ts";
 import { KubeClient } from "../../../shared/kube/client.ts";
 import type { KubeObject } from "../../../shared/kube/objects.ts";
-import { API_SERVER_NAME, CREDENTIAL_LIFETIME_MS } from "../credentials.ts";
 import { fromBase64, toBase64 } from "../../../shared/served-certificate.ts";
+import { API_SERVER_NAME, CREDENTIAL_LIFETIME_MS } from "../credentials.ts";
 import { runsControllerManager, type Site } from "../site.ts";
 import type { KubeletSetup } from "./provision.ts";
 
