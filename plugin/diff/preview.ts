@@ -13,6 +13,8 @@ import type { Edit } from "./changes.ts";
 import { settledClass, settledPool } from "./future.ts";
 import type { Proposal } from "./proposal.ts";
 
+const BUDGETS = "disruption.budgets";
+
 export interface ObjectPreview {
   kind: Proposal["kind"];
   name: string;
@@ -28,7 +30,7 @@ export interface PoolPreview {
   nodePool: string;
   nodes: number;
   replaces: string[];
-  /** How many of those are to be replaced anyway. */
+  /** How many of those have drifted before the change. */
   alreadyDrifted: number;
   /** Both are null when the budgets never allow it. */
   atATime: number | null;
@@ -55,16 +57,21 @@ interface Outcome {
   isDrifted: boolean;
   /** The causes that the files bring about. */
   added: DriftCause[];
+  /** Whether it stays drifted, and the files lift the budget that was holding it for good. */
+  isReleased: boolean;
 }
 
 /** Asks the controller's own question of every claim twice: in the cluster as it is, and as the files would leave it. */
 export function preview(fleet: Fleet, proposals: Proposal[], pinsAct: boolean, now: number): Preview {
   const before = settle(fleet, proposals, false, "live");
   const after = settle(fleet, proposals, pinsAct, "next");
+  const opened = new Set<string | undefined>(
+    proposals.filter((proposal) => opensBudgets(proposal, now)).map(({ name }) => name),
+  );
   const outcomes = fleet.claims
     .filter((claim) => poolOf(fleet, claim) && !isDeleting(claim))
-    .map((claim) => outcomeOf(claim, before, after));
-  const hit = outcomes.filter(({ added }) => added.length > 0);
+    .map((claim) => outcomeOf(claim, before, after, opened.has(poolNameOf(claim))));
+  const hit = outcomes.filter(({ added, isReleased }) => added.length > 0 || isReleased);
   const hitByPool = groupBy(hit, ({ claim }) => poolNameOf(claim));
   const hitByClass = groupBy(hit, ({ claim }) => classNameFor(after, claim));
 
@@ -100,7 +107,12 @@ function settle(fleet: Fleet, proposals: Proposal[], pinsAct: boolean, side: "li
   return { ...fleet, classes, pools };
 }
 
-function outcomeOf(claim: NodeClaim, before: Fleet, after: Fleet): Outcome {
+function opensBudgets({ kind, live, next }: Proposal, now: number): boolean {
+  if (kind !== "NodePool" || !live) return false;
+  return !nextOpening(driftRules(live), 1, now) && nextOpening(driftRules(next), 1, now) !== undefined;
+}
+
+function outcomeOf(claim: NodeClaim, before: Fleet, after: Fleet, budgetsOpen: boolean): Outcome {
   const causesIn = (fleet: Fleet) => driftCauses({ ...surroundings(fleet, claim), explainer: NO_EXPLANATIONS }).causes;
   const [was, now] = [causesIn(before), causesIn(after)];
   const keyOf = (cause: DriftCause) => `${describeCause(cause)} ${cause.now}`;
@@ -110,27 +122,36 @@ function outcomeOf(claim: NodeClaim, before: Fleet, after: Fleet): Outcome {
     wasDrifted: was.length > 0,
     isDrifted: now.length > 0,
     added: now.filter((cause) => !known.has(keyOf(cause))),
+    isReleased: budgetsOpen && was.length > 0 && now.length > 0,
   };
 }
 
 function objectPreview({ kind, name, file, live, edits }: Proposal, hit: Outcome[], unsure: Edit[]): ObjectPreview {
-  const replaces = (edit: Edit, { added }: Outcome) =>
-    added.some(({ reason, field }) => reason === edit.reason && (edit.label === undefined || field === edit.label));
-  const counts = new Map<string, number>();
-  const countFor = (edit: Edit) => {
-    const key = `${edit.reason} ${edit.label}`;
-    if (!counts.has(key)) counts.set(key, hit.filter((outcome) => replaces(edit, outcome)).length);
-    return counts.get(key) || (unsure.includes(edit) ? null : 0);
-  };
-  const kinds = [...new Map(edits.map((edit) => [`${edit.reason} ${edit.label}`, edit])).values()];
+  // Edits with one effect replace the same claims, however many of them there are.
+  const effectOf = ({ reason, label, field }: Edit) => `${reason ?? field === BUDGETS} ${label}`;
+  const effects = new Map(edits.map((edit) => [effectOf(edit), edit]));
+  const victims = new Map(
+    [...effects].map(([effect, edit]) => [effect, hit.filter((outcome) => isDueTo(outcome, edit))]),
+  );
+  const all = new Set([...victims.values()].flat());
   return {
     kind,
     name,
     file,
     action: live ? (edits.length > 0 ? "update" : "unchanged") : "create",
-    changes: edits.map((edit) => ({ field: edit.field, was: edit.was, now: edit.now, replaces: countFor(edit) })),
-    replaces: namesOf(live ? hit.filter((outcome) => kinds.some((edit) => replaces(edit, outcome))) : hit),
+    changes: edits.map((edit) => {
+      const replaces = victims.get(effectOf(edit))?.length || (unsure.includes(edit) ? null : 0);
+      return { field: edit.field, was: edit.was, now: edit.now, replaces };
+    }),
+    replaces: namesOf(hit.filter((outcome) => !live || all.has(outcome))),
   };
+}
+
+function isDueTo({ added, isReleased }: Outcome, edit: Edit): boolean {
+  if (edit.field === BUDGETS) return isReleased;
+  return added.some(
+    ({ reason, field }) => reason === edit.reason && (edit.label === undefined || field === edit.label),
+  );
 }
 
 function poolPreview(standing: Standing, hit: Outcome[], now: number): PoolPreview {

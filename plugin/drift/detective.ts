@@ -13,7 +13,7 @@ import { withClassDefaults } from "../fleet/structural.ts";
 import { nearbySpecs } from "./earlier-specs.ts";
 import { possibleTemplates } from "./earlier-templates.ts";
 
-/** About two seconds' worth, however many classes and pools there are. One class takes up to a tenth of it. */
+/** About two seconds' worth, however many classes and pools there are. One class takes about 25,000. */
 const MOST_GUESSES = 200_000;
 const MOST_LENDERS = 20;
 
@@ -25,7 +25,7 @@ type Found = { spec: unknown; evidence: Change["evidence"] };
  */
 export class Detective implements Explainer {
   readonly #answers = new Map<string, Change[] | undefined>();
-  readonly #searches = new Map<string, (hash: string) => unknown>();
+  readonly #searches = new Map<string, { ahead: Iterator<unknown>; passed: Map<string | undefined, unknown> }>();
   #guessesLeft = MOST_GUESSES;
   #records = new Map<string, unknown>();
   #lenders: unknown[] = [];
@@ -66,26 +66,25 @@ export class Detective implements Explainer {
     const gives = (spec: unknown) => spec !== undefined && hashClassSpec(spec, stamp.version).hash === stamp.hash;
     const applied = withClassDefaults(lastApplied(nodeClass)?.spec);
     if (gives(applied)) return { spec: applied, evidence: "last-applied" };
-    const spec = this.#lenders.find(gives) ?? this.#searchAround(nodeClass, stamp.version, applied)(stamp.hash);
+    const spec = this.#lenders.find(gives) ?? this.#search(nodeClass, stamp, applied);
     return spec === undefined ? undefined : { spec, evidence: "search" };
   }
 
   /** One search for each class, which goes only as far as it is asked to and remembers what it has passed. */
-  #searchAround(nodeClass: NodeClass, version: string, applied: unknown): (hash: string) => unknown {
+  #search(nodeClass: NodeClass, { hash, version }: Stamp, applied: unknown): unknown {
+    if (hashClassSpec(nodeClass.spec, version).unhashable) return undefined;
     const key = `${revisionOf(nodeClass)} ${version}`;
-    const passed = new Map<string | undefined, unknown>();
-    const specs = nearbySpecs(nodeClass.spec, [applied, ...this.#lenders.slice(0, MOST_LENDERS)]);
-    const search = (hash: string) => {
-      while (!passed.has(hash) && this.#guessesLeft-- > 0) {
-        const { value, done } = specs.next();
-        if (done) break;
-        passed.set(hashClassSpec(value, version).hash, value);
-      }
-      return passed.get(hash);
+    const { ahead, passed } = this.#searches.get(key) ?? {
+      ahead: nearbySpecs(nodeClass.spec, [applied, ...this.#lenders.slice(0, MOST_LENDERS)]),
+      passed: new Map(),
     };
-    if (hashClassSpec(nodeClass.spec, version).unhashable) return () => undefined;
-    if (!this.#searches.has(key)) this.#searches.set(key, search);
-    return this.#searches.get(key) ?? search;
+    this.#searches.set(key, { ahead, passed });
+    while (!passed.has(hash) && this.#guessesLeft-- > 0) {
+      const { value, done } = ahead.next();
+      if (done) break;
+      passed.set(hashClassSpec(value, version).hash, value);
+    }
+    return passed.get(hash);
   }
 
   #once(key: string, answer: () => Change[] | undefined): Change[] | undefined {

@@ -2,8 +2,9 @@ import pMap from "p-map";
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { indexPdbs, type PdbIndex } from "../../shared/drift/pdbs.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { ignoring, isForbidden, isNotFound } from "../../shared/kube/errors.ts";
+import { ignoring, isForbidden, isNotFound, KubeError } from "../../shared/kube/errors.ts";
 import type { KubeObject, Pod } from "../../shared/kube/objects.ts";
 import type { Page, ResourceClient } from "../../shared/kube/resource.ts";
 import { notFound } from "../suggest.ts";
@@ -57,6 +58,17 @@ export async function readPools(kube: KubeClient, names: readonly string[]) {
   if (missing !== undefined) throw notFound("NodePool", missing, known);
   return pools.filter(({ metadata }) => names.length === 0 || names.includes(metadata.name));
 }
+
+/** The objects that match a `-l` flag. */
+export const listLabelled = <T extends KubeObject>(
+  resource: ResourceClient<T>,
+  labelSelector: string,
+  metadataOnly = false,
+) =>
+  resource.list({ labelSelector, metadataOnly, pageSize: 0 }).catch((error) => {
+    if (!(error instanceof KubeError && error.code === 400)) throw error;
+    throw new UserError(`-l "${labelSelector}" is not a label selector such as team=web: ${error.message}`);
+  });
 
 export const poolSelector = (names: readonly string[]): string | undefined =>
   names.length > 0 ? `${Label.nodePool} in (${names.join(",")})` : undefined;

@@ -4,6 +4,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { selectorFlag } from "../command.ts";
 import { notFound } from "../suggest.ts";
 import { classNameFor, type Fleet } from "./fleet.ts";
+import { listLabelled } from "./read.ts";
 
 const repeatable = { type: "string", array: true, nargs: 1, requiresArg: true } as const;
 
@@ -37,7 +38,7 @@ export function chooser(kube: KubeClient, fleet: Fleet, selection: Selection): C
   const named = claimNames(fleet, selection);
 
   return async (current) => {
-    const labelled = selector ? await kube.claims.list({ labelSelector: selector, metadataOnly: true }) : [];
+    const labelled = selector ? await listLabelled(kube.claims, selector, true) : [];
     const matching = new Set(labelled.map(({ metadata }) => metadata.name));
     return current.claims.filter(
       (claim) =>

@@ -5,7 +5,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
 import { dryRunFlag, outputFlags, selectorFlag } from "../command.ts";
 import type { Context } from "../context.ts";
-import { readPools } from "../fleet/read.ts";
+import { listLabelled, readPools } from "../fleet/read.ts";
 import type { FreezeStep } from "./freeze-plan.ts";
 
 const MOST_ATTEMPTS = 5;
@@ -42,7 +42,7 @@ export async function changePools(
     throw new UserError("choose the pools in one way: by name, with --all or with -l");
   }
   const kube = await context.kube();
-  const pools = selector ? await kube.pools.list({ labelSelector: selector }) : await readPools(kube, names);
+  const pools = selector ? await listLabelled(kube.pools, selector) : await readPools(kube, names);
   if (pools.length === 0)
     throw new UserError(selector ? `no NodePool matches "${selector}"` : "the cluster has no NodePools");
 

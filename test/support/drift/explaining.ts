@@ -126,6 +126,16 @@ export function describeExplaining(sandbox) {
       });
     });
 
+    it.each([
+      [["drift", "-l", "a=b=c"], '-l "a=b=c" is not a label selector'],
+      [["drift", "--timeout", "1m"], "--timeout needs --wait or --watch"],
+      [["roll", "--yes"], "name some nodes"],
+      [["freeze"], "choose the pools"],
+    ])("refuses %j with one clear line", async (args, problem) => {
+      const { code, stderr } = await read(sandbox, ...args);
+      expect([code, stderr.trimEnd().split("\n")]).toEqual([2, [expect.stringContaining(problem)]]);
+    });
+
     it("names the budget, the pod or the PDB that blocks each claim, and says which checks it had to skip", async () => {
       await stage(sandbox, "held", { nodes: 1, poolSpec: withBudgets({ nodes: "0" }) });
       await stage(sandbox, "busy", { nodes: 3 });
