@@ -8,7 +8,10 @@ import { formatExamples, PROGRAM } from "./help.ts";
 import { suggestion } from "./suggest.ts";
 
 /** Parts of yargs that its type declarations leave out. */
-type Parser = Argv & { getOptions(): { array: string[]; key: Record<string, boolean> } };
+type Parser = Argv & {
+  getOptions(): { array: string[]; key: Record<string, boolean> };
+  getInternalMethods(): { getUsageInstance(): { cacheHelpMessage(): void } };
+};
 
 /** Parses the command line and runs what it names, which is among `loaded` unless it is misspelt. */
 export async function parseAndRun(args: string[], loaded: Command[], host: Host): Promise<void> {
@@ -30,6 +33,8 @@ export async function parseAndRun(args: string[], loaded: Command[], host: Host)
     .recommendCommands()
     .demandCommand(1, "name a command")
     .exitProcess(false) as Argv as Parser;
+  // yargs lays out a command's help on every run, in case the command should ask for it. None of ours does.
+  parser.getInternalMethods().getUsageInstance().cacheHelpMessage = () => {};
   parser.middleware((flags) => keepLastOfRepeated(flags, parser), true);
   parser.fail((message, error) => {
     throw error && error.name !== "YError" ? error : usageError(message ?? error.message, parser);

@@ -1,7 +1,8 @@
 import { isInteger, parse, stringify } from "lossless-json";
 
-// Only a number of 16 digits or more can lose precision. A match inside a string merely takes the slower path.
-const MAY_HOLD_INT64 = /[:,[]\s*-?\d{16}/;
+// Only a number of 16 digits or more can lose precision. A match inside a string takes a far slower path, so what must
+// follow a number is part of the pattern: a list of Nodes is sure to hold an image digest that starts with 16 digits.
+const MAY_HOLD_INT64 = /[:,[]\s*-?\d{16,}\s*[,}\]]/;
 
 function exactNumber(digits: string): number | bigint {
   const value = Number(digits);

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { hashClassSpec } from "../../../shared/hash/hash.ts";
+import { vectorSpec } from "../../support/hash-vectors.ts";
 import { plainClassHash } from "../../support/plain-hash.ts";
 import { atLeast, type Row } from "../report.ts";
-import { TYPICAL_SPEC } from "../rig/samples.ts";
 import { elapsedMs, interleave } from "../rig/sampling.ts";
 
 export async function hash(): Promise<Row[]> {
   // No two are alike, so that remembering an answer would not help.
-  const specs = Array.from({ length: 2000 }, (_, at) => ({ ...structuredClone(TYPICAL_SPEC), osDiskSizeGB: 30 + at }));
+  const specs = Array.from({ length: 2000 }, (_, at) => ({ ...vectorSpec("whole/typical"), osDiskSizeGB: 30 + at }));
   const ourHash = (spec) => hashClassSpec(spec, "v3").hash;
   const plainHash = (spec) => plainClassHash(spec, "v3");
   assert.deepEqual(specs.map(ourHash), specs.map(plainHash));

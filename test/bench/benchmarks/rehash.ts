@@ -5,9 +5,10 @@ import { finished } from "node:stream/promises";
 import pMap from "p-map";
 import { SECOND } from "../../../shared/clock.ts";
 import { hashClassSpec } from "../../../shared/hash/hash.ts";
+import { launchAnnotations } from "../../../shared/hash/record.ts";
 import { loadKubeConfig } from "../../../shared/kube/config.ts";
 import { FIELD_MANAGER } from "../../../shared/kube/resource.ts";
-import { stamp, stampOf } from "../../support/webhook.ts";
+import { stampOf } from "../../support/webhook.ts";
 import { atLeast, type Row } from "../report.ts";
 import type { Cluster } from "../rig/cluster.ts";
 import { timePlugin } from "../rig/processes.ts";
@@ -45,7 +46,7 @@ async function downAndUp(cluster: Cluster) {
   const assertAllAt = async (wanted: string[]) => {
     for (const claim of await kube.claims.list({ metadataOnly: true })) assert.deepEqual(stampOf(claim), wanted);
   };
-  const bareMs = await elapsedMs(() => barePatchLoop(cluster, stamp(...v2)));
+  const bareMs = await elapsedMs(() => barePatchLoop(cluster, launchAnnotations({ spec }, "v2")));
   await assertAllAt(v2);
   const ours = await timePlugin(["rehash", CLASS, "--qps", "0", "--yes"], { env, watchMemory: true });
   await assertAllAt(v3);

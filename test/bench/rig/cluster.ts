@@ -1,9 +1,10 @@
+import { randomUUID } from "node:crypto";
 import pMap from "p-map";
 import { isTrue } from "../../../shared/api/conditions.ts";
 import { Annotation } from "../../../shared/api/names.ts";
 import { waitUntil } from "../../soak/patience.ts";
 import { startSandbox } from "../../support/start-sandbox.ts";
-import { atFullSize, POOL, typicalClass, typicalPool } from "./samples.ts";
+import { POOL, realNodeExtras, typicalClass, typicalPool } from "./samples.ts";
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
@@ -17,7 +18,7 @@ export async function startCluster(size: number, progress: (text: string) => voi
   const model = await launchModel(sandbox);
   await sandbox.stop("controller");
   const names = Array.from({ length: size - 1 }, (_, at) => `${POOL}-${String(at).padStart(5, "0")}`);
-  await pMap(names, (name) => addCopy(sandbox, model, name), { concurrency: 32 });
+  await addCopies(sandbox, model, names);
   await sandbox.kube.pools.patch(POOL, { spec: { replicas: size } });
   progress("  filled");
 
@@ -37,19 +38,40 @@ async function launchModel({ apply, kube, azure }) {
     return isTrue(claim, "Ready") && claim.metadata.annotations[Annotation.inPlaceUpdateHash];
   });
   const [[claim], [node], [vm]] = await Promise.all([kube.claims.list(), kube.nodes.list(), azure.vms()]);
-  return { claim, node: atFullSize(node), vm };
+  await kube.nodes.patchStatus(node.metadata.name, realNodeExtras(node), { fieldManager: "kubelet" });
+  return { claim, node, vm };
 }
 
-async function addCopy({ kube, azure }, model, name: string): Promise<void> {
-  const { claim, node, vm } = JSON.parse(JSON.stringify(model).replaceAll(model.claim.metadata.name, name));
-  await azure.plant({ kind: "vm", name: vm.name, tags: vm.tags });
-  const created = await kube.claims.create(asNew(claim));
-  await kube.claims.patchStatus(name, { status: claim.status });
-  node.metadata.ownerReferences[0].uid = created.metadata.uid;
-  await kube.nodes.create(asNew(node));
+/** Straight into etcd, which is ten times as quick as the API server and keeps the record of who wrote each field. */
+async function addCopies({ azure, status }, { claim, node, vm }, names: string[]): Promise<void> {
+  const etcd = etcdAt((await status()).find(({ name }) => name === "etcd").url);
+  const keys = [`/registry/karpenter.sh/nodeclaims/${claim.metadata.name}`, `/registry/minions/${node.metadata.name}`];
+  const values = await Promise.all(keys.map(etcd.get));
+  const addCopy = async (name: string) => {
+    const [claimUid, nodeUid] = [randomUUID(), randomUUID()];
+    // A Node is stored as protobuf, so each replacement must be as long as what it replaces.
+    const copyOf = (text: string) =>
+      text
+        .replaceAll(claim.metadata.name, name)
+        .replaceAll(claim.metadata.uid, claimUid)
+        .replaceAll(node.metadata.uid, nodeUid);
+    await azure.plant({ kind: "vm", name: copyOf(vm.name), tags: vm.tags });
+    await etcd.putAll(keys.map((key, at) => [copyOf(key), copyOf(values[at])]));
+  };
+  await pMap(names, addCopy, { concurrency: 16 });
 }
 
-function asNew({ metadata, ...rest }) {
-  const { uid: _uid, resourceVersion: _version, managedFields: _fields, ...own } = metadata;
-  return { ...rest, metadata: own };
+/** Keys and values are strings of bytes. */
+function etcdAt(url: string) {
+  async function call(method: string, request: object) {
+    const response = await fetch(`${url}/v3/kv/${method}`, { method: "POST", body: JSON.stringify(request) });
+    if (!response.ok) throw new Error(`etcd refused a ${method}: ${await response.text()}`);
+    return response.json();
+  }
+  const encode = (bytes: string) => Buffer.from(bytes, "latin1").toString("base64");
+  const put = ([key, value]: string[]) => ({ requestPut: { key: encode(key), value: encode(value) } });
+  return {
+    get: async (key: string) => atob((await call("range", { key: encode(key) })).kvs[0].value),
+    putAll: (entries: string[][]) => call("txn", { success: entries.map(put) }),
+  };
 }

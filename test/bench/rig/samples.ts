@@ -57,8 +57,8 @@ const PROBLEMS = [
   "VMEventScheduled",
 ];
 
-/** Adds what a real Node has and a simulated one lacks, which is most of its bytes. */
-export function atFullSize(node) {
+/** A patch with what a real Node has and a simulated one lacks, which is most of its bytes. */
+export function realNodeExtras(node) {
   const { conditions } = node.status;
   const problems = PROBLEMS.map((type) => ({
     ...conditions[0],
@@ -67,7 +67,6 @@ export function atFullSize(node) {
     message: `no ${type} seen`,
   }));
   const annotations = {
-    ...node.metadata.annotations,
     "alpha.kubernetes.io/provided-node-ip": node.status.addresses[0].address,
     "csi.volume.kubernetes.io/nodeid": JSON.stringify({
       "disk.csi.azure.com": node.metadata.name,
@@ -76,9 +75,5 @@ export function atFullSize(node) {
     "node.alpha.kubernetes.io/ttl": "0",
     "volumes.kubernetes.io/controller-managed-attach-detach": "true",
   };
-  return {
-    ...node,
-    metadata: { ...node.metadata, annotations },
-    status: { ...node.status, conditions: [...problems, ...conditions], images: IMAGES },
-  };
+  return { metadata: { annotations }, status: { conditions: [...problems, ...conditions], images: IMAGES } };
 }
