@@ -9,9 +9,15 @@ export const REVIEW_PATH = "/stamp";
 /** Where the API server finds the webhook: at an origin such as `https://127.0.0.1:8443`, or behind a Service. */
 export type WebhookAddress = { url: string } | { service: { namespace: string; name?: string; port?: number } };
 
+const CLASSES = {
+  apiGroups: ["karpenter.azure.com"],
+  apiVersions: ["v1beta1", "v1alpha2"],
+  resources: ["aksnodeclasses"],
+};
+const CLAIMS = { apiGroups: ["karpenter.sh"], apiVersions: ["v1"], resources: ["nodeclaims"] };
+
 // Most updates of a claim are Karpenter's own, to finalizers and labels. They need never wait for us.
-const CREATED_OR_REANNOTATED = [
-  "request.operation == 'CREATE' ||",
+const ANNOTATIONS_CHANGED = [
   "(has(object.metadata.annotations) ? object.metadata.annotations : {}) !=",
   "(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})",
 ].join(" ");
@@ -21,30 +27,31 @@ const CREATED_OR_REANNOTATED = [
  * Applying it again therefore takes neither away.
  */
 export function webhookConfiguration(address: WebhookAddress): MutatingWebhookConfiguration {
-  const webhook = (resource: string, group: string, apiVersions: string[]) => ({
-    name: `${resource}.aks-karpenter.io`,
+  const webhook = (name: string, target: typeof CLASSES, operations: string[]) => ({
+    name: `${name}.aks-karpenter.io`,
     clientConfig: clientConfigFor(address),
-    rules: [
-      { apiGroups: [group], apiVersions, resources: [resource], operations: ["CREATE", "UPDATE"], scope: "Cluster" },
-    ],
+    rules: [{ ...target, operations, scope: "Cluster" }],
     admissionReviewVersions: ["v1"],
     failurePolicy: "Ignore",
     matchPolicy: "Equivalent",
-    // A later webhook may edit the spec, and the hash must be that of the spec as stored.
-    reinvocationPolicy: "IfNeeded",
     sideEffects: "None",
     timeoutSeconds: 3,
   });
-  const classes = webhook("aksnodeclasses", "karpenter.azure.com", ["v1beta1", "v1alpha2"]);
-  const claims = {
-    ...webhook("nodeclaims", "karpenter.sh", ["v1"]),
-    matchConditions: [{ name: "created-or-reannotated", expression: CREATED_OR_REANNOTATED }],
-  };
+  const webhooks = [
+    // A later webhook may edit the spec, and the hash must be that of the spec as stored.
+    { ...webhook("classes", CLASSES, ["CREATE", "UPDATE"]), reinvocationPolicy: "IfNeeded" },
+    // Apart from the updates, so that a create is spared the cost of the condition.
+    webhook("new-claims", CLAIMS, ["CREATE"]),
+    {
+      ...webhook("changed-claims", CLAIMS, ["UPDATE"]),
+      matchConditions: [{ name: "annotations-changed", expression: ANNOTATIONS_CHANGED }],
+    },
+  ];
   return {
     apiVersion: "admissionregistration.k8s.io/v1",
     kind: "MutatingWebhookConfiguration",
     metadata: { name: WEBHOOK_CONFIGURATION },
-    webhooks: [classes, claims],
+    webhooks,
   };
 }
 

@@ -1,7 +1,12 @@
 #!/usr/bin/env node
+import { setFlagsFromString } from "node:v8";
 import { runService } from "../shared/service.ts";
 import { runWebhook } from "./run.ts";
 import { checkWebhookSettings, webhookSettings } from "./settings.ts";
+
+// Nearly all that a review allocates dies with it. Left to itself, V8 would hold 70 MB more for that garbage.
+setFlagsFromString("--semi-space-growth-factor=1");
+setFlagsFromString("--heap-growing-percent=30");
 
 await runService(
   {

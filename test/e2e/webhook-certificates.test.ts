@@ -102,7 +102,7 @@ describe("its own certificate", () => {
       { key: "control-plane", operator: "NotIn", values: ["true"] },
       { key: "kubernetes.azure.com/managedby", operator: "NotIn", values: ["aks"] },
     ];
-    const operations = [0, 1].map((index) => ({
+    const operations = manifest.webhooks.map((_, index) => ({
       op: "add",
       path: `/webhooks/${index}/namespaceSelector`,
       value: { matchExpressions },
@@ -119,6 +119,7 @@ describe("its own certificate", () => {
       expect([failurePolicy, timeoutSeconds]).toEqual(["Ignore", 3]);
     expect(enforced.webhooks.flatMap(({ rules }) => rules.flatMap(({ resources }) => resources))).toEqual([
       "aksnodeclasses",
+      "nodeclaims",
       "nodeclaims",
     ]);
   });

@@ -33,7 +33,7 @@ export async function callWebhook(port, body, { headers = {}, ...options } = {})
     ...options,
   });
   // A refusal may come, and the connection go, before the body has all been sent.
-  call.on("socket", (socket) => socket.on("error", () => {})).on("error", () => {});
+  call.on("error", () => {});
   const [response] = await once(call.end(body), "response");
   return { status: response.statusCode, headers: response.headers, body: await text(response) };
 }
@@ -52,9 +52,9 @@ export const configurationOf = (kube) => kube.webhookConfigurations.get("aks-kar
 
 export const caBundleOf = async (kube) => fromBase64((await configurationOf(kube)).webhooks[0].clientConfig.caBundle);
 
-/** Sets one field, such as `clientConfig/url`, on the webhook for classes and on the one for claims. */
+/** Sets one field, such as `clientConfig/url`, on all three entries of the configuration. */
 export const configureWebhooks = (kube, field, value) =>
   kube.webhookConfigurations.jsonPatch(
     "aks-karpenter",
-    [0, 1].map((index) => ({ op: "add", path: `/webhooks/${index}/${field}`, value })),
+    [0, 1, 2].map((index) => ({ op: "add", path: `/webhooks/${index}/${field}`, value })),
   );

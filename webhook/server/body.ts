@@ -7,7 +7,7 @@ const MIB = 1024 * 1024;
  * The API server takes requests of 3 MiB, and may write a character such as `<` as six.
  * A review holds that object, the stored one, and the record of who manages their fields.
  */
-export const LARGEST_BODY_BYTES = 24 * MIB;
+const LARGEST_BODY_BYTES = 24 * MIB;
 /** Bodies up to this size are read however many others are under way. */
 const ORDINARY_BODY_BYTES = 64 * 1024;
 

@@ -1,7 +1,8 @@
 import { once } from "node:events";
-import { type RequestListener, STATUS_CODES } from "node:http";
-import { createServer, type Server } from "node:https";
+import { IncomingMessage, ServerResponse, STATUS_CODES } from "node:http";
+import { createServer, type Server, type ServerOptions } from "node:https";
 import type { Socket } from "node:net";
+import type { Express } from "express";
 import type { KeyPair } from "../../shared/certificates.ts";
 import { SECOND } from "../../shared/clock.ts";
 import { listen } from "../../shared/monitoring.ts";
@@ -18,7 +19,7 @@ export class ReviewServer {
   #isDraining = false;
 
   constructor(
-    app: RequestListener,
+    app: Express,
     private readonly options: { clientCa?: string; metrics: WebhookMetrics },
   ) {
     const timeouts = {
@@ -30,7 +31,7 @@ export class ReviewServer {
     };
     // A bad client certificate is refused with the request, where we can count it and say why.
     const clients = { requestCert: options.clientCa !== undefined, rejectUnauthorized: false };
-    this.#server = createServer({ ...timeouts, ...clients }, (request, response) => {
+    this.#server = createServer({ ...timeouts, ...clients, ...messageClassesFor(app) }, (request, response) => {
       if (this.#isDraining) response.setHeader("Connection", "close");
       app(request, response);
     });
@@ -66,4 +67,13 @@ export class ReviewServer {
     }
     socket.destroy();
   }
+}
+
+/** Express swaps the prototype of each request and response, which halves V8's speed. These have it from birth. */
+function messageClassesFor(app: Express): Pick<ServerOptions, "IncomingMessage" | "ServerResponse"> {
+  class Request extends IncomingMessage {}
+  class Response<Message extends IncomingMessage> extends ServerResponse<Message> {}
+  app.request = Object.setPrototypeOf(Request.prototype, app.request);
+  app.response = Object.setPrototypeOf(Response.prototype, app.response);
+  return { IncomingMessage: Request, ServerResponse: Response };
 }

@@ -1,6 +1,6 @@
 # Generated from shared/webhook-configuration.ts by `npm run generate`. Do not edit.
 webhooks:
-  - name: aksnodeclasses.aks-karpenter.io
+  - name: classes.aks-karpenter.io
     rules:
       - apiGroups:
           - karpenter.azure.com
@@ -17,10 +17,10 @@ webhooks:
       - v1
     failurePolicy: Ignore
     matchPolicy: Equivalent
-    reinvocationPolicy: IfNeeded
     sideEffects: None
     timeoutSeconds: 3
-  - name: nodeclaims.aks-karpenter.io
+    reinvocationPolicy: IfNeeded
+  - name: new-claims.aks-karpenter.io
     rules:
       - apiGroups:
           - karpenter.sh
@@ -30,15 +30,30 @@ webhooks:
           - nodeclaims
         operations:
           - CREATE
+        scope: Cluster
+    admissionReviewVersions:
+      - v1
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: 3
+  - name: changed-claims.aks-karpenter.io
+    rules:
+      - apiGroups:
+          - karpenter.sh
+        apiVersions:
+          - v1
+        resources:
+          - nodeclaims
+        operations:
           - UPDATE
         scope: Cluster
     admissionReviewVersions:
       - v1
     failurePolicy: Ignore
     matchPolicy: Equivalent
-    reinvocationPolicy: IfNeeded
     sideEffects: None
     timeoutSeconds: 3
     matchConditions:
-      - name: created-or-reannotated
-        expression: "request.operation == 'CREATE' || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})"
+      - name: annotations-changed
+        expression: "(has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})"
