@@ -31,10 +31,10 @@ async function crdsOf({ dist, crds, controller, webhook }: SandboxPlan): Promise
 }
 
 function assertServesOurVersion(crd: CustomResourceDefinition, own: CustomResourceDefinition): void {
-  const version = own.spec.versions.find(({ storage }) => storage)?.name;
-  if (crd.spec?.versions?.some(({ name, served }) => name === version && served)) return;
+  const versions = own.spec.versions.map(({ name }) => name);
+  if (crd.spec?.versions?.some(({ name, served }) => versions.includes(name) && served)) return;
   throw new UserError(
-    `the CRD ${own.metadata.name} does not serve ${version}; give --crds a newer one, or add --no-controller --no-webhook`,
+    `the CRD ${own.metadata.name} does not serve ${versions.join(" or ")}; give --crds a newer one, or add --no-controller --no-webhook`,
   );
 }
 

@@ -1,7 +1,5 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { readFileSync } from "node:fs";
+import { expect, it } from "vitest";
 import { parseJson } from "../../shared/json.ts";
 import { nodeClaim } from "../support/objects.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
@@ -32,16 +30,7 @@ describeWithReferenceData("the webhook behind upstream's CRDs", () => {
 });
 
 describeWithReferenceData("the webhook behind a CRD that serves only v1alpha2", () => {
-  const crds = mkdtempSync(join(tmpdir(), "aks-karpenter-crds-"));
-  beforeAll(() => {
-    for (const folder of ["upstream-crds", "upstream-crds-2025-05"]) {
-      for (const file of readdirSync(referenceData(folder))) {
-        writeFileSync(join(crds, file), readFileSync(referenceData(`${folder}/${file}`)));
-      }
-    }
-  });
-  afterAll(() => rmSync(crds, { recursive: true }));
-  const sandbox = useSandbox({ controller: false, crds });
+  const sandbox = useSandbox({ controller: false, crds: referenceData("upstream-crds-2025-05") });
 
   it("stamps classes and their claims with that release's hash", async () => {
     const vectors = admissibleVectors("hash-vectors-older.jsonl").filter(({ release }) => release === "main-2025-05");

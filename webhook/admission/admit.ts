@@ -2,6 +2,7 @@ import { classNameOf } from "../../shared/api/class-ref.ts";
 import { CLASS_GROUP, CLASS_KIND } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { classStampOf } from "../../shared/hash/stamp.ts";
+import { FIELD_MANAGER } from "../../shared/kube/resource.ts";
 import type { WebhookContext } from "../context.ts";
 import { needsClass, planClaim } from "./claim-rules.ts";
 import { planClass } from "./class-rules.ts";
@@ -26,7 +27,13 @@ export function createAdmission({ settings, metrics, log }: WebhookContext, clus
     const { object, oldObject, dryRun = false } = request;
     const kind = kindOf(request);
     if (!object || kind === "other") return leaveAlone();
-    const write = { object, stored: oldObject ?? undefined, byApplyTool: applyTools.has(writerOf(request)) };
+    const writer = writerOf(request);
+    const write = {
+      object,
+      stored: oldObject ?? undefined,
+      byApplyTool: applyTools.has(writer),
+      byUs: writer === FIELD_MANAGER,
+    };
     const plan = await (kind === CLASS_KIND ? admitClass(write, dryRun, cluster) : admitClaim(write, cluster));
     return withinLimit(plan, object.metadata.annotations);
   }

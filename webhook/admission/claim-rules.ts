@@ -30,11 +30,11 @@ function restoreStamp({ object, stored }: Write): Plan {
 }
 
 /** Never overridden. But Karpenter's launch writes no record, so we add one when the class's spec gives this hash. */
-function respectStamp({ stored }: Write, sent: Stamp, nodeClass: NodeClass): Plan {
+function respectStamp({ stored, byUs }: Write, sent: Stamp, nodeClass: NodeClass): Plan {
   const { hash } = hashClassSpec(nodeClass.spec, sent.version);
   if (hash === sent.hash) return { annotations: recordFor(nodeClass, sent), warnings: [] };
-  // A migration keeps a drifted claim's old hash on purpose.
-  if (hash === undefined || sent.hash === stampOn(stored).hash) return leaveAlone();
+  // On purpose, a migration keeps a drifted claim's old hash, and `roll` writes one that matches nothing.
+  if (hash === undefined || sent.hash === stampOn(stored).hash || byUs) return leaveAlone();
   return leaveAlone({
     reason: "hash_mismatch",
     message: `the hash being set is ${sent.hash}, but we hash this claim's class to ${hash}; it was left as sent`,

@@ -8,6 +8,8 @@ export interface Write {
   stored?: ReviewedObject;
   /** Whether it comes from a tool that applies manifests, whose stamps are stale exports. */
   byApplyTool: boolean;
+  /** Whether it comes from our own plugin or controller. */
+  byUs: boolean;
 }
 
 export interface Warning {

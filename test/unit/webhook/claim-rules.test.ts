@@ -30,12 +30,13 @@ describe("planClaim", () => {
     ["ignores an apply tool's stamp on an unstamped claim", { sent: OLDER, stored: {}, tool: true }, {}, ["stale_export"]],
     ["brings the record up to date with a launch", { sent: { ...OLDER, ...stamp(DEFAULT_HASH) }, stored: OLDER }, WHOLE],
     ["takes a launch's hash that is unlike ours", { sent: stamp("222"), stored: WHOLE }, stamp("222"), ["hash_mismatch"]],
+    ["is quiet when our own roll marks a claim", { sent: stamp("222"), stored: WHOLE, byUs: true }, stamp("222")],
     ["is quiet when a migration keeps the old hash", { sent: stamp("111"), stored: stamp("111", "v2") }, stamp("111")],
   ];
   for (const [name, given, wanted, warnings = []] of rows) {
     it(name, () => {
-      const { sent, stored, tool = false, owner } = { owner: TRUE_CLASS, ...given };
-      const write = { object: claim(sent), stored: stored && claim(stored), byApplyTool: tool };
+      const { sent, stored, tool = false, byUs, owner } = { owner: TRUE_CLASS, ...given };
+      const write = { object: claim(sent), stored: stored && claim(stored), byApplyTool: tool, byUs };
       const plan = planClaim(write, "default", owner);
       expect({ ...sent, ...plan.annotations }).toEqual(wanted);
       expect(plan.warnings.map(({ reason }) => reason)).toEqual(warnings);
