@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { hostname } from "node:os";
 import { createOperator } from "../shared/operator.ts";
 import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/ownership.ts";
@@ -41,7 +42,8 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   const reconcileAll = manage(allControllers(context), context);
 
   health.ready = () => "waiting for the caches to fill; are Karpenter's CRDs installed?";
-  await Promise.all(Object.values(caches).map((cache) => cache.start(shutdown)));
+  const fillCaches = () => Promise.all(Object.values(caches).map((cache) => cache.start(shutdown)));
+  await fillCaches();
   // A standby is ready too, or a rolling update could never finish.
   health.ready = () => undefined;
 
@@ -54,8 +56,11 @@ export async function runController(service: ServiceContext<ControllerSettings>)
     log,
     metrics,
   });
-  await duty.serve((term) => {
+  await duty.serve(async (term) => {
+    // A standby whose watches have stalled would act on what the last leader has since finished or undone.
+    await Promise.race([fillCaches(), once(term, "abort")]);
+    if (term.aborted) return;
     onDutySince = clock.now();
-    return Promise.all([operator.run(term), reconcileAll(term)]);
+    await Promise.all([operator.run(term), reconcileAll(term)]);
   }, shutdown);
 }

@@ -3,15 +3,9 @@ import { isTrue, TRUE, unknownBecause, type Verdict } from "../../shared/api/con
 import { Annotation, Finalizer, Label, UNREGISTERED_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
+import { isSameTaint, type TaintKey } from "../../shared/api/taints.ts";
 import type { MergePatch, Node } from "../../shared/kube/objects.ts";
 import { ownedBy } from "../owner.ts";
-
-interface TaintKey {
-  key: string;
-  effect: string;
-}
-
-export const isSameTaint = (a: TaintKey, b: TaintKey): boolean => a.key === b.key && a.effect === b.effect;
 
 /** Taints that a starting node carries for a while and then loses by itself. */
 const PASSING_TAINTS: TaintKey[] = [

@@ -1,14 +1,17 @@
 import pMap from "p-map";
 import { Counter } from "prom-client";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { sameId } from "../../shared/azure/ids.ts";
-import { claimNameOf, type Machine } from "../../shared/launch/machine.ts";
+import { isConflict } from "../../shared/kube/errors.ts";
+import { claimNameOf, type Machine, type Nic } from "../../shared/launch/machine.ts";
+import { findStrays } from "../../shared/launch/strays.ts";
 import type { Retire } from "../claims/retire.ts";
 import type { ControllerContext } from "../context.ts";
 import { type Controller, periodic } from "../runtime/controller.ts";
 import { removeNode } from "../termination/remove-node.ts";
-import { findStrays, Probation } from "./plan.ts";
+import { Probation } from "./probation.ts";
 
-const AT_ONCE = { concurrency: 10, stopOnError: false };
+const AT_ONCE = 10;
 
 /** Deletes our VMs and NICs that have no claim, and the claims whose VM is gone. */
 export function garbageCollection(context: ControllerContext, retire: Retire): Controller {
@@ -20,6 +23,11 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     name: "aks_karpenter_orphans_deleted_total",
     help: "VMs and NICs deleted for having no claim",
     labelNames: ["kind"],
+    registers: [metrics],
+  });
+  const failed = new Counter({
+    name: "aks_karpenter_collection_errors_total",
+    help: "Failures to delete an orphan, or a claim whose VM is gone",
     registers: [metrics],
   });
   const report = (kind: "vm" | "nic", name: string) => {
@@ -35,42 +43,52 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     for (const node of caches.nodes.byIndex("providerID", vm.providerID)) await removeNode(kube, node, signal);
   }
 
+  async function removeOrphanNic({ name }: Nic, signal: AbortSignal): Promise<void> {
+    if ((await machines.removeNic(name, signal)) === "deleting") report("nic", name);
+  }
+
+  async function retireIfVmIsGone(claim: NodeClaim, signal: AbortSignal): Promise<void> {
+    const { name } = claim.metadata;
+    if (!sameId(claim.status?.providerID ?? "", machines.providerID(name))) return;
+    // It may have been launched since the list was made.
+    const vm = await machines.find(name, signal);
+    if (vm && vm.state !== "Deleting") return;
+    await retire(claim, { reason: "VmNotFound", message: "its VM was evicted or deleted" }, signal);
+  }
+
+  /** One stray that cannot be deleted, such as a locked VM, must not hold up the others or slow down the passes. */
+  function collectEach<T extends Machine | Nic | NodeClaim>(
+    strays: T[],
+    collect: (stray: T, signal: AbortSignal) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<unknown> {
+    const attempt = (stray: T) =>
+      collect(stray, signal).catch((error) => {
+        if (signal.aborted || isConflict(error)) return;
+        const name = "metadata" in stray ? stray.metadata.name : stray.name;
+        failed.inc();
+        log.error({ name, error }, "could not collect a stray; will try again");
+      });
+    return pMap(strays, attempt, { concurrency: AT_ONCE });
+  }
+
   return periodic("garbagecollection", settings.collectionMs, async (signal) => {
     // Azure first: a claim is older than its VM, so whatever is listed here has its claim in any later list.
     const azure = { vms: await machines.list(signal), nics: await machines.listNics(signal) };
     const suspects = findStrays({ ...azure, claims: caches.claims.list(), nodes: caches.nodes.list() });
-    const vms = vmProbation.review(suspects.vms, clock.now());
-    const nics = nicProbation.review(suspects.nics, clock.now());
+    const due = new Set([
+      ...vmProbation.review(suspects.vms, clock.now()),
+      ...nicProbation.review(suspects.nics, clock.now()),
+    ]);
+    const isDue = (orphan: Machine | Nic) => due.has(orphan);
 
-    if (vms.length > 0 || nics.length > 0) {
+    if (due.size > 0) {
       // A cache may be stale for any length of time. Only the API server's own answer justifies a deletion.
       const [claims, nodes] = [await kube.claims.list({ signal }), await kube.nodes.list({ signal })];
       const confirmed = findStrays({ ...azure, claims, nodes });
-      const [dueVms, dueNics] = [new Set(vms), new Set(nics)];
-      await pMap(
-        confirmed.vms.filter((vm) => dueVms.has(vm)),
-        (vm) => removeOrphan(vm, signal),
-        AT_ONCE,
-      );
-      await pMap(
-        confirmed.nics.filter((nic) => dueNics.has(nic)),
-        async ({ name }) => (await machines.removeNic(name, signal)) === "deleting" && report("nic", name),
-        AT_ONCE,
-      );
+      await collectEach(confirmed.vms.filter(isDue), removeOrphan, signal);
+      await collectEach(confirmed.nics.filter(isDue), removeOrphanNic, signal);
     }
-
-    const ours = suspects.claims.filter((claim) =>
-      sameId(claim.status?.providerID ?? "", machines.providerID(claim.metadata.name)),
-    );
-    await pMap(
-      ours,
-      async (claim) => {
-        // It may have been launched since the list was made.
-        const vm = await machines.find(claim.metadata.name, signal);
-        if (vm && vm.state !== "Deleting") return;
-        await retire(claim, { reason: "VmNotFound", message: "its VM was evicted or deleted" }, signal);
-      },
-      AT_ONCE,
-    );
+    await collectEach(suspects.claims, retireIfVmIsGone, signal);
   });
 }

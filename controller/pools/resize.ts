@@ -8,6 +8,7 @@ import { NO_ZONE } from "../../shared/api/requirements.ts";
 import { hasEnded, isDoNotDisrupt, isOwnedBy } from "../../shared/drift/pods.ts";
 import { candidatesOf, whyNoAllocation } from "../../shared/instance-types/allocate.ts";
 import { demandOf } from "../../shared/instance-types/demand.ts";
+import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { nodeOf } from "../caches.ts";
 import type { ClaimMetrics } from "../claims/metrics.ts";
 import type { Retire } from "../claims/retire.ts";
@@ -89,7 +90,9 @@ export function resizer({ kube, caches, operator, clock }: ControllerContext, me
         const replacement = replacements.get(claim);
         if (replacement) await retire(replacement, cause, signal);
       };
-      await pMap(chooseSurplus(-missing, members.replicas, loadOf), remove, AT_ONCE);
+      // A claim that has changed since it was read brings the pool round again.
+      const surplus = chooseSurplus(-missing, members.replicas, loadOf);
+      await pMap(surplus, (claim) => remove(claim).catch(ignoring(isConflict)), AT_ONCE);
     },
   };
 }

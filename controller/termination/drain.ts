@@ -1,9 +1,9 @@
 import pMap from "p-map";
 import { DISRUPTED_TAINT } from "../../shared/api/names.ts";
+import { isSameTaint } from "../../shared/api/taints.ts";
 import { isUndrainable } from "../../shared/drift/pods.ts";
 import { ignoring, isConflict, KubeError } from "../../shared/kube/errors.ts";
 import { keyOf, type Node, type Pod } from "../../shared/kube/objects.ts";
-import { isSameTaint } from "../claims/join-plan.ts";
 import type { ClaimMetrics } from "../claims/metrics.ts";
 import type { ControllerContext } from "../context.ts";
 import { planDrain } from "./drain-plan.ts";

@@ -23,6 +23,7 @@ export class Informer<T extends KubeObject> {
   readonly #store: Store<T>;
   readonly #handlers = new Set<ChangeHandler<T>>();
   #synced = false;
+  #following: AbortController | undefined;
 
   constructor(
     private readonly resource: ResourceClient<T>,
@@ -64,9 +65,15 @@ export class Informer<T extends KubeObject> {
     return object;
   }
 
-  /** Resolves once the cache is filled, or `signal` aborts, and follows the cluster until it does. */
+  /**
+   * Resolves once the cache is filled, or `signal` aborts, and follows the cluster until it does.
+   * Starting again drops the present watch, which may have stalled, and fills the cache afresh.
+   */
   start(signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => void this.#follow(signal, resolve).finally(resolve));
+    this.#following?.abort();
+    this.#following = new AbortController();
+    const ended = AbortSignal.any([signal, this.#following.signal]);
+    return new Promise((resolve) => void this.#follow(ended, resolve).finally(resolve));
   }
 
   async #follow(signal: AbortSignal, onSynced: () => void): Promise<void> {
@@ -80,6 +87,7 @@ export class Informer<T extends KubeObject> {
         onSynced();
         const openedAt = clock.now();
         for await (const { type, object } of this.resource.watch(version, watchMs, scope)) {
+          if (signal.aborted) return;
           if (type === "DELETED") this.#change(keyOf(object), undefined);
           else if (type !== "BOOKMARK" && !isOlder(object, this.get(keyOf(object)))) this.#put(object);
           version = object.metadata.resourceVersion;
@@ -101,6 +109,7 @@ export class Informer<T extends KubeObject> {
     const vanished = new Set(this.#store.keys());
     let version = "";
     for await (const page of this.resource.pages(scope)) {
+      scope.signal?.throwIfAborted();
       version = page.metadata.resourceVersion;
       for (const object of page.items) {
         vanished.delete(keyOf(object));

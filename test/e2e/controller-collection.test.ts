@@ -1,4 +1,5 @@
 import { beforeAll, expect, it } from "vitest";
+import { isTrue } from "../../shared/api/conditions.ts";
 import { fleetOf, namesOf } from "../support/fleet.ts";
 import { nodeClaim } from "../support/objects.ts";
 import { startRelay } from "../support/relay.ts";
@@ -74,6 +75,36 @@ it("keeps a VM without a claim while its Node is Ready", async () => {
   expect(await fleet.partsOf("working")).toEqual(["node", "vm", "nic"]);
 
   await sandbox.kube.nodes.delete(node);
+  await expectOnlyStrangersAndClaimed();
+});
+
+it("deletes a VM that boots after its claim has gone, though its unregistered Node is Ready", async () => {
+  const hold = await sandbox.azure.hold({ operation: "create-vm", name: "aks-late", when: "before" });
+  await sandbox.kube.claims.create(nodeClaim("late"));
+  await hold.reached();
+  await sandbox.stop("controller", { kill: true });
+  await sandbox.kube.claims.patch("late", { metadata: { finalizers: [] } });
+  await sandbox.kube.claims.delete("late");
+  await hold.release();
+  await expect.poll(async () => isTrue(await sandbox.kube.nodes.get("aks-late"), "Ready")).toBe(true);
+
+  await sandbox.restart("controller");
+  await expect.poll(() => fleet.partsOf("late")).toEqual([]);
+});
+
+it("goes on with the rest while one orphan cannot be deleted", async () => {
+  await fleet.addNode("evicted");
+  await sandbox.azure.fail({ operation: "delete-vm", name: "aks-locked", error: "AuthorizationFailed" });
+  await sandbox.azure.plant({ kind: "vm", name: "aks-locked", tags: ourTags });
+  await expect.poll(() => sandbox.azure.requests({ operation: "delete-vm", name: "aks-locked" })).not.toEqual([]);
+
+  await sandbox.azure.plant({ kind: "nic", name: "aks-loose", tags: ourTags });
+  await sandbox.azure.deleteVm("aks-evicted");
+  await expect.poll(() => fleet.partsOf("evicted")).toEqual([]);
+  await expect.poll(nicNames).not.toContain("aks-loose");
+  await expect.poll(() => sandbox.logs("controller")).toContain("could not collect");
+
+  await sandbox.azure.clearFaults();
   await expectOnlyStrangersAndClaimed();
 });
 

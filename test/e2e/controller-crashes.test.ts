@@ -98,7 +98,13 @@ describe("killed after each step that can be seen from outside", () => {
 it("launches each claim once when its watch is reset, falls silent and expires", async () => {
   const relay = await startRelay(sandbox.programEnv("controller").KUBECONFIG);
   onTestFinished(relay.close);
-  await sandbox.restart("controller", { env: { KUBECONFIG: relay.kubeconfig, KUBE_WATCH_TIMEOUT: "2s" } });
+  // A lease that outlasts the outage, since a new term would list afresh in any case.
+  const env = { KUBECONFIG: relay.kubeconfig, KUBE_WATCH_TIMEOUT: "2s", LEADER_ELECTION_LEASE_DURATION: "5m" };
+  await sandbox.restart("controller", { env });
+  onTestFinished(async () => {
+    await sandbox.stop("controller", { kill: true });
+    await sandbox.kube.leases.in("aks-karpenter").delete("aks-karpenter-controller");
+  });
   const starts = () => sandbox.logs("controller").split("starting the controller").length;
   const startsBefore = starts();
 
@@ -150,6 +156,31 @@ it("makes no duplicate when a leader that was frozen past its lease resumes", as
   await second.stop();
   await expect.poll(leader).toBe(first.env.POD_NAME);
   await first.stop();
+});
+
+it("does not delete the VM of a namesake on taking over with watches that have stalled", async () => {
+  await sandbox.restart("controller");
+  await fleet.addNode("twice");
+  const hold = await sandbox.azure.hold({ operation: "delete-vm", name: "aks-twice", when: "before" });
+  await sandbox.kube.claims.delete("twice");
+  await hold.reached();
+
+  // The last that the standby hears is that the claim's VM is to be deleted.
+  const relay = await startRelay(sandbox.programEnv("controller").KUBECONFIG);
+  onTestFinished(relay.close);
+  const env = { KUBECONFIG: relay.kubeconfig, KUBE_WATCH_TIMEOUT: "10m", LEADER_ELECTION_LEASE_DURATION: "6s" };
+  const standby = await sandbox.spawnReplica("controller", env);
+  onTestFinished(() => standby.stop());
+  relay.silence();
+  await hold.release();
+  await expect.poll(() => fleet.partsOf("twice")).toEqual([]);
+  await fleet.addNode("twice");
+
+  await sandbox.stop("controller");
+  await expect.poll(standby.metrics).toMatch(/reconcile_total{controller="nodeclaim.lifecycle"/);
+  expect(await sandbox.azure.requests({ operation: "delete-vm", name: "aks-twice" })).toHaveLength(1);
+  await fleet.addNode("after-twice");
+  expect(await fleet.partsOf("twice")).toEqual(["claim", "node", "vm", "nic"]);
 });
 
 it("stands down while another Karpenter is active, and says why", async () => {

@@ -58,7 +58,9 @@ describe("the client", () => {
     const read = await claims.create(nodeClaim("patched", "x", {}, { labels: { kept: "1", dropped: "1" } }));
     const patched = await claims.patch("patched", { metadata: { labels: { dropped: null, added: "1" } } });
     expect(patched.metadata.labels).toEqual({ kept: "1", added: "1" });
-    await expect(claims.patchAsRead(read, { metadata: { labels: { late: "1" } } })).rejects.toMatchObject({ code: 409 });
+    await expect(claims.patchAsRead(read, { metadata: { labels: { late: "1" } } })).rejects.toMatchObject({
+      code: 409,
+    });
   });
 
   it("keeps a 64-bit integer exact through the server", async () => {
@@ -119,7 +121,10 @@ describe("the client", () => {
     };
     const kube = clientFor(kubeconfigWith((config) => Object.assign(config.users[0], { user: { exec } })));
     await Promise.all(Array.from({ length: 10 }, () => kube.pools.list()));
-    expect(JSON.parse(readFileSync(runs, "utf8"))).toMatchObject({ kind: "ExecCredential", spec: { interactive: false } });
+    expect(JSON.parse(readFileSync(runs, "utf8"))).toMatchObject({
+      kind: "ExecCredential",
+      spec: { interactive: false },
+    });
   });
 
   it("goes through a proxy, on one tunnel", async () => {
@@ -128,7 +133,10 @@ describe("the client", () => {
       tunnels.push(request.url);
       const server = connect(Number(request.url.split(":")[1]), "127.0.0.1");
       client.write("HTTP/1.1 200 OK\r\n\r\n");
-      client.on("error", () => {}).pipe(server.on("error", () => {})).pipe(client);
+      client
+        .on("error", () => {})
+        .pipe(server.on("error", () => {}))
+        .pipe(client);
     });
     await once(proxy.listen(0, "127.0.0.1"), "listening");
     onTestFinished(() => void proxy.close());
@@ -149,7 +157,10 @@ describe("the informer", () => {
     onTestFinished(() => stop.abort());
     const errors: Error[] = [];
     const options = { labelSelector: `group=${group}`, watchMs: 2000, onError: (error) => errors.push(error) };
-    const informer = new Informer(kube.claims, { ...options, indexes: { class: ({ spec }) => spec.nodeClassRef.name } });
+    const informer = new Informer(kube.claims, {
+      ...options,
+      indexes: { class: ({ spec }) => spec.nodeClassRef.name },
+    });
     const seen: string[] = [];
     informer.onChange((claim, before) => seen.push(claim ? `+${claim.metadata.name}` : `-${before.metadata.name}`));
     await informer.start(stop.signal);
@@ -167,6 +178,23 @@ describe("the informer", () => {
     await add("during-silence");
     await expect.poll(() => seen).toEqual(["+after-reset", "+during-silence"]);
     expect(errors.at(-1).message).toContain("no answer");
+  });
+
+  it("is up to date as soon as it has been started again, though its watch has stalled", async () => {
+    const { relay, kube } = await relayed();
+    const { informer, seen, add } = await follow(kube, "again");
+    await add("again-old");
+    await expect.poll(() => seen).toEqual(["+again-old"]);
+    relay.silence();
+    await sandbox.kube.claims.delete("again-old");
+    await add("again-new");
+
+    const stop = new AbortController();
+    onTestFinished(() => stop.abort());
+    await informer.start(stop.signal);
+    expect(seen).toEqual(["+again-old", "+again-new", "-again-old"]);
+    await add("again-later");
+    await expect.poll(() => seen.slice(3)).toEqual(["+again-later"]);
   });
 
   it("lists again after a restart has expired its version, and notices what was deleted meanwhile", async () => {

@@ -4,7 +4,7 @@ import { Annotation, Label } from "../../shared/api/names.ts";
 import { ignoring, isNotFound, KubeError } from "../../shared/kube/errors.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
 import { persist } from "./patience.ts";
-import { REVISION_LABEL } from "./scene.ts";
+import { POOLS, REVISION_LABEL } from "./scene.ts";
 
 /** Outages are ridden out; an answer that finds fault with the write is noted. */
 const write = ({ notes }, send: () => Promise<unknown>) =>
@@ -32,15 +32,25 @@ const editTemplate = (pool: string) => (stage) => wish(stage, pool, ({ revision 
 const retag = (pool: string) => (stage) => wish(stage, pool, ({ tag }) => ({ tag: String(Number(tag) + 1) }));
 const scale = (stage, dice) => wish(stage, "spot", () => ({ replicas: dice.between(2, 9) }));
 
+/** An edit throws away the replacements under way, so one at every turn would let no roll get anywhere. */
+const onceRollIsUnderWay = (pool: string, edit) => async (stage) => {
+  const claims = await claimsOf(stage, pool);
+  const drifted = claims.filter((claim) => isTrue(claim, "Drifted") && !isDeleting(claim));
+  if (drifted.length < POOLS[pool].replicas - 1) await edit(pool)(stage);
+};
+
+const claimsOf = ({ sandbox }, pool: string) =>
+  persist(() => sandbox.kube.claims.list({ labelSelector: `${Label.nodePool}=${pool}` }));
+
 const toSpotClaim = (act) => async (stage, dice) => {
   const { kube } = stage.sandbox;
-  const claims = await persist(() => kube.claims.list({ labelSelector: `${Label.nodePool}=spot` }));
+  const claims = await claimsOf(stage, "spot");
   const claim = dice.pick(claims.filter((claim) => !isDeleting(claim)));
   if (claim) await write(stage, () => act(kube, claim));
 };
 
 export const CHORES = [
-  editClass("rolling"),
+  onceRollIsUnderWay("rolling", editClass),
   scale,
   editClass("frozen"),
   retag("steady"),
@@ -49,7 +59,7 @@ export const CHORES = [
   scale,
   retag("rolling"),
   toSpotClaim((kube, { metadata }) => kube.nodes.delete(`aks-${metadata.name}`)),
-  editTemplate("rolling"),
+  onceRollIsUnderWay("rolling", editTemplate),
   scale,
   editClass("spot"),
   retag("spot"),

@@ -1,7 +1,9 @@
-import { isTrue } from "../../shared/api/conditions.ts";
-import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { isDeleting, type Node } from "../../shared/kube/objects.ts";
-import { type Machine, machineName, type Nic } from "../../shared/launch/machine.ts";
+import { isTrue } from "../api/conditions.ts";
+import { Label, UNREGISTERED_TAINT } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import { isSameTaint } from "../api/taints.ts";
+import { isDeleting, type Node } from "../kube/objects.ts";
+import { type Machine, machineName, type Nic } from "./machine.ts";
 
 export interface Inventory {
   vms: readonly Machine[];
@@ -22,9 +24,10 @@ export interface Strays {
 export function findStrays({ vms, nics, claims, nodes }: Inventory): Strays {
   const keys = (values: (string | undefined)[]) => new Set(values.flatMap((value) => value?.toLowerCase() ?? []));
   const claimed = keys(claims.flatMap((claim) => [machineName(claim.metadata.name), claim.status?.providerID]));
-  const working = keys(
-    nodes.filter((node) => isTrue(node, "Ready")).flatMap((node) => [node.metadata.name, node.spec?.providerID]),
-  );
+  const keysOfNodes = (some: Node[]) => keys(some.flatMap((node) => [node.metadata.name, node.spec?.providerID]));
+  const readyNodes = nodes.filter((node) => isTrue(node, "Ready"));
+  const ready = keysOfNodes(readyNodes);
+  const working = keysOfNodes(readyNodes.filter((node) => !isUnregistered(node)));
   const isInUse = (key: string) => claimed.has(key.toLowerCase()) || working.has(key.toLowerCase());
   const vmNames = keys(vms.map((vm) => vm.name));
   const alive = keys(vms.filter((vm) => vm.state !== "Deleting").map((vm) => vm.providerID));
@@ -39,21 +42,13 @@ export function findStrays({ vms, nics, claims, nodes }: Inventory): Strays {
         isTrue(claim, "Launched") &&
         !isDeleting(claim) &&
         !alive.has(providerID) &&
-        !working.has(providerID)
+        !ready.has(providerID)
       );
     }),
   };
 }
 
-/** Remembers since when each orphan has been seen as one, without a break. */
-export class Probation {
-  #since = new Map<string, number>();
-
-  constructor(private readonly graceMs: number) {}
-
-  /** Takes all of this pass's orphans, and returns those that have been so for the whole grace period. */
-  review<T extends { name: string }>(orphans: readonly T[], now: number): T[] {
-    this.#since = new Map(orphans.map(({ name }) => [name, this.#since.get(name) ?? now]));
-    return orphans.filter(({ name }) => now - (this.#since.get(name) ?? now) >= this.graceMs);
-  }
-}
+/** A VM that boots after its claim has gone gets a Ready Node too. That stays closed to pods, and protects nothing. */
+const isUnregistered = ({ metadata, spec }: Node): boolean =>
+  metadata.labels?.[Label.registered] === undefined &&
+  (spec?.taints ?? []).some((taint) => isSameTaint(taint, UNREGISTERED_TAINT));
