@@ -7,7 +7,8 @@ import { basename, join } from "node:path";
 const { npm_config_global_prefix: prefix = "", npm_package_name: name = "", _PACOTE_NO_PREPARE_ } = process.env;
 const clone = realpathSync(".");
 const installed = join(prefix, process.platform === "win32" ? "" : "lib", "node_modules", name);
-const isLinkedHere = existsSync(installed) && lstatSync(installed).isSymbolicLink() && realpathSync(installed) === clone;
+const isLinkedHere =
+  existsSync(installed) && lstatSync(installed).isSymbolicLink() && realpathSync(installed) === clone;
 
 if (basename(clone).startsWith("git-clone") && !_PACOTE_NO_PREPARE_ && isLinkedHere) {
   unlinkSync(installed);

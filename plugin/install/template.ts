@@ -82,7 +82,7 @@ function parseTemplate(source: string): Piece[] {
     const words = part.match(WORD) ?? [];
     if (at % 2 === 0) open.at(-1)?.push(part);
     else if (words[0] === "end") open.pop();
-    else if (words[0] === "else") open.splice(-1, 1, (open.at(-2)?.at(-1) as Action).otherwise);
+    else if (words[0] === "else") open.splice(-1, 1, (open.at(-2)?.at(-1) as Action | undefined)?.otherwise ?? []);
     else if (words[0] !== "/*") {
       const action: Action = { words, body: [], otherwise: [] };
       open.at(-1)?.push(action);

@@ -14,7 +14,11 @@ describe("withConditions", () => {
   it.each([
     ["all true", { A: TRUE, B: TRUE }, { status: "True", reason: "Ready", message: "" }],
     ["one not yet set", { A: TRUE }, { status: "Unknown", reason: "ReconcilingDependents", message: "B=Unknown" }],
-    ["one false", { B: falseBecause("No", "no") }, { status: "False", reason: "UnhealthyDependents", message: "B=False" }],
+    [
+      "one false",
+      { B: falseBecause("No", "no") },
+      { status: "False", reason: "UnhealthyDependents", message: "B=False" },
+    ],
     ["a false one that is no dependent", { A: TRUE, B: TRUE, C: falseBecause("No", "no") }, { status: "True" }],
   ])("derives Ready with %s", (_, verdicts, want) => {
     expect(find(set(objectWith([]), verdicts), "Ready")).toMatchObject(want);
