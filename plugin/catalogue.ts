@@ -15,7 +15,7 @@ export const CATALOGUE = {
   images: "Resolve, list, pin and refresh node images",
   "instance-types": "List VM sizes with capacity and prices",
   launch: "Create a claim for one node",
-  // doctor: "Check the installation and say how to fix it",
+  doctor: "Check the installation and say how to fix it",
   configure: "Print chart values and az commands for a cluster",
   install: "Install the webhook, and optionally the controller",
   uninstall: "Remove what install added, never nodes or CRDs",

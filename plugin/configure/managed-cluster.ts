@@ -36,11 +36,16 @@ export interface ManagedCluster {
   };
 }
 
-export async function readManagedCluster(arm: Arm, resourceGroup: string, name: string): Promise<ManagedCluster> {
+export async function readManagedCluster(
+  arm: Arm,
+  resourceGroup: string,
+  name: string,
+  signal?: AbortSignal,
+): Promise<ManagedCluster> {
   const malformed = [resourceGroup, name].find((given) => !isResourceName(given));
   if (malformed !== undefined) throw new UserError(`"${malformed}" is not a name in Azure; give a name, not an ID`);
   const id = `${resourceGroupId(arm.subscriptionId, resourceGroup)}/providers/Microsoft.ContainerService/managedClusters/${name}`;
-  const cluster = await arm.get<ManagedCluster>(id, API_VERSION).catch(ignoreNotFound);
+  const cluster = await arm.get<ManagedCluster>(id, API_VERSION, signal).catch(ignoreNotFound);
   if (cluster) return cluster;
   throw new UserError(`there is no AKS cluster ${name} in ${resourceGroup}; \`az aks list -o table\` shows yours`);
 }

@@ -6,13 +6,15 @@ import type { Variables } from "./plan.ts";
 import { LOOPBACK } from "./ports.ts";
 import type { Site } from "./site.ts";
 
-const PLUGIN = "kubectl-aks_karpenter";
+const EXECUTABLES = ["kubectl-aks_karpenter", "kubectl_complete-aks_karpenter"];
 
 /** Writes the file that a user sources, and the kubectl and plugin that it puts on the PATH. */
 export async function writeShellFiles({ folder, plan, node }: Site, variables: Variables): Promise<void> {
   await symlink(plan.binaries.kubectl, join(folder.bin, "kubectl"));
-  const plugin = `#!/bin/sh\nexec ${shellWord(node)} ${shellWord(join(plan.dist, "plugin", `${PLUGIN}.js`))} "$@"\n`;
-  await writeFile(join(folder.bin, PLUGIN), plugin, { mode: 0o755 });
+  for (const name of EXECUTABLES) {
+    const script = `#!/bin/sh\nexec ${shellWord(node)} ${shellWord(join(plan.dist, "plugin", `${name}.js`))} "$@"\n`;
+    await writeFile(join(folder.bin, name), script, { mode: 0o755 });
+  }
 
   const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${shellWord(value)}`);
   const lines = [

@@ -1,0 +1,46 @@
+import { Refusal } from "../../shared/errors.ts";
+import { defineCommand, outputFlags } from "../command.ts";
+import { CHECK_NAMES } from "../doctor/checks.ts";
+import { Examination } from "../doctor/examination.ts";
+import { printReport, tally } from "../doctor/report.ts";
+import { runCheck } from "../doctor/run.ts";
+import { namespaceFlag } from "../install/namespace.ts";
+
+export default defineCommand({
+  usage: "doctor [checks..]",
+  describe: "Check the installation and say how to fix it. It changes nothing, and exits with 1 if a check fails.",
+  options: (parser) =>
+    parser
+      .positional("checks", { type: "string", array: true, choices: CHECK_NAMES, describe: "All by default" })
+      .options({
+        namespace: { ...namespaceFlag.namespace, describe: "Where our programs are, if they have no Deployment" },
+        ...outputFlags,
+      }),
+  examples: [
+    ["doctor", "Is everything in order?"],
+    ["doctor webhook webhook-ca -o json", "Only the webhook, for a monitor"],
+  ],
+  async run({ checks = [], namespace, output }, context) {
+    const kube = await context.kube();
+    // Without a cluster there is one thing to say, not one for each check.
+    await kube.serverVersion();
+
+    const examination = new Examination(context, kube, namespace);
+    const chosen = CHECK_NAMES.filter((name) => checks.length === 0 || checks.includes(name));
+    const pending = new Set(chosen);
+    const results = await Promise.all(
+      chosen.map(async (name) => {
+        const result = await runCheck(name, examination);
+        pending.delete(name);
+        context.progress(`Checking ${[...pending].join(", ")}`);
+        return result;
+      }),
+    );
+
+    if (context.isStructured) await context.document({ items: results });
+    else printReport(context, results, { allDetails: output === "wide" });
+    const summary = (context.isStructured ? "" : "\n") + tally(results);
+    if (results.some(({ status }) => status === "failed")) throw new Refusal(summary);
+    context.note(summary);
+  },
+});

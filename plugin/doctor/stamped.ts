@@ -1,0 +1,44 @@
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import type { HashResult } from "../../shared/hash/hash.ts";
+import { type Stamp, stampParts } from "../../shared/hash/stamp.ts";
+import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
+import { CLASSES, type HashedKind, POOLS } from "../../shared/rehash/kinds.ts";
+import type { Examination } from "./examination.ts";
+
+/** A class or a pool, with the stamps that it and its claims carry. */
+export interface Stamped extends Partial<Stamp> {
+  kind: "class" | "pool";
+  /** Such as `class default`. */
+  title: string;
+  ourHash(version: string): HashResult;
+  /** Those that are not on their way out. */
+  claims: (Partial<Stamp> & { claim: NodeClaim })[];
+}
+
+export async function stampedOwners(examination: Examination): Promise<Stamped[]> {
+  const { claims, classes, pools } = await examination.fleet();
+  const staying = claims.filter((claim) => !isDeleting(claim));
+  return [...describe("class", CLASSES, classes, staying), ...describe("pool", POOLS, pools, staying)];
+}
+
+function describe<Owner extends KubeObject>(
+  kind: Stamped["kind"],
+  hashed: HashedKind<Owner>,
+  owners: Owner[],
+  claims: NodeClaim[],
+): Stamped[] {
+  const byName = new Map<string | undefined, Stamped>();
+  for (const owner of owners) {
+    byName.set(owner.metadata.name, {
+      kind,
+      title: `${kind} ${owner.metadata.name}`,
+      ...stampParts(owner, hashed.keys),
+      ourHash: (version) => hashed.hash(owner, version),
+      claims: [],
+    });
+  }
+  for (const claim of claims) {
+    byName.get(hashed.ownerNameOf(claim))?.claims.push({ claim, ...stampParts(claim, hashed.keys) });
+  }
+  return [...byName.values()];
+}
