@@ -115,7 +115,7 @@ export function describeSteering(sandbox) {
 
       const pin = await sandbox.plugin(["images", "pin", "ice", "202601.05.0", "--yes"]);
       expect(pin.code).toBe(1);
-      expect(pin.stderr).toMatch(/no\s+way\s+to\s+pin.*freeze.*still\s+get\s+the\s+new\s+image/s);
+      expect(pin.stderr).toMatch(/pinning\s+is\s+not\s+possible.*freeze.*still\s+get\s+the\s+new\s+image/s);
       expect((await sandbox.plugin(["freeze", "ice", "--dry-run"], { readOnly: true })).stdout).toContain(
         "frozen (dry run)",
       );
