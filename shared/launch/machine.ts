@@ -4,7 +4,7 @@ import { zoneLabel } from "../instance-types/zones.ts";
 import type { Tags } from "./tags.ts";
 
 /** A VM or a NIC in the node resource group. */
-interface AzureResource {
+export interface AzureResource {
   /** In lower case, as Azure varies it. */
   name: string;
   tags: Tags;
