@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setFlagsFromString } from "node:v8";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import yargs from "yargs";
 import { type Clock, systemClock } from "./clock.ts";
@@ -49,6 +50,8 @@ export interface Service<T extends Table> {
 
 /** The `main` of both long-running programs: settings, logs, probes, signals and the exit code. */
 export async function runService<T extends Table>(service: Service<T>, process: NodeJS.Process): Promise<never> {
+  // On a machine with memory to spare, V8 lets the heap grow to four times what is alive before it collects.
+  setFlagsFromString("--heap-growing-percent=30");
   try {
     const { env } = process;
     const flags = parseFlags(service, process.argv.slice(2));

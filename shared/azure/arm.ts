@@ -116,22 +116,28 @@ export class Arm {
   }
 
   /** Every page, or an error: never a part of the list. */
-  async list<Item>(
+  async list<Item>(...request: Parameters<Arm["pages"]>): Promise<Item[]> {
+    const pages: Item[][] = [];
+    for await (const page of this.pages<Item>(...request)) pages.push(page);
+    return pages.flat();
+  }
+
+  /** For a list that is too long to hold whole. */
+  async *pages<Item>(
     path: string,
     apiVersion: string,
     signal?: AbortSignal,
     query?: Record<string, string>,
-  ): Promise<Item[]> {
-    const pages: Item[][] = [];
+  ): AsyncGenerator<Item[]> {
     const followed = new Set<string>();
     let { body } = await this.request("GET", path, { apiVersion, query, signal });
     for (;;) {
       // One API, that of node images, has at times called its list `values`.
       const items = isRecord(body) ? (body.value ?? body.values) : undefined;
       if (!isRecord(body) || !Array.isArray(items)) throw new Error(`Azure's answer for ${path} is not a list`);
-      pages.push(items);
+      yield items;
       const { nextLink } = body;
-      if (typeof nextLink !== "string" || !nextLink) return pages.flat();
+      if (typeof nextLink !== "string" || !nextLink) return;
       if (followed.has(nextLink)) throw new Error(`Azure's pages for ${path} run in a circle`);
       followed.add(nextLink);
       ({ body } = await this.request("GET", nextLink, { signal }));

@@ -60,7 +60,11 @@ export class Machines {
   /** Every NIC, whoever made it, or an error. */
   async listNics(signal?: AbortSignal): Promise<Nic[]> {
     const path = networkResourceId(this.settings, "networkInterfaces");
-    return (await this.arm.list<NetworkInterface>(path, NETWORK_API_VERSION, signal)).map((nic) => this.#nic(nic));
+    const nics: Nic[] = [];
+    for await (const page of this.arm.pages<NetworkInterface>(path, NETWORK_API_VERSION, signal)) {
+      nics.push(...page.map((nic) => this.#nic(nic)));
+    }
+    return nics;
   }
 
   #nicId(name: string): string {
