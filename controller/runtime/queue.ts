@@ -12,7 +12,7 @@ export class WorkQueue {
   readonly #waiting = new Set<string>();
   readonly #running = new Map<string, Promise<void>>();
   readonly #addedWhileRunning = new Set<string>();
-  readonly #delays = new Map<string, AbortController>();
+  readonly #cancelDelay = new Map<string, () => void>();
   readonly #failures = new Map<string, number>();
   #term: AbortSignal | undefined;
 
@@ -45,8 +45,8 @@ export class WorkQueue {
     for (const name of this.#waiting) {
       if (!term || term.aborted || this.#running.size >= this.controller.concurrency) return;
       this.#waiting.delete(name);
-      this.#delays.get(name)?.abort(null);
-      this.#delays.delete(name);
+      this.#cancelDelay.get(name)?.();
+      this.#cancelDelay.delete(name);
       this.#running.set(
         name,
         this.#attempt(name, term).then((outcome) => this.#finish(name, outcome)),
@@ -72,13 +72,12 @@ export class WorkQueue {
   #finish(name: string, { requeueAfterMs }: Outcome): void {
     this.#running.delete(name);
     if (this.#addedWhileRunning.delete(name)) this.#waiting.add(name);
-    else if (requeueAfterMs !== undefined) void this.#addAfter(name, requeueAfterMs);
+    else if (requeueAfterMs !== undefined) this.#addAfter(name, requeueAfterMs);
     this.#dispatch();
   }
 
-  async #addAfter(name: string, delayMs: number): Promise<void> {
-    const delay = new AbortController();
-    this.#delays.set(name, delay);
-    if (await pause(this.clock, delayMs, delay.signal)) this.add(name);
+  #addAfter(name: string, delayMs: number): void {
+    const cancel = this.clock.after(delayMs, () => this.add(name));
+    this.#cancelDelay.set(name, cancel);
   }
 }

@@ -4,6 +4,9 @@ import { type KubeObject, keyOf } from "./objects.ts";
 import type { ListOptions, ResourceClient } from "./resource.ts";
 import { type Indexes, Store } from "./store.ts";
 
+/** A small page is garbage before V8 moves it to the old generation. 500 Nodes are 10 MB. */
+const PAGE_SIZE = 100;
+
 /** `object` is undefined after a deletion, `before` after a creation. */
 export type ChangeHandler<T> = (object: T | undefined, before: T | undefined) => void;
 
@@ -108,7 +111,7 @@ export class Informer<T extends KubeObject> {
   async #relist(scope: ListOptions): Promise<string> {
     const vanished = new Set(this.#store.keys());
     let version = "";
-    for await (const page of this.resource.pages(scope)) {
+    for await (const page of this.resource.pages({ ...scope, pageSize: PAGE_SIZE })) {
       scope.signal?.throwIfAborted();
       version = page.metadata.resourceVersion;
       for (const object of page.items) {

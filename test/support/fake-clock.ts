@@ -13,6 +13,11 @@ export function fakeClock(start = "2026-01-01T00:00:00Z") {
         sleepers.add(sleeper);
         signal?.addEventListener("abort", () => sleepers.delete(sleeper) && fail(signal.reason), { once: true });
       }),
+    after(ms, wake) {
+      const sleeper = { until: now + ms, wake };
+      sleepers.add(sleeper);
+      return () => void sleepers.delete(sleeper);
+    },
     /** Wakes each sleeper at its own time, and lets it run before the next. */
     async advance(ms) {
       const end = now + ms;
