@@ -2,7 +2,7 @@ import { messageOf, Refusal } from "../shared/errors.ts";
 import { KubeError, UnreachableError } from "../shared/kube/errors.ts";
 import { CATALOGUE, loadCommand } from "./catalogue.ts";
 import type { Host } from "./context.ts";
-import { overviewFor } from "./help.ts";
+import { helpFor } from "./help.ts";
 import { Terminal } from "./output/terminal.ts";
 
 /** Runs one command line and returns the exit code: 0 done, 1 the answer is no, 2 error. */
@@ -14,12 +14,12 @@ export async function runCli(args: string[], host: Host): Promise<number> {
         .filter((name) => args.includes(name))
         .map(loadCommand),
     );
-    const overview = overviewFor(args, loaded, terminal.width);
-    if (overview) terminal.line(overview);
+    const help = helpFor(args, loaded, terminal.width);
+    if (help) terminal.line(help);
     else await (await import("./parser.ts")).parseAndRun(args, loaded, host);
     return 0;
   } catch (error) {
-    if (!(error instanceof Refusal)) terminal.note([["red", "error: "], explain(error)]);
+    if (!(error instanceof Refusal)) terminal.error(explain(error));
     else if (error.message) terminal.note(error.message);
     return error instanceof Refusal ? 1 : 2;
   }

@@ -29,6 +29,8 @@ export const defineGroup = (group: Group): Command => group;
 
 export const nameOf = ({ usage }: Described): string => usage.split(" ")[0] ?? usage;
 
+export const dashed = (flag: string): string => (flag.length > 1 ? `--${flag}` : `-${flag}`);
+
 /** The flags that a command declares, by name. */
 export const flagsOf = (action: Action): Record<string, Options> => declarationsOf(action).flags;
 

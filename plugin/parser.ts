@@ -1,11 +1,10 @@
 import yargs, { type Argv } from "yargs";
-import { UserError } from "../shared/errors.ts";
 import { VERSION } from "../shared/version.ts";
 import { CATALOGUE } from "./catalogue.ts";
 import { type Command, nameOf } from "./command.ts";
 import { Context, type GlobalArgs, globalFlags, type Host } from "./context.ts";
-import { formatExamples, PROGRAM } from "./help.ts";
-import { suggestion } from "./suggest.ts";
+import { PROGRAM } from "./help.ts";
+import { usageError } from "./usage-error.ts";
 
 /** Parts of yargs that its type declarations leave out. */
 type Parser = Argv & {
@@ -25,10 +24,9 @@ export async function parseAndRun(args: string[], loaded: Command[], host: Host)
       "dot-notation": false,
     })
     .detectLocale(false)
-    .wrap(Math.min(host.stdout.columns || 80, 110))
     .options(globalFlags)
     .version(VERSION)
-    .alias("help", "h")
+    .help(false)
     .strict()
     .recommendCommands()
     .demandCommand(1, "name a command")
@@ -36,21 +34,24 @@ export async function parseAndRun(args: string[], loaded: Command[], host: Host)
   // yargs lays out a command's help on every run, in case the command should ask for it. None of ours does.
   parser.getInternalMethods().getUsageInstance().cacheHelpMessage = () => {};
   parser.middleware((flags) => keepLastOfRepeated(flags, parser), true);
+  const entered: string[] = [];
   parser.fail((message, error) => {
-    throw error && error.name !== "YError" ? error : usageError(message ?? error.message, parser);
+    if (error && error.name !== "YError") throw error;
+    const flags = [...Object.keys(parser.getOptions().key), "help"].filter((name) => name.length > 1);
+    throw usageError(message ?? error.message, flags, entered.at(-1));
   });
 
   for (const name of Object.keys(CATALOGUE))
     if (!loaded.some((command) => nameOf(command) === name)) parser.command(name, false);
-  for (const command of loaded) register(command, parser, host);
+  for (const command of loaded) register(command, parser, host, (usage) => entered.push(usage));
   await parser.parseAsync(asKubectlReads(args));
 }
 
-function register(command: Command, parser: Argv, host: Host): void {
-  const { usage, describe, examples } = command;
+function register(command: Command, parser: Argv, host: Host, onEnter: (usage: string) => void): void {
+  const { usage, describe } = command;
   if ("commands" in command) {
     parser.command(usage, describe, (group) => {
-      for (const each of command.commands) register(each, group, host);
+      for (const each of command.commands) register(each, group, host, onEnter);
       group.demandCommand(1, `${usage} needs one of: ${command.commands.map(nameOf).join(", ")}`);
     });
     return;
@@ -58,7 +59,10 @@ function register(command: Command, parser: Argv, host: Host): void {
   parser.command(
     usage,
     describe,
-    (flags) => command.options(flags).epilogue(formatExamples(examples)),
+    (flags) => {
+      onEnter(usage);
+      return command.options(flags);
+    },
     async (args) => {
       const context = new Context(host, args as GlobalArgs);
       await command.run(args, context).finally(() => context.progress());
@@ -81,16 +85,4 @@ function keepLastOfRepeated(flags: Record<string, unknown>, parser: Parser): voi
     const isFlag = name !== "_" && name !== "--" && (name in key || /[A-Z]|^.$/.test(name));
     if (isFlag && Array.isArray(value) && !listValues.has(JSON.stringify(value))) flags[name] = value.at(-1);
   }
-}
-
-function usageError(message: string, parser: Parser): UserError {
-  const command = /^Did you mean (.*)\?$/.exec(message)?.[1];
-  if (command) return new UserError(`unknown command; did you mean "${command}"?`);
-  const unknown = /^Unknown arguments?: ([^,]+)/.exec(message)?.[1];
-  if (!unknown) return new UserError(`${message.replace(/\s*\n\s*/g, " ")}; see --help`);
-  const meant = suggestion(
-    unknown,
-    Object.keys(parser.getOptions().key).filter((name) => name.length > 1),
-  );
-  return new UserError(`unknown argument "${unknown}"; ${meant ? `did you mean --${meant}?` : "see --help"}`);
 }

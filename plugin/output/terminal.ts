@@ -3,7 +3,7 @@ import picocolors from "picocolors";
 import { Refusal } from "../../shared/errors.ts";
 import { stringifyJson } from "../../shared/json.ts";
 import { type Colour, type Column, formatTable, type Paint } from "./table.ts";
-import { printable } from "./text.ts";
+import { printable, wrap } from "./text.ts";
 
 export interface Streams {
   stdin: NodeJS.ReadStream;
@@ -88,7 +88,20 @@ export class Terminal {
   }
 
   warn(message: string): void {
-    this.note([["yellow", "Warning: "], message]);
+    this.#labelled("yellow", "Warning:", message);
+  }
+
+  error(message: string): void {
+    this.#labelled("red", "error:", message);
+  }
+
+  /** A terminal would break the line in the middle of a word. A log gets it whole. */
+  #labelled(colour: Colour, label: string, message: string): void {
+    const { isTTY, columns } = this.streams.stderr;
+    const lines = `${label} ${message}`
+      .split("\n")
+      .map((line) => (isTTY && line.length > (columns || 80) ? wrap(line, columns || 80, "  ") : line));
+    this.note([[colour, label], lines.join("\n").slice(label.length)]);
   }
 
   /** One line that each call overwrites, on a terminal only. No text clears it. */

@@ -202,8 +202,12 @@ describe("with only the plugin", () => {
     expect((await examine(["crds"])).crds).toMatchObject({ status: "warning", details: ["NodePool spec.novelty"] });
   });
 
-  it("fails a missing CRD, and skips what rests on it", async () => {
+  it("fails a CRD that is being deleted and then missing, and skips what rests on it", async () => {
+    await sandbox.kube.pools.create(nodePool("held", "default", {}, { finalizers: ["example.com/hold"] }));
     await sandbox.kube.crds.delete("nodepools.karpenter.sh");
+    expect((await examine(["crds"])).crds).toMatchObject({ status: "failed", details: ["nodepools.karpenter.sh"] });
+
+    await sandbox.kube.pools.patch("held", { metadata: { finalizers: null } });
     await expect.poll(() => sandbox.kube.pools.list().catch((error) => error.code)).toBe(404);
     const { code, statuses, crds } = await examine(["crds", "hashes"]);
     expect([code, statuses]).toEqual([1, { crds: "failed", hashes: "skipped" }]);

@@ -5,6 +5,7 @@ import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { delimiter, dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { stripVTControlCharacters } from "node:util";
 import pMap from "p-map";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { parse, stringify } from "yaml";
@@ -123,6 +124,15 @@ describe.runIf(process.platform === "linux")("on a terminal", () => {
     const outputs = (await Promise.all(runs)).map(({ stdout }) => stdout);
     expect(outputs).toEqual(Array(3).fill(expect.stringContaining("are served")));
     expect(outputs.map((output) => output.includes("\x1b[32m"))).toEqual([true, false, false]);
+  });
+
+  it("breaks a long error between words", async () => {
+    const lines = (await onTerminal(["status", "--as", "nobody"])).stdout
+      .trimEnd()
+      .split("\r\n")
+      .map(stripVTControlCharacters);
+    expect(lines.filter((line) => line.length > 80)).toEqual([]);
+    expect(lines.join("").replaceAll("  ", " ")).toMatch(/^error: .* ask an admin for that permission$/);
   });
 
   it("lets a login command read its answer", async () => {
