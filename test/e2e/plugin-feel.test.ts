@@ -127,10 +127,9 @@ describe.runIf(process.platform === "linux")("on a terminal", () => {
   });
 
   it("breaks a long error between words", async () => {
-    const lines = (await onTerminal(["status", "--as", "nobody"])).stdout
-      .trimEnd()
-      .split("\r\n")
-      .map(stripVTControlCharacters);
+    const { stdout } = await onTerminal(["status", "--as", "nobody"]);
+    const afterProgress = stdout.split("\r\x1b[K").at(-1);
+    const lines = stripVTControlCharacters(afterProgress).trimEnd().split("\r\n");
     expect(lines.filter((line) => line.length > 80)).toEqual([]);
     expect(lines.join("").replaceAll("  ", " ")).toMatch(/^error: .* ask an admin for that permission$/);
   });
