@@ -111,7 +111,8 @@ export class Transport {
       });
       sent.on("error", (error: NodeJS.ErrnoException) => {
         // The server may close an idle connection just as we take it. Only a create is unsafe to send twice.
-        if (sent.reusedSocket && error.code === "ECONNRESET" && method !== "POST") resolve("stale connection");
+        const wasClosed = error.code === "ECONNRESET" || error.code === "EPIPE";
+        if (sent.reusedSocket && wasClosed && method !== "POST") resolve("stale connection");
         else reject(signal?.aborted ? signal.reason : this.#unreachable(error));
       });
       sent.end(body);

@@ -1,11 +1,8 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import yargs from "yargs";
 import { MINUTE } from "../../shared/clock.ts";
-import { messageOf } from "../../shared/errors.ts";
-import { installedBinaries } from "../support/binaries.ts";
-import { confineToLoopback } from "../support/guard.ts";
+import { flagsOf, runConfined } from "../support/script.ts";
 import { check } from "./checker.ts";
 import { report } from "./report.ts";
 import { soak } from "./soak.ts";
@@ -13,8 +10,7 @@ import { totalOf } from "./storm.ts";
 
 const FAULTS_PER_PROGRESS_LINE = 100;
 
-const { seed, faults, minutes, keep } = yargs(process.argv.slice(2))
-  .scriptName("npm run soak --")
+const { seed, faults, minutes, keep } = flagsOf("soak")
   .usage("$0 [options]\n\nCauses faults in a sandbox while its pools scale and roll, then checks it.")
   .option("seed", { type: "number", default: 1, describe: "Decides the order and timing of the faults" })
   .option("faults", { type: "number", default: 1000, describe: "How many must take effect" })
@@ -24,12 +20,6 @@ const { seed, faults, minutes, keep } = yargs(process.argv.slice(2))
     const bad = ["seed", "faults", "minutes"].find((name) => !Number.isSafeInteger(flags[name]) || flags[name] < 1);
     return bad ? `--${bad} must be a whole number, 1 or more` : true;
   })
-  .fail((message) => {
-    process.stderr.write(`${message}; see npm run soak -- --help\n`);
-    process.exit(2);
-  })
-  .strict()
-  .version(false)
   .parseSync();
 
 const progress = (text: string) => void process.stderr.write(`${text}\n`);
@@ -60,15 +50,4 @@ async function main(): Promise<boolean> {
   return hasPassed;
 }
 
-// Installing is the one step that may need the network, so it comes before the socket guard.
-process.env.SANDBOX_BINARIES = JSON.stringify(await installedBinaries());
-const assertStayedOnLoopback = confineToLoopback();
-// The sandbox sees that this process has gone, and removes itself.
-for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
-process.on("exit", assertStayedOnLoopback);
-try {
-  process.exitCode = (await main()) ? 0 : 1;
-} catch (error) {
-  progress(messageOf(error));
-  process.exitCode = 1;
-}
+await runConfined(main);

@@ -1,0 +1,46 @@
+import { beforeAll, describe, expect, it } from "vitest";
+import { MINUTE } from "../../shared/clock.ts";
+import { check, RULES } from "../soak/checker.ts";
+import { report, workIn } from "../soak/report.ts";
+import { SABOTAGE } from "../soak/sabotage.ts";
+import { soak } from "../soak/soak.ts";
+import { KINDS, totalOf } from "../soak/storm.ts";
+
+const [SEED, FAULTS] = [1, 40];
+
+let tally;
+let evidence;
+
+beforeAll(async () => {
+  ({ tally, evidence } = await soak({ seed: SEED, faults: FAULTS, limitMs: 5 * MINUTE }));
+}, 15 * MINUTE);
+
+describe("a short soak", () => {
+  it("meets every kind of fault while nodes are replaced and pods evicted", () => {
+    expect(KINDS.filter((kind) => !tally[kind])).toEqual([]);
+    expect(totalOf(tally)).toBeGreaterThanOrEqual(FAULTS);
+    expect(Object.entries(workIn(evidence)).filter(([, count]) => count === 0)).toEqual([]);
+  });
+
+  it("breaks no rule", () => {
+    expect(check(evidence)).toEqual({});
+  });
+});
+
+describe("the checker, given that run's evidence with one thing wrong", () => {
+  const cases = Object.entries(SABOTAGE).flatMap(([rule, ways]) =>
+    ways.map(([what, spoil, breach]) => ({ rule, what, spoil, breach })),
+  );
+
+  it.each(cases)("finds $what", ({ rule, spoil, breach }) => {
+    const spoiled = structuredClone(evidence);
+    spoil(spoiled);
+    const breaches = check(spoiled);
+    expect(breaches[rule]).toContainEqual(expect.stringMatching(breach));
+    expect(report({ seed: SEED, tally, evidence: spoiled, breaches, durationMs: 0 })).toContain(`BROKEN  ${rule}`);
+  });
+
+  it("has no rule that is never seen to trip", () => {
+    expect(new Set(cases.map(({ rule }) => rule))).toEqual(new Set(Object.keys(RULES)));
+  });
+});

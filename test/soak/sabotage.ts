@@ -1,0 +1,133 @@
+// Ways to spoil the evidence of a good run, by the rule that must notice: what is wrong, how, and the breach to expect.
+import { findCondition, isTrue } from "../../shared/api/conditions.ts";
+import { Annotation } from "../../shared/api/names.ts";
+import { HOUR, timestamp } from "../../shared/clock.ts";
+import { sightings } from "./history.ts";
+import { wasEvicted } from "./rules/disruption.ts";
+import { poolOf } from "./rules/objects.ts";
+import { POOLS } from "./scene.ts";
+
+const claimsIn = ({ claims }, pool: string) => claims.filter((claim) => poolOf(claim) === pool);
+const claimIn = (evidence, pool: string) => claimsIn(evidence, pool)[0];
+const partIn = (evidence, kind: string, pool: string) =>
+  evidence[kind].find((part) => (part.metadata ?? part).name === `aks-${claimIn(evidence, pool).metadata.name}`);
+const remove = (list, item) => list.splice(list.indexOf(item), 1);
+const withMetadata = (object, metadata) => ({ ...object, metadata: { ...object.metadata, ...metadata } });
+const withConditions = (object, ...conditions) => ({ ...object, status: { ...object.status, conditions } });
+const deleted = (object) => withMetadata(object, { deletionTimestamp: timestamp(Date.now()) });
+const logging = (evidence, line: string) => (evidence.logs.webhook += `${line}\n`);
+
+/** Adds to a history, long after its last accident. */
+function append(history, listed, changed): void {
+  const at = Date.now() + HOUR;
+  history.push({ at, listed }, ...changed.map((object) => ({ at, type: "MODIFIED", object })));
+}
+
+/** `byHand` of a pool's claims are deleted, then `rolled` others are replaced, and all are still draining. */
+const roll = (pool: string, rolled: number, byHand: number) => (evidence) => {
+  const claims = claimsIn(evidence, pool);
+  const old = claims.slice(byHand, byHand + rolled);
+  const replacements = old.map((claim) => {
+    const { name } = claim.metadata;
+    logging(evidence, JSON.stringify({ name, reason: "Drifted" }));
+    return withMetadata(claim, { name: `${name}-next`, annotations: { [Annotation.replaces]: name } });
+  });
+  const starting = replacements.map((claim) => withConditions(claim));
+  const changes = [...claims.slice(0, byHand).map(deleted), ...replacements, ...old.map(deleted)];
+  append(evidence.claimHistory, [...claims, ...starting], changes);
+};
+
+/** The first `count` pods of a full set end. */
+const endPods =
+  (count: number, { byEviction }) =>
+  (evidence) => {
+    const seen = sightings(evidence.podHistory).map(({ object }) => object);
+    const running = seen.find((pod) => pod.metadata.labels.app === "rolling" && isTrue(pod, "Ready"));
+    const eviction = byEviction ? [findCondition(seen.find(wasEvicted), "DisruptionTarget")] : [];
+    const pods = Array.from({ length: POOLS.rolling.pods }, (_, at) => withMetadata(running, { name: `pod-${at}` }));
+    const ended = pods
+      .slice(0, count)
+      .map((pod) => deleted(withConditions(pod, ...pod.status.conditions, ...eviction)));
+    append(evidence.podHistory, pods, ended);
+  };
+
+function driftSteadyClaim(evidence): void {
+  const drifted = findCondition(claimIn(evidence, "frozen"), "Drifted");
+  append(evidence.claimHistory, evidence.claims, [withConditions(claimIn(evidence, "steady"), drifted)]);
+}
+
+function clearDrift(evidence): void {
+  const claim = claimIn(evidence, "frozen");
+  remove(claim.status.conditions, findCondition(claim, "Drifted"));
+}
+
+function stallRoll(evidence): void {
+  partIn(evidence, "vms", "rolling").properties.storageProfile.osDisk.diskSizeGB--;
+  claimIn(evidence, "rolling").status.conditions.push(findCondition(claimIn(evidence, "frozen"), "Drifted"));
+}
+
+const losing = (kind: string) => (evidence) => remove(evidence[kind], partIn(evidence, kind, "spot"));
+const doubling = (kind: string) => (evidence) => evidence[kind].push(partIn(evidence, kind, "spot"));
+const losingClaim = (evidence) => remove(evidence.claims, claimIn(evidence, "spot"));
+const strangerIn = ({ vms }) => vms.find(({ name }) => name === "aks-upstream-vm");
+const leaking = (shape: RegExp) => (evidence) =>
+  logging(
+    evidence,
+    evidence.secrets.find((secret) => shape.test(secret)),
+  );
+
+export const SABOTAGE = {
+  "every pool comes to rest": [
+    ["a pool that is short of a node", losingClaim, /pool spot has/],
+    ["a pod that does not run", ({ pdbs }) => pdbs[0].status.currentHealthy--, /not all pods/],
+    ["a webhook that no longer stamps", (evidence) => (evidence.webhook = "silent"), /came back silent/],
+  ],
+  "one VM, NIC and Node for each claim": [
+    ["a claim without a VM", losing("vms"), /has 0 VMs/],
+    ["a claim without a Node", losing("nodes"), /has 0 Nodes/],
+    ["a claim with two NICs", doubling("nics"), /has 2 NICs/],
+  ],
+  "none without a claim": [
+    ["a leaked VM", losingClaim, /^VM aks-spot-/],
+    ["a leaked NIC", losingClaim, /^NIC aks-spot-/],
+    ["a leaked Node", losingClaim, /^Node aks-spot-/],
+  ],
+  "no drift lost": [
+    ["an old node that is not marked", clearDrift, /not marked as drifted/],
+    ["a drifted node that is never replaced", stallRoll, /was not replaced/],
+    ["tags that were not updated", (evidence) => (partIn(evidence, "vms", "steady").tags.edit = "old"), /edit old/],
+  ],
+  "no false drift": [["a current node that was marked for a moment", driftSteadyClaim, /was up to date/]],
+  "no budget broken": [
+    ["one drain more than the budget", roll("rolling", 3, 0), /on a budget of 2/],
+    ["a roll that ignores other drains", roll("rolling", 2, 1), /on a budget of 2/],
+    ["a roll of a frozen pool", roll("frozen", 1, 0), /on a budget of 0/],
+    ["a node deleted without a replacement", roll("rolling", 0, 1), /with 4 of 5 nodes/],
+  ],
+  "no PDB broken": [
+    ["one eviction too many", endPods(3, { byEviction: true }), /left 7 where its PDB asks for 8/],
+    ["a pod that was deleted and not evicted", endPods(1, { byEviction: false }), /without an eviction/],
+  ],
+  "no foreign resource touched": [
+    ["a stranger's VM deleted", (evidence) => remove(evidence.vms, strangerIn(evidence)), /is gone/],
+    ["a stranger's VM retagged", (evidence) => (strangerIn(evidence).tags = {}), /has changed/],
+    [
+      "a mere attempt at a stranger's NIC",
+      ({ requests }) => requests.push({ method: "DELETE", operation: "delete-nic", name: "aks-untagged-nic" }),
+      /delete-nic was asked/,
+    ],
+  ],
+  "no write refused because of us": [
+    ["a refused edit", ({ refusals }) => refusals.push("the patch is invalid"), /patch is invalid/],
+    ["a refusal in a log", (evidence) => logging(evidence, "failed calling webhook"), /failed calling/],
+  ],
+  "no secret in any log": [
+    ["a bootstrap token", leaking(/^[\da-f]{16}$/), /in webhook/],
+    ["custom data", leaking(/^[\w+/]{80}$/), /in webhook/],
+    ["a private key", leaking(/PRIVATE KEY/), /in webhook/],
+    ["a token that the soak never saw", ({ logs }) => (logs.events += "eyJhbGciOiJ9.eyJzdWIiOiJ9.c2ln"), /in events/],
+  ],
+  "no crash": [
+    ["a process that died", ({ processes }) => processes.find(({ name }) => name === "webhook").exits++, /by itself/],
+  ],
+};
