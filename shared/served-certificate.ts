@@ -25,7 +25,3 @@ export const isFor = (certificate: X509Certificate, host: string): boolean =>
 
 export const isSignedBy = (certificate: X509Certificate, issuer: X509Certificate): boolean =>
   certificate.checkIssued(issuer) && certificate.verify(issuer.publicKey);
-
-/** Secrets and `caBundle` hold their text in base64. */
-export const fromBase64 = (encoded: string | undefined): string => Buffer.from(encoded ?? "", "base64").toString();
-export const toBase64 = (text: string): string => Buffer.from(text).toString("base64");

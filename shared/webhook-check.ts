@@ -1,17 +1,11 @@
 // The webhook fails open, so nothing breaks when it does. These checks tell, from outside the cluster.
 import type { X509Certificate } from "node:crypto";
+import { fromBase64 } from "./base64.ts";
 import { classStampOf } from "./hash/stamp.ts";
 import type { KubeClient } from "./kube/client.ts";
 import { ignoring, isForbidden } from "./kube/errors.ts";
 import type { MutatingWebhookConfiguration } from "./kube/objects.ts";
-import {
-  certificatesIn,
-  expiryOf,
-  fromBase64,
-  isFor,
-  isSignedBy,
-  SERVED_CERTIFICATE_KEY,
-} from "./served-certificate.ts";
+import { certificatesIn, expiryOf, isFor, isSignedBy, SERVED_CERTIFICATE_KEY } from "./served-certificate.ts";
 import { WEBHOOK_NAME } from "./webhook-configuration.ts";
 
 type ClientConfig = NonNullable<MutatingWebhookConfiguration["webhooks"]>[number]["clientConfig"];

@@ -4,11 +4,11 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { MINUTE } from "../../shared/clock.ts";
 import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
 import { hasFinalizer } from "../../shared/kube/objects.ts";
+import { someOf } from "../../shared/words.ts";
 import type { ControllerContext } from "../context.ts";
 import type { Outcome } from "../runtime/controller.ts";
 
 const REMINDER_MS = 10 * MINUTE;
-const MOST_NAMED = 5;
 
 /** Holds a deleted class until no claim names it. The claims are the admin's to delete. */
 export function finalizer({ kube, caches, events, clock }: ControllerContext) {
@@ -32,9 +32,11 @@ export function finalizer({ kube, caches, events, clock }: ControllerContext) {
     const dueInMs = (remindedAt.get(uid) ?? -Infinity) + REMINDER_MS - clock.now();
     if (dueInMs > 0) return { requeueAfterMs: dueInMs };
     remindedAt.set(uid, clock.now());
-    const rest = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
-    const listed = names.sort().slice(0, MOST_NAMED).join(", ") + rest;
-    events.normal(nodeClass, "WaitingOnNodeClaimTermination", `Waiting for these claims to be deleted: ${listed}`);
+    events.normal(
+      nodeClass,
+      "WaitingOnNodeClaimTermination",
+      `Waiting for these claims to be deleted: ${someOf(names.sort())}`,
+    );
     return { requeueAfterMs: REMINDER_MS };
   };
 }

@@ -28,7 +28,7 @@ export function statusUpdater(context: ControllerContext) {
   const checkImages = imagesStep({
     images,
     clock,
-    readWindow: (signal) => readWindow(kube, settings.systemNamespace, clock.now(), signal),
+    readWindow: (signal) => readWindow(operator.inClusterKube, settings.systemNamespace, clock.now(), signal),
   });
   const checkSubnet = subnetStep(settings, prober(arm, NETWORK_API_VERSION, settings.classRecheckMs, clock));
   const validate = validationStep(settings, prober(arm, DISK_API_VERSION, HOUR, clock));

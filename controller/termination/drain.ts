@@ -10,8 +10,6 @@ import { planDrain } from "./drain-plan.ts";
 
 const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-export type Drainer = ReturnType<typeof drainer>;
-
 /** Empties a node, a step at a call. Each step says what it still waits for, or nothing when it is done. */
 export function drainer({ kube, caches, events, clock }: ControllerContext, metrics: ClaimMetrics) {
   const podsOn = (node: Node, signal: AbortSignal) =>

@@ -1,8 +1,8 @@
 import type { Budget } from "../../shared/api/nodepool.ts";
+import { count, someOf } from "../../shared/words.ts";
 import type { Context } from "../context.ts";
-import { say, someOf } from "../fleet/layout.ts";
+import { say } from "../fleet/layout.ts";
 import type { Column } from "../output/table.ts";
-import { count } from "../output/text.ts";
 import { isFrozen } from "../steer/freeze-plan.ts";
 import { describeLimit, describeTime } from "./allowance.ts";
 import type { BudgetReport } from "./report.ts";

@@ -3,12 +3,12 @@ import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { type DriftCause, describeChange } from "../../shared/drift/cause.ts";
 import { driftCauses } from "../../shared/drift/causes.ts";
+import { count, someOf } from "../../shared/words.ts";
 import { defineCommand } from "../command.ts";
 import { Detective } from "../drift/detective.ts";
 import { brief } from "../fleet/brief.ts";
 import { groupBy, surroundings } from "../fleet/fleet.ts";
-import { someOf, warnAll } from "../fleet/layout.ts";
-import { count } from "../output/text.ts";
+import { warnAll } from "../fleet/layout.ts";
 import { planAccept, restamped } from "../steer/restamp-plan.ts";
 import { carryOut, chooseClaims, claimChoice } from "../steer/restamping.ts";
 

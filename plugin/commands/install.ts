@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
 import { Refusal } from "../../shared/errors.ts";
 import { findOtherKarpenter } from "../../shared/ownership.ts";
+import { count } from "../../shared/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import {
@@ -16,7 +17,6 @@ import { Chart, type Manifest } from "../install/chart.ts";
 import { namespaceFlag, restrictedNamespace } from "../install/namespace.ts";
 import type { Values } from "../install/values.ts";
 import { layersFrom } from "../install/values-input.ts";
-import { count } from "../output/text.ts";
 
 const repeatable = { type: "string", array: true, requiresArg: true } as const;
 

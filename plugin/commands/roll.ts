@@ -1,10 +1,10 @@
+import { count } from "../../shared/words.ts";
 import { defineCommand } from "../command.ts";
 import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
 import { reportDrift } from "../drift/report.ts";
 import { poolOf } from "../fleet/fleet.ts";
 import { warnAll } from "../fleet/layout.ts";
 import { readWorkloads } from "../fleet/read.ts";
-import { count } from "../output/text.ts";
 import { planRoll, restamped } from "../steer/restamp-plan.ts";
 import { carryOut, chooseClaims, claimChoice } from "../steer/restamping.ts";
 

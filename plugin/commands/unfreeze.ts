@@ -1,10 +1,10 @@
 import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
+import { count } from "../../shared/words.ts";
 import { describePace, standings } from "../budgets/allowance.ts";
 import { defineCommand } from "../command.ts";
 import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
 import { remark } from "../fleet/layout.ts";
 import { readFleet } from "../fleet/read.ts";
-import { count } from "../output/text.ts";
 import { planUnfreeze, thawed } from "../steer/freeze-plan.ts";
 import { changePools, poolChoice } from "../steer/freezing.ts";
 

@@ -1,11 +1,10 @@
 import { contradictions } from "../../shared/drift/requirements.ts";
 import { classStampOf, POOL_VERSION, poolStampOf } from "../../shared/hash/stamp.ts";
 import { readPolicy } from "../../shared/images/policy.ts";
+import { count, someOf } from "../../shared/words.ts";
 import { malformedBudgets } from "../budgets/allowance.ts";
 import { blindSpots } from "../drift/blind-spots.ts";
 import { classNameFor, classNameOfPool, type Fleet } from "../fleet/fleet.ts";
-import { someOf } from "../fleet/layout.ts";
-import { count } from "../output/text.ts";
 import { isFrozen } from "../steer/freeze-plan.ts";
 import { type Edit, versionOf } from "./changes.ts";
 import type { Proposal } from "./proposal.ts";

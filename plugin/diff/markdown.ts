@@ -1,5 +1,5 @@
 import { describeValue } from "../../shared/drift/cause.ts";
-import { someOf } from "../fleet/layout.ts";
+import { someOf } from "../../shared/words.ts";
 import type { ObjectPreview, Preview } from "./preview.ts";
 import { ACTION_WORDS, describeEffect, describeShare, verdict } from "./print.ts";
 

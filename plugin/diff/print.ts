@@ -1,8 +1,8 @@
 import { describeValue } from "../../shared/drift/cause.ts";
+import { count, someOf } from "../../shared/words.ts";
 import type { Context } from "../context.ts";
 import { brief } from "../fleet/brief.ts";
-import { printTallTable, say, someOf, warnAll } from "../fleet/layout.ts";
-import { count } from "../output/text.ts";
+import { printTallTable, say, warnAll } from "../fleet/layout.ts";
 import type { ObjectPreview, PoolPreview, Preview } from "./preview.ts";
 
 type Changed = ObjectPreview["changes"][number];

@@ -1,6 +1,6 @@
+import { fromBase64 } from "../../shared/base64.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Deployment } from "../../shared/kube/objects.ts";
-import { fromBase64 } from "../../shared/served-certificate.ts";
 
 export const containerOf = ({ spec }: Deployment) => spec?.template.spec?.containers[0];
 

@@ -1,7 +1,8 @@
+import { count } from "../../shared/words.ts";
 import type { Context } from "../context.ts";
 import { printTallTable, say, type TallColumn } from "../fleet/layout.ts";
 import type { Colour } from "../output/table.ts";
-import { count, wrap } from "../output/text.ts";
+import { wrap } from "../output/text.ts";
 import type { Status } from "./finding.ts";
 import type { Result } from "./run.ts";
 

@@ -1,8 +1,8 @@
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { isLaunched } from "../../shared/drift/causes.ts";
 import { classStampOf } from "../../shared/hash/stamp.ts";
+import { count } from "../../shared/words.ts";
 import { classNameFor, type Fleet, groupBy, poolOf } from "../fleet/fleet.ts";
-import { count } from "../output/text.ts";
 
 /** Karpenter silently finds no class drift where stamps cannot be compared, and that must not read as "up to date". */
 export function blindSpots(fleet: Fleet, claims: readonly NodeClaim[]): string[] {

@@ -4,10 +4,10 @@ import { parseQuantity } from "../../shared/api/quantity.ts";
 import type { Blocker } from "../../shared/drift/blockers.ts";
 import { driftRules } from "../../shared/drift/budgets.ts";
 import { isDeleting } from "../../shared/kube/objects.ts";
+import { count } from "../../shared/words.ts";
 import { describeTime, type Standing } from "../budgets/allowance.ts";
 import { isClosed, nextOpening } from "../budgets/timeline.ts";
 import { classNameOfPool, type Fleet } from "../fleet/fleet.ts";
-import { count } from "../output/text.ts";
 import { isFrozen } from "../steer/freeze-plan.ts";
 
 /** What keeps every waiting claim of a pool from being replaced. */

@@ -1,9 +1,10 @@
 import { type DriftCause, describeChange } from "../../shared/drift/cause.ts";
+import { count } from "../../shared/words.ts";
 import type { Context } from "../context.ts";
 import { brief } from "../fleet/brief.ts";
 import { groupBy } from "../fleet/fleet.ts";
 import { printTallTable, remark, type TallColumn, warnAll } from "../fleet/layout.ts";
-import { age, count } from "../output/text.ts";
+import { age } from "../output/text.ts";
 import type { ClaimDrift, DriftReport, PoolDrift } from "./report.ts";
 
 export interface DriftView {

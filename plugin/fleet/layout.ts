@@ -6,7 +6,7 @@ const GAP = 3;
 const HANGING = "  ";
 /** A column narrower than this is harder to read than a line that runs over. */
 const NARROWEST = 14;
-const MOST_NAMED = 5;
+
 /** The table prints `<none>` for an empty cell. */
 const BLANK = " ";
 
@@ -86,10 +86,4 @@ export const remark = (context: Context, text: string): void => context.note(wra
 export function warnAll(context: Context, warnings: Iterable<string>): void {
   const label = "Warning: ";
   for (const warning of warnings) context.warn(wrap(label + warning, context.width, "  ").slice(label.length));
-}
-
-/** `a, b, c and 40 more`. */
-export function someOf(names: readonly string[], most = MOST_NAMED): string {
-  const rest = names.length - most;
-  return rest > 1 ? `${names.slice(0, most).join(", ")} and ${rest} more` : names.join(", ");
 }

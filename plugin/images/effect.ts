@@ -3,8 +3,8 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { versionsOf } from "../../shared/images/ids.ts";
 import type { ImagePlan } from "../../shared/images/plan.ts";
+import { count } from "../../shared/words.ts";
 import type { Column } from "../output/table.ts";
-import { count } from "../output/text.ts";
 
 /** What a change does to one class. All but the first three fields are absent when Azure could not be asked. */
 export interface Effect {

@@ -1,8 +1,8 @@
 import type { Ownership } from "../../shared/ownership.ts";
+import { count } from "../../shared/words.ts";
 import type { Context } from "../context.ts";
 import { printTallTable, say, type TallColumn } from "../fleet/layout.ts";
 import type { Column } from "../output/table.ts";
-import { count } from "../output/text.ts";
 import type { Summary } from "./summary.ts";
 
 const CLASS_COLUMNS: Column<Summary["classes"][number]>[] = [

@@ -4,13 +4,13 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { messageOf, Refusal, UserError } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isNotFound, KubeError } from "../../shared/kube/errors.ts";
+import { count, someOf } from "../../shared/words.ts";
 import { dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import { type Fleet, poolNameOf } from "../fleet/fleet.ts";
-import { printTallTable, remark, someOf } from "../fleet/layout.ts";
+import { printTallTable, remark } from "../fleet/layout.ts";
 import { readFleet } from "../fleet/read.ts";
 import { chooser, namesPositional, type Selection, selectionFlags } from "../fleet/select.ts";
-import { count } from "../output/text.ts";
 import type { Restamp } from "./restamp-plan.ts";
 
 export const claimChoice = (parser: Argv) =>

@@ -1,3 +1,4 @@
+import { fromBase64 } from "../base64.ts";
 import { MINUTE } from "../clock.ts";
 import { UserError } from "../errors.ts";
 import type { KubeClient } from "../kube/client.ts";
@@ -17,7 +18,7 @@ export interface BootstrapToken {
 
 /** Undefined for a Secret that the API server would not authenticate a node with. */
 function tokenIn({ metadata, data }: Secret): BootstrapToken | undefined {
-  const field = (name: string) => Buffer.from(data?.[name] ?? "", "base64").toString();
+  const field = (name: string) => fromBase64(data?.[name]);
   const token = `${field("token-id")}.${field("token-secret")}`;
   const isUsable =
     isBootstrapToken(token) &&

@@ -1,4 +1,5 @@
 import { cloudNamed } from "../azure/cloud.ts";
+import { toBase64 } from "../base64.ts";
 import type { Cluster, NewNode } from "./bootstrapper.ts";
 import { checked, checkedSubnet, checkedToken, checkedVersion } from "./checks.ts";
 import { CONSTANT_VARIABLES } from "./constants.ts";
@@ -9,8 +10,6 @@ import { nodeLabels } from "./node-labels.ts";
 
 const MIRROR = "https://acs-mirror.azureedge.net";
 const CREDENTIAL_PROVIDERS: Record<number, string> = { 30: "1.30.12", 31: "1.31.6", 32: "1.32.5" };
-
-const base64 = (text: string) => Buffer.from(text).toString("base64");
 
 function clusterVariables(cluster: Cluster) {
   const cloud = cloudNamed(cluster.cloudName)?.name ?? "AzurePublicCloud";
@@ -24,7 +23,7 @@ function clusterVariables(cluster: Cluster) {
     USER_ASSIGNED_IDENTITY_ID: checked("word", "the kubelet's client ID", cluster.kubeletIdentityClientId ?? ""),
     ADMINUSER: checked("word", "the admin user", cluster.adminUsername),
     API_SERVER_NAME: checked("host", "the API server", new URL(cluster.clusterEndpoint).hostname),
-    KUBE_CA_CRT: base64(cluster.caBundle),
+    KUBE_CA_CRT: toBase64(cluster.caBundle),
   };
 }
 
@@ -72,7 +71,7 @@ function gpuVariables({ nodeClass, allocation }: NewNode, overrides: GpuDriverOv
     GPU_DRIVER_TYPE: type ?? "",
     GPU_DRIVER_VERSION: driver?.version ?? "",
     GPU_IMAGE_SHA: driver?.imageSuffix ?? "",
-    CONTAINERD_CONFIG_CONTENT: base64(containerdConfig(type ? "nvidia-container-runtime" : "runc")),
+    CONTAINERD_CONFIG_CONTENT: toBase64(containerdConfig(type ? "nvidia-container-runtime" : "runc")),
   };
 }
 
@@ -89,6 +88,6 @@ export function bootstrapVariables(node: NewNode, gpuDrivers: GpuDriverOverrides
     TLS_BOOTSTRAP_TOKEN: checkedToken(node.token),
     KUBELET_FLAGS: kubeletFlags(node, minor).join(" "),
     KUBELET_NODE_LABELS: labels.sort().join(),
-    SYSCTL_CONTENT: base64(SYSCTL_CONFIG),
+    SYSCTL_CONTENT: toBase64(SYSCTL_CONFIG),
   };
 }

@@ -5,6 +5,7 @@ import type { User } from "@kubernetes/client-node";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { newClusters, newContexts, newUsers } from "@kubernetes/client-node/dist/config_types.js";
 import { parse } from "yaml";
+import { fromBase64 } from "../base64.ts";
 import { messageOf, UserError } from "../errors.ts";
 
 export type { KubeConfig };
@@ -98,5 +99,5 @@ function withFileCredentials(user: User, entries: { name: string; user?: { token
 export function clusterAuthority(config: KubeConfig): string | undefined {
   const { caFile, caData } = config.getCurrentCluster() ?? {};
   if (caFile) return readFileSync(caFile, "utf8");
-  return caData ? Buffer.from(caData, "base64").toString() : undefined;
+  return caData ? fromBase64(caData) : undefined;
 }

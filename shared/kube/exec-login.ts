@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { isatty } from "node:tty";
 import type { Cluster, User } from "@kubernetes/client-node";
+import { toBase64 } from "../base64.ts";
 import { messageOf, UserError } from "../errors.ts";
 
 interface ExecConfig {
@@ -52,7 +53,7 @@ export async function execLogin(exec: ExecConfig, cluster: Cluster, options: Log
 }
 
 function readLogin(output: string): Login | undefined {
-  const base64 = (pem?: string) => pem && Buffer.from(pem).toString("base64");
+  const base64 = (pem?: string) => pem && toBase64(pem);
   try {
     const { token, clientCertificateData, clientKeyData, expirationTimestamp } = JSON.parse(output).status;
     if (!token && !clientCertificateData) return undefined;

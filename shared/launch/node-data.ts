@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodeClass, NodeImage } from "../api/nodeclass.ts";
 import { cloudOf } from "../azure/cloud.ts";
@@ -9,6 +8,7 @@ import { messageOf, UserError } from "../errors.ts";
 import { distroOf } from "../images/choose.ts";
 import type { Allocation } from "../instance-types/allocate.ts";
 import type { KubeClient } from "../kube/client.ts";
+import { clusterAuthority } from "../kube/config.ts";
 import { isForbidden } from "../kube/errors.ts";
 import type { OperatorSettings } from "../operator-settings.ts";
 import { LaunchProblem } from "./failures.ts";
@@ -66,8 +66,7 @@ async function currentToken({ kube, clock, settings }: Sources, signal?: AbortSi
 
 /** Nodes trust what our own client trusts. The file is read each time, so a rotated CA needs no restart. */
 export function caBundleOf(kube: KubeClient): string {
-  const { caData, caFile } = kube.config.getCurrentCluster() ?? {};
-  const bundle = caData ? Buffer.from(caData, "base64").toString() : caFile ? readFileSync(caFile, "utf8") : "";
-  if (bundle.includes("BEGIN CERTIFICATE")) return bundle;
+  const bundle = clusterAuthority(kube.config);
+  if (bundle?.includes("BEGIN CERTIFICATE")) return bundle;
   throw new UserError("the kubeconfig has no certificate-authority for the cluster, and new nodes need it to join");
 }

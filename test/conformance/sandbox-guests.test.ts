@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { API_SERVER_NAME } from "../../plugin/sandbox/credentials.ts";
 import { provision } from "../../plugin/sandbox/guests/provision.ts";
+import { toBase64 } from "../../shared/base64.ts";
 import { createAuthority } from "../../shared/certificates.ts";
-import { toBase64 } from "../../shared/served-certificate.ts";
 import { shellWord } from "../../shared/shell.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
 

@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { toBase64 } from "../../shared/base64.ts";
 import { createAuthority } from "../../shared/certificates.ts";
 import { DAY, HOUR, timestamp } from "../../shared/clock.ts";
 import { POOL_STAMP_KEYS } from "../../shared/hash/stamp.ts";
-import { toBase64 } from "../../shared/served-certificate.ts";
 import { deployment, doctorIn, labelsOf, NO_SETTINGS } from "../support/doctor.ts";
 import { nodeClaim, nodeClass, nodePool } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -1,7 +1,7 @@
 // Gathers what the rules judge, as plain data.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { fromBase64 } from "../../shared/served-certificate.ts";
+import { fromBase64 } from "../../shared/base64.ts";
 import { probeWebhook } from "../../shared/webhook-check.ts";
 
 /** Notes what will be gone by the end: each VM's disk size and custom data, and each credential. */

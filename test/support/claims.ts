@@ -1,5 +1,5 @@
 export const NOW = Date.parse("2026-01-01T12:00:00Z");
-export const minutesAgo = (minutes) => new Date(NOW - minutes * 60_000).toISOString();
+const minutesAgo = (minutes) => new Date(NOW - minutes * 60_000).toISOString();
 
 const STAGES = ["Launched", "Registered", "Initialized"];
 

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-export const SOCKET_GUARD = fileURLToPath(new URL("socket-guard.cjs", import.meta.url));
+const SOCKET_GUARD = fileURLToPath(new URL("socket-guard.cjs", import.meta.url));
 
 const LEADS_OFF_THIS_MACHINE = /^((https?|all|no)_proxy$|AZURE_|ARM_|MSAL_|KUBERNETES_SERVICE_|NODE_EXTRA_CA_CERTS$)/i;
 

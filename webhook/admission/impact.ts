@@ -1,6 +1,7 @@
 import { changedFields } from "../../shared/hash/changes.ts";
 import type { Stamp } from "../../shared/hash/stamp.ts";
 import { stringifyJson } from "../../shared/json.ts";
+import { count, someOf } from "../../shared/words.ts";
 import type { ClaimGroup } from "./claim-tally.ts";
 import type { Warning } from "./plan.ts";
 
@@ -17,23 +18,20 @@ export function describeImpact(
 ): Warning[] {
   const changes = changedFields(was, now, stamp.version);
   if (changes.length === 0) return [];
-  const fields = changes
-    .slice(0, MOST_FIELDS_NAMED)
-    .map((each) => `${each.field} ${show(each.was)} -> ${show(each.now)}`);
-  if (changes.length > fields.length) fields.push(`and ${changes.length - fields.length} more`);
+  const fields = changes.map((each) => `${each.field} ${show(each.was)} -> ${show(each.now)}`);
 
   const drifting = claims.filter(({ version, hash }) => version === stamp.version && hash && hash !== stamp.hash);
   const replaced = total(drifting.filter(({ inPool }) => inPool));
   // Nothing replaces a node that belongs to no pool.
   const stranded = total(drifting) - replaced;
   const aside = stranded > 0 ? ` and leave ${nodes(stranded)} outside any NodePool out of date` : "";
-  const message = `this edit ${certainty} replace ${nodes(replaced)}${aside}: ${fields.join(", ")}`;
+  const message = `this edit ${certainty} replace ${nodes(replaced)}${aside}: ${someOf(fields, MOST_FIELDS_NAMED)}`;
   return [{ reason: "replaces_nodes", message }];
 }
 
-const total = (groups: ClaimGroup[]) => groups.reduce((sum, { count }) => sum + count, 0);
+const total = (groups: ClaimGroup[]) => groups.reduce((sum, group) => sum + group.count, 0);
 
-const nodes = (count: number) => `${count} ${count === 1 ? "node" : "nodes"}`;
+const nodes = (amount: number) => count(amount, "node");
 
 function show(value: unknown): string {
   const text = value === undefined ? "unset" : stringifyJson(value);

@@ -1,9 +1,9 @@
+import { fromBase64, toBase64 } from "../../shared/base64.ts";
 import { createAuthority, issueCertificate } from "../../shared/certificates.ts";
 import { MINUTE } from "../../shared/clock.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import type { KubeObject, Secret } from "../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import { fromBase64, toBase64 } from "../../shared/served-certificate.ts";
 import { WEBHOOK_CONFIGURATION, WEBHOOK_NAME } from "../../shared/webhook-configuration.ts";
 import type { WebhookContext } from "../context.ts";
 import { type CertificateSource, OWN_LABELS } from "./keeper.ts";

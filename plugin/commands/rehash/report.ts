@@ -6,9 +6,10 @@ import type { Ownership } from "../../../shared/ownership.ts";
 import { isUnfinished, type RehashResult, type Result } from "../../../shared/rehash/apply.ts";
 import { CLASSES } from "../../../shared/rehash/kinds.ts";
 import { newlyDrifted, type RehashPlan } from "../../../shared/rehash/plan.ts";
+import { count } from "../../../shared/words.ts";
 import type { Context } from "../../context.ts";
 import type { Colour, Column } from "../../output/table.ts";
-import { count, wrap } from "../../output/text.ts";
+import { wrap } from "../../output/text.ts";
 
 type Plan = RehashPlan<NodeClass>;
 type Results = RehashResult<NodeClass>[];

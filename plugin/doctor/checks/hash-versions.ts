@@ -1,5 +1,5 @@
+import { count } from "../../../shared/words.ts";
 import { PROGRAM } from "../../help.ts";
-import { count } from "../../output/text.ts";
 import { REHASH } from "../commands.ts";
 import { type Check, notApplicable, ok } from "../finding.ts";
 import { type Stamped, stampedOwners } from "../stamped.ts";

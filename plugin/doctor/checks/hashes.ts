@@ -1,5 +1,5 @@
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
-import { count } from "../../output/text.ts";
+import { count } from "../../../shared/words.ts";
 import { REHASH } from "../commands.ts";
 import { type Check, notApplicable, ok } from "../finding.ts";
 import { stampedOwners } from "../stamped.ts";

@@ -6,7 +6,7 @@ import { findStrays } from "../../../shared/launch/strays.ts";
 import { isOfCluster } from "../../../shared/launch/tags.ts";
 import { createLogger } from "../../../shared/log.ts";
 import { shellWord } from "../../../shared/shell.ts";
-import { count } from "../../output/text.ts";
+import { count } from "../../../shared/words.ts";
 import { logsOf } from "../commands.ts";
 import type { Controller } from "../controller.ts";
 import { type Check, Conclusion, ok, skipped } from "../finding.ts";

@@ -37,7 +37,7 @@ export function putNic(
 }
 
 /** A VM in the SDK's flat model. `size`, `imageReference`, `osDisk` and `osProfile` change those parts. */
-export function vmModel(azure, name, changes = {}) {
+function vmModel(azure, name, changes = {}) {
   const {
     size = "Standard_D4s_v3",
     imageReference = image("2404gen2containerd"),

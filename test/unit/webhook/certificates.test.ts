@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
+import { toBase64 } from "../../../shared/base64.ts";
 import { createAuthority, issueCertificate } from "../../../shared/certificates.ts";
 import { DAY, MINUTE, SECOND } from "../../../shared/clock.ts";
-import { toBase64 } from "../../../shared/served-certificate.ts";
 import { trustProblems } from "../../../shared/webhook-check.ts";
 import { planBundle, planRenewal, readIssue, switchAt } from "../../../webhook/tls/rotation.ts";
 

@@ -115,6 +115,6 @@ describe("the warning about an edit", () => {
       { ...NEW, vnetSubnetID: `${"x".repeat(200)}/subnets/b`, linuxOSConfig: { sysctls } },
       [],
     );
-    expect(message).toMatch(/: vnetSubnetID unset -> \.\.\.x{29}\/subnets\/b", maxPods .*, and 2 more$/);
+    expect(message).toMatch(/: vnetSubnetID unset -> \.\.\.x{29}\/subnets\/b", maxPods .* and 2 more$/);
   });
 });

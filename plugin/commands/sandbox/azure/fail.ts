@@ -1,8 +1,8 @@
 import { DAY, SECOND } from "../../../../shared/clock.ts";
 import { UserError } from "../../../../shared/errors.ts";
+import { count } from "../../../../shared/words.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
 import { durationFlag } from "../../../context.ts";
-import { count } from "../../../output/text.ts";
 import { ERROR_NAMES, type ErrorName, OPERATIONS, type Operation } from "../../../sandbox/azure/vocabulary.ts";
 import { dirFlag } from "../../../sandbox/dir-flag.ts";
 import { connect, report } from "./connect.ts";

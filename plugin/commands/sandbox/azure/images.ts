@@ -1,7 +1,8 @@
 import { DAY } from "../../../../shared/clock.ts";
 import { UserError } from "../../../../shared/errors.ts";
+import { count } from "../../../../shared/words.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
-import { age, count } from "../../../output/text.ts";
+import { age } from "../../../output/text.ts";
 import type { ImageVersion } from "../../../sandbox/azure/control-api.ts";
 import { dirFlag } from "../../../sandbox/dir-flag.ts";
 import { connect, report } from "./connect.ts";
