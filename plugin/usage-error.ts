@@ -14,6 +14,7 @@ function reword(complaint: string, flags: string[], usage?: string): string {
   const unknown = /^Unknown arguments?: ([^,]+)/.exec(complaint)?.[1];
   if (unknown) {
     const meant = suggestion(unknown, flags);
+    if (!meant && !usage) return `unknown command or flag "${unknown}"; see --help`;
     return `unknown argument "${unknown}"; ${meant ? `did you mean --${meant}?` : "see --help"}`;
   }
 

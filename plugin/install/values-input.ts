@@ -28,7 +28,10 @@ export async function layersFrom(flags: ValueFlags, context: Context): Promise<u
 async function readValues(path: string, { host }: Context): Promise<unknown[]> {
   const name = path === STDIN ? "stdin" : path;
   const bytes = await readBounded(name, path === STDIN ? host.stdin : undefined);
-  return [...documentsOf(name, bytes)].map(({ source, value }) => {
+  const documents = [...documentsOf(name, bytes)];
+  // What a failed `configure > values.yaml` leaves.
+  if (documents.length === 0) throw new UserError(`${name} holds no values; write it again, or leave out -f`);
+  return documents.map(({ source, value }) => {
     if (!isRecord(value)) throw new UserError(`${source} is not a map of chart values; see the chart's values.yaml`);
     return value;
   });

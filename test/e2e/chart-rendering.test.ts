@@ -96,6 +96,14 @@ describe("the chart", () => {
     expect(spec.template.spec.containers[0].image).toBe(want.replace("VERSION", VERSION));
   });
 
+  it("is not installed from an empty file of values", async () => {
+    expect(await runPlugin(["install", "--export", "-f", "-"])).toEqual({
+      code: 2,
+      stdout: "",
+      stderr: "error: stdin holds no values; write it again, or leave out -f\n",
+    });
+  });
+
   it("has the package's version", () => {
     expect(parse(readFileSync(join(CHART, "Chart.yaml"), "utf8"))).toMatchObject({
       version: VERSION,
