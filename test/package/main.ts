@@ -63,7 +63,7 @@ if (!conda && process.env.CI) throw new Error("CI needs micromamba, mamba or con
 if (!conda) console.log("skipped Node 24, which comes from conda-forge");
 const nodeFolders = [
   dirname(process.execPath),
-  ...(conda ? [await installFromConda(conda, ["nodejs=24"], installer)] : []),
+  ...(conda ? [join(await installFromConda(conda, ["nodejs=24"], installer, "."), "bin")] : []),
 ];
 await ensureBinaries(installer);
 

@@ -13,8 +13,8 @@ export const findConda = (env: NodeJS.ProcessEnv): string | undefined =>
 export const condaFolder = (packages: string[], env: NodeJS.ProcessEnv): string =>
   join(cacheFolder(env), packages.join("_").replaceAll("=", "-"));
 
-/** Installs self-contained programs from conda-forge into the cache, once. Returns the folder that holds them. */
-export function installFromConda(conda: string, packages: string[], starter: Starter): Promise<string> {
+/** Installs from conda-forge into the cache, once, and returns the part that is kept. Go programs need only `bin`. */
+export function installFromConda(conda: string, packages: string[], starter: Starter, keep = "bin"): Promise<string> {
   const { env, progress, signal } = starter;
   return installOnce(condaFolder(packages, env), async (scratch) => {
     progress(`Installing ${packages.join(", ")} with ${basename(conda)} (once)`);
@@ -30,6 +30,6 @@ export function installFromConda(conda: string, packages: string[], starter: Sta
         .join("\n  ");
       throw new UserError(`${basename(conda)} could not install ${packages.join(", ")}:\n  ${reason}`);
     });
-    return join(prefix, "bin");
+    return join(prefix, keep);
   });
 }
