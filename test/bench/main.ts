@@ -1,8 +1,5 @@
 import { cpus, loadavg, totalmem } from "node:os";
-import yargs from "yargs";
-import { messageOf } from "../../shared/errors.ts";
-import { installedBinaries } from "../support/binaries.ts";
-import { confineToLoopback } from "../support/guard.ts";
+import { flagsOf, runConfined } from "../support/script.ts";
 import { drift } from "./benchmarks/drift.ts";
 import { hash } from "./benchmarks/hash.ts";
 import { idle } from "./benchmarks/idle.ts";
@@ -19,8 +16,7 @@ import { Rig } from "./rig/rig.ts";
 const BENCHMARKS = { hash, startup, launch, idle, drift, reviews, writes, scaling, rehash };
 const NAMES = Object.keys(BENCHMARKS);
 
-const { names, nodes, launches } = yargs(process.argv.slice(2))
-  .scriptName("npm run bench --")
+const { names, nodes, launches } = flagsOf("bench")
   .command("$0 [names..]", "Measures each figure beside its baseline. Exits 1 if a goal is missed.")
   .positional("names", { type: "string", array: true, choices: NAMES, default: NAMES, defaultDescription: "all" })
   .option("nodes", { type: "number", default: 5000, describe: "Size of the cluster" })
@@ -29,12 +25,6 @@ const { names, nodes, launches } = yargs(process.argv.slice(2))
     const bad = ["nodes", "launches"].find((name) => !Number.isSafeInteger(flags[name]) || flags[name] < 100);
     return bad ? `--${bad} must be a whole number, 100 or more` : true;
   })
-  .fail((message) => {
-    process.stderr.write(`${message}; see npm run bench -- --help\n`);
-    process.exit(2);
-  })
-  .strict()
-  .version(false)
   .parseSync();
 
 const startedAt = Date.now();
@@ -62,15 +52,4 @@ async function main(): Promise<boolean> {
   return !rows.some(isMissed);
 }
 
-// Installing is the one step that may need the network, so it comes before the socket guard.
-process.env.SANDBOX_BINARIES = JSON.stringify(await installedBinaries());
-const assertStayedOnLoopback = confineToLoopback();
-// The sandboxes see that this process has gone, and remove themselves.
-for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
-process.on("exit", assertStayedOnLoopback);
-try {
-  process.exitCode = (await main()) ? 0 : 1;
-} catch (error) {
-  progress(`error: ${messageOf(error)}`);
-  process.exitCode = 2;
-}
+await runConfined(main);

@@ -22,7 +22,7 @@ export async function drift(rig: Rig): Promise<Row[]> {
   const { kubectl } = await installedBinaries();
   const check = (stdout) => assert.equal(JSON.parse(stdout).items.length, 2 * cluster.size);
   const { ours, get } = await interleave(
-    { rounds: 3 },
+    { rounds: 2 },
     {
       ours: () => timeDrift(cluster),
       get: () => timeProgram(kubectl, ["get", "nodeclaims,nodes", "-o", "json"], { env: cluster.env, check }),

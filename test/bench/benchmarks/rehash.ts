@@ -43,14 +43,19 @@ async function downAndUp(cluster: Cluster) {
   const { kube, env } = cluster;
   const { spec } = await kube.classes.get(CLASS);
   const [v2, v3] = ["v2", "v3"].map((version) => [hashClassSpec(spec, version).hash, version]);
-  const assertAllAt = async (wanted: string[]) => {
-    for (const claim of await kube.claims.list({ metadataOnly: true })) assert.deepEqual(stampOf(claim), wanted);
-  };
+  /** Gives the time that the list took, which the command too must spend before its first write. */
+  const assertAllAt = (wanted: string[]) =>
+    elapsedMs(async () => {
+      for (const claim of await kube.claims.list()) assert.deepEqual(stampOf(claim), wanted);
+    });
   const bareMs = await elapsedMs(() => barePatchLoop(cluster, launchAnnotations({ spec }, "v2")));
-  await assertAllAt(v2);
-  const ours = await timePlugin(["rehash", CLASS, "--qps", "0", "--yes"], { env, watchMemory: true });
+  const listMs = await assertAllAt(v2);
+  const ours = await timePlugin(["rehash", CLASS, "--to-version", "v3", "--qps", "0", "--yes"], {
+    env,
+    watchMemory: true,
+  });
   await assertAllAt(v3);
-  return { ...ours, bareMs };
+  return { ...ours, bareMs, listMs };
 }
 
 export async function rehash(rig: Rig): Promise<Row[]> {
@@ -62,6 +67,7 @@ export async function rehash(rig: Rig): Promise<Row[]> {
   const rate = (ms: number) => (whole.size * SECOND) / ms;
   return [
     { work: "rehash", unit: "/s", figure: rate(large.ms), baseline: rate(large.bareMs), goal: atLeast(0.9) },
+    { work: "  listing the claims", unit: "s", figure: large.listMs / SECOND },
     ...growthRows("rehash", large, small),
   ];
 }

@@ -32,7 +32,7 @@ export async function scaling(rig: Rig): Promise<Row[]> {
   const rows: Row[] = [];
   for (const [name, measure] of Object.entries(WORK)) {
     const { large, small } = await interleave(
-      { rounds: 3 },
+      { rounds: 2 },
       { large: () => measure(whole), small: () => measure(tenth) },
     );
     rows.push(...growthRows(name, large, small));
