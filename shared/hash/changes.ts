@@ -25,6 +25,7 @@ function plainChanges(keys: string[], was: Values, now: Values, prefix: string):
 }
 
 function hashesAlike(field: Field, was: unknown, now: unknown): boolean {
+  if (was === now) return true;
   try {
     return hashField(field, was)?.toString() === hashField(field, now)?.toString();
   } catch (error) {

@@ -31,7 +31,7 @@ const COLUMNS = {
   WORK: (row) => row.work,
   FIGURE: (row) => amount(row.figure, row.unit),
   BASELINE: (row) => row.baseline && amount(row.baseline, row.unit),
-  RATIO: (row) => ratioOf(row)?.toFixed(2),
+  RATIO: (row) => ratioOf(row)?.toFixed(ratioOf(row) < 2 ? 3 : 1),
   GOAL: (row) => row.goal?.text,
   RESULT: (row) => row.goal && (isMissed(row) ? "MISSED" : "met"),
 };

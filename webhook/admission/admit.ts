@@ -52,7 +52,8 @@ export function createAdmission({ settings, metrics, log }: WebhookContext, clus
       metrics.reviews.inc({ kind, result });
       for (const { reason } of warnings) metrics.warnings.inc({ kind, reason });
       const entry = { kind, name, result, dryRun: request.dryRun, warnings: warnings.map(({ reason }) => reason) };
-      log[warnings.length > 0 ? "info" : "debug"](entry, "reviewed");
+      // Writing a line blocks, and the API server is waiting for the answer.
+      setImmediate(() => log[warnings.length > 0 ? "info" : "debug"](entry, "reviewed"));
       return allow(review.uid, patch, warnings, name ? `${kind} ${name}` : kind);
     } catch (error) {
       metrics.reviews.inc({ kind, result: "error" });
