@@ -11,7 +11,12 @@ export default defineCommand({
   describe: "Check the installation and say how to fix it. It changes nothing, and exits with 1 if a check fails.",
   options: (parser) =>
     parser
-      .positional("checks", { type: "string", array: true, choices: CHECK_NAMES, describe: "Checks to run, if not all" })
+      .positional("checks", {
+        type: "string",
+        array: true,
+        choices: CHECK_NAMES,
+        describe: "Checks to run, if not all",
+      })
       .options({
         namespace: { ...namespaceFlag.namespace, describe: "Where our programs are, if they have no Deployment" },
         ...outputFlags,
