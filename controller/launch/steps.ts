@@ -1,4 +1,4 @@
-// look -> plan -> createNic -> createVm -> awaitVm -> extend -> finish. A failure leads to review, then back to plan.
+// look -> plan -> stamp -> createNic -> createVm -> awaitVm -> extend -> finish. A failure leads to review, then plan.
 import { unknownBecause } from "../../shared/api/conditions.ts";
 import { AzureError, isNotFound, isRefusal } from "../../shared/azure/errors.ts";
 import { sameId } from "../../shared/azure/ids.ts";
@@ -80,10 +80,18 @@ const plan: Step = async (launch) => {
     if (attemptOf(claim)) await machines.releaseNic(nameOf(launch), signal);
     throw error;
   });
-  const stamp = stampOf(claim, planned);
-  launch.claim = await annotate(context, claim, stamp, signal);
-  return { step: createNic(planned, createVm(planned, undoing(claim, stamp))) };
+  return { step: stamp(planned) };
 };
+
+/** A step of its own, so that a conflict repeats only this write and not the requests of planning. */
+const stamp =
+  (planned: LaunchPlan): Step =>
+  async (launch) => {
+    const { context, claim, signal } = launch;
+    const annotations = stampOf(claim, planned);
+    launch.claim = await annotate(context, claim, annotations, signal);
+    return { step: createNic(planned, createVm(planned, undoing(claim, annotations))) };
+  };
 
 const createNic =
   (planned: LaunchPlan, then: Step): Step =>
