@@ -21,8 +21,9 @@ export async function drift(rig: Rig): Promise<Row[]> {
   const cluster = await rig.cluster();
   const { kubectl } = await installedBinaries();
   const check = (stdout) => assert.equal(JSON.parse(stdout).items.length, 2 * cluster.size);
+  // kubectl takes half a minute, and the two are far apart.
   const { ours, get } = await interleave(
-    { rounds: 2 },
+    { rounds: 1 },
     {
       ours: () => timeDrift(cluster),
       get: () => timeProgram(kubectl, ["get", "nodeclaims,nodes", "-o", "json"], { env: cluster.env, check }),

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { SECOND } from "../../../shared/clock.ts";
+import { MINUTE, SECOND, timestamp } from "../../../shared/clock.ts";
+import { machineName } from "../../../shared/launch/machine.ts";
 import { sleep, waitUntil } from "../../soak/patience.ts";
 import { NONE, type Row, under } from "../report.ts";
 import type { Cluster } from "../rig/cluster.ts";
@@ -8,6 +9,8 @@ import type { Rig } from "../rig/rig.ts";
 import { POOL } from "../rig/samples.ts";
 
 const WATCHED_MS = 50 * SECOND;
+/** How often a kubelet with no news posts its status. */
+const HEARTBEAT_MS = 5 * MINUTE;
 
 /** So that all the periodic work comes round several times while we watch. */
 const HURRIED = {
@@ -16,7 +19,7 @@ const HURRIED = {
   IMAGE_CHECK_INTERVAL: "10s",
 };
 
-/** Whoever sent them, and whether or not they changed anything. Only our programs write these kinds here. */
+/** Whoever sent them, and whether or not they changed anything. */
 async function writesSoFar({ kube }: Cluster): Promise<number> {
   const scrape: string = await kube.request({ path: "/metrics", accept: "text/plain" });
   return scrape
@@ -24,6 +27,18 @@ async function writesSoFar({ kube }: Cluster): Promise<number> {
     .filter((line) => /^apiserver_request_total\{.*verb="(POST|PUT|PATCH|APPLY|DELETE)/.test(line))
     .filter((line) => !line.includes('resource="leases"'))
     .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+}
+
+/** Stands in for the kubelets for as long as we watch, and gives the number of its writes. */
+async function postHeartbeats({ kube, claimNames, size }: Cluster): Promise<number> {
+  const due = claimNames.slice(0, Math.ceil((size * WATCHED_MS) / HEARTBEAT_MS));
+  const startedAt = Date.now();
+  for (const [at, name] of due.entries()) {
+    await sleep(startedAt + ((at + 1) * WATCHED_MS) / due.length - Date.now());
+    const beat = { op: "replace", path: "/status/conditions/0/lastHeartbeatTime", value: timestamp(Date.now()) };
+    await kube.nodes.jsonPatch(machineName(name), [beat], { subresource: "status", fieldManager: "kubelet" });
+  }
+  return due.length;
 }
 
 export async function idle(rig: Rig): Promise<Row[]> {
@@ -35,8 +50,8 @@ export async function idle(rig: Rig): Promise<Row[]> {
   await waitUntil("the pool counts its nodes", async () => (await kube.pools.get(POOL)).status.nodes === size);
 
   const writesBefore = await writesSoFar(cluster);
-  await sleep(WATCHED_MS);
-  const writes = (await writesSoFar(cluster)) - writesBefore;
+  const heartbeats = await postHeartbeats(cluster);
+  const writes = (await writesSoFar(cluster)) - writesBefore - heartbeats;
   const [controller, webhook] = [await cluster.pidOf("controller"), await cluster.pidOf("webhook")].map(peakMegabytes);
   await cluster.stop("controller");
 
