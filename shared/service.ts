@@ -21,6 +21,8 @@ import {
 } from "./settings.ts";
 import { userAgent, VERSION } from "./version.ts";
 
+const REQUESTS_AT_ONCE = 16;
+
 type Table = SettingsTable & typeof serviceSettings;
 
 export interface ServiceContext<Settings> {
@@ -63,6 +65,7 @@ export async function runService<T extends Table>(service: Service<T>, process: 
       env,
       qps: common.kubeClientQps,
       burst: common.kubeClientBurst,
+      atOnce: REQUESTS_AT_ONCE,
     };
     const connect = (options = {}) => new KubeClient(config, { ...client, ...options });
     const connectInCluster = () => new KubeClient(podKubeConfig(env) ?? config, client);

@@ -2,10 +2,13 @@ import type { PipelinePolicy, PipelineRequest, PipelineResponse } from "@azure/c
 import { backoffMs, type Clock, HOUR, MINUTE, SECOND } from "../clock.ts";
 import { messageOf } from "../errors.ts";
 import type { Logger } from "../log.ts";
+import { turnstile } from "../turnstile.ts";
 import { AzureError } from "./errors.ts";
 import { kindOf, Pacer } from "./pacer.ts";
 
 const REQUEST_TIMEOUT_MS = MINUTE;
+/** Above the 45 a second that Azure allows, so that slow answers alone never hold a request back for long. */
+const REQUESTS_AT_ONCE = 48;
 const MOST_ATTEMPTS = 3;
 const MOST_THROTTLED_ATTEMPTS = 8;
 
@@ -32,6 +35,7 @@ export function retryAfterMs({ headers }: Pick<PipelineResponse, "headers">): nu
 export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPauseMs?: number }): PipelinePolicy {
   const { clock, log, longestPauseMs = Number.POSITIVE_INFINITY } = options;
   const pacer = new Pacer(clock);
+  const inTurn = turnstile(REQUESTS_AT_ONCE, clock);
   return {
     name: "pacing",
     async sendRequest(request, next) {
@@ -41,7 +45,7 @@ export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPause
       for (let attempt = 1; ; attempt++) {
         await pacer.turn(method, url, signal);
         const canRepeat = method === "GET" && attempt < MOST_ATTEMPTS;
-        const response = await next(request).catch((error) => {
+        const response = await inTurn(() => next(request)).catch((error) => {
           if (!(error instanceof Unanswered && canRepeat)) throw error;
         });
         if (!response) continue;

@@ -6,6 +6,7 @@ import { type Clock, SECOND, systemClock } from "../clock.ts";
 import { messageOf } from "../errors.ts";
 import { parseJson, stringifyJson } from "../json.ts";
 import { TokenBucket } from "../token-bucket.ts";
+import { type Turnstile, turnstile } from "../turnstile.ts";
 import type { KubeConfig } from "./config.ts";
 import { Connection, type Session } from "./connection.ts";
 import { KubeError, UnreachableError } from "./errors.ts";
@@ -19,6 +20,8 @@ export interface TransportOptions extends LoginOptions {
   /** 0 lifts the limit. */
   qps?: number;
   burst?: number;
+  /** How many requests may start at a time; any number by default. Watches do not count. */
+  atOnce?: number;
   /** How long the server may stay silent on one request; 0 waits for ever. */
   timeoutMs?: number;
   impersonate?: { user?: string; groups?: string[] };
@@ -47,16 +50,18 @@ export interface KubeRequest {
 export class Transport {
   readonly #connection: Connection;
   readonly #bucket: TokenBucket | undefined;
+  readonly #turnstile: Turnstile | undefined;
   readonly #clock: Clock;
 
   constructor(
     config: KubeConfig,
     private readonly options: TransportOptions,
   ) {
-    const { qps = 200, burst = 300, clock = systemClock } = options;
+    const { qps = 200, burst = 300, atOnce, clock = systemClock } = options;
     this.#clock = clock;
     this.#connection = new Connection(config, options, clock);
     this.#bucket = qps > 0 ? new TokenBucket(qps, burst, clock) : undefined;
+    this.#turnstile = atOnce ? turnstile(atOnce, clock) : undefined;
   }
 
   get server(): string {
@@ -64,8 +69,9 @@ export class Transport {
   }
 
   /** The reply's JSON, or its text when it is not JSON. */
-  async request<T>(request: KubeRequest): Promise<T> {
-    return (await this.#read(await this.open(request))) as T;
+  request<T>(request: KubeRequest): Promise<T> {
+    const send = async () => (await this.#read(await this.open(request))) as T;
+    return this.#turnstile?.(send) ?? send();
   }
 
   /** The body of a successful reply, as it arrives. */
