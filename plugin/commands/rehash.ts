@@ -3,16 +3,20 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { UserError } from "../../shared/errors.ts";
 import { CLASS_VERSIONS } from "../../shared/hash/stamp.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
+import { ANY_VERSION } from "../../shared/kube/resource.ts";
 import { whoManages } from "../../shared/ownership.ts";
-import { applyRehash, type RehashResult } from "../../shared/rehash/apply.ts";
+
 import { CLASSES } from "../../shared/rehash/kinds.ts";
 import { planRehash, type RehashPlan, writesOf } from "../../shared/rehash/plan.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import type { Context } from "../context.ts";
+import { groupBy } from "../fleet/fleet.ts";
 import { notFound } from "../suggest.ts";
+import { applyInTwoPasses, type Planner, writesClaims } from "./rehash/passes.ts";
 import { concludeRehash, confirmRehash, printRehash, summarize, warnAbout } from "./rehash/report.ts";
 
 type Plan = RehashPlan<NodeClass>;
+type ClassWithClaims = { nodeClass: NodeClass; claims: NodeClaim[] };
 
 function wholeNumber(flag: string, least: number) {
   return (value: string | string[]): number => {
@@ -22,39 +26,22 @@ function wholeNumber(flag: string, least: number) {
   };
 }
 
-function select(classes: NodeClass[], names: string[]): NodeClass[] {
-  if (names.length === 0) return classes;
-  const byName = new Map(classes.map((nodeClass) => [nodeClass.metadata.name, nodeClass]));
-  return [...new Set(names)].map((name) => {
-    const nodeClass = byName.get(name);
-    if (!nodeClass) throw notFound("AKSNodeClass", name, [...byName.keys()]);
-    return nodeClass;
-  });
-}
-
 /** The classes are read last, so that no claim can have been built from a newer spec than the one it is judged by. */
-async function readClassesWithClaims(kube: KubeClient, names: string[]): Promise<[NodeClass, NodeClaim[]][]> {
-  const claims = await kube.claims.list();
-  const classes = select(await kube.classes.list(), names);
-  const claimsByClass = new Map<string | undefined, NodeClaim[]>(classes.map(({ metadata }) => [metadata.name, []]));
-  for (const claim of claims) claimsByClass.get(CLASSES.ownerNameOf(claim))?.push(claim);
-  return classes.map((nodeClass) => [nodeClass, claimsByClass.get(nodeClass.metadata.name) ?? []]);
+async function readClassesWithClaims(kube: KubeClient, notOlderThan?: string): Promise<Map<string, ClassWithClaims>> {
+  const claims = await (notOlderThan ? kube.claims.listCached({ notOlderThan }) : kube.claims.list());
+  const claimsByClass = groupBy(claims, CLASSES.ownerNameOf);
+  return new Map(
+    (await kube.classes.list()).map((nodeClass) => {
+      const { name } = nodeClass.metadata;
+      return [name, { nodeClass, claims: claimsByClass.get(name) ?? [] }];
+    }),
+  );
 }
 
-async function applyAll(plans: Plan[], kube: KubeClient, concurrency: number, context: Context) {
+function progressOf(plans: Plan[], context: Context): () => void {
   const total = plans.reduce((sum, plan) => sum + writesOf(plan), 0);
   let done = 0;
-  const onProgress = () => context.progress(`Rehashing: ${++done} of ${total}`);
-  const deps = {
-    owners: kube.classes,
-    claims: kube.claims,
-    concurrency,
-    onProgress,
-    signal: context.host.interrupted(),
-  };
-  const results: RehashResult<NodeClass>[] = [];
-  for (const plan of plans) results.push(await applyRehash(plan, deps));
-  return results;
+  return () => context.progress(`Rehashing: ${++done} of ${Math.max(total, done)}`);
 }
 
 export default defineCommand({
@@ -94,14 +81,29 @@ export default defineCommand({
     const kube = await context.kube({ qps, burst: qps });
     const [ownership, classes] = await Promise.all([
       whoManages(kube, context.clock.now()),
-      readClassesWithClaims(kube, names),
+      readClassesWithClaims(kube, dryRun ? undefined : ANY_VERSION),
     ]);
+    const missing = names.find((name) => !classes.has(name));
+    if (missing !== undefined) throw notFound("AKSNodeClass", missing, [...classes.keys()]);
+
     const options = { companion: ownership.mode === "companion", toVersion };
-    const plans = classes.map(([nodeClass, claims]) => planRehash(CLASSES, nodeClass, claims, options));
+    const chosen = [...(all ? classes.keys() : new Set(names))];
+    const planFrom = (read: typeof classes) =>
+      chosen
+        .flatMap((name) => read.get(name) ?? [])
+        .map(({ nodeClass, claims }) => planRehash(CLASSES, nodeClass, claims, options));
+    const planAgain: Planner = async (notOlderThan) => planFrom(await readClassesWithClaims(kube, notOlderThan));
+
+    let plans = planFrom(classes);
+    // The cache is not believed when it says that no claim needs a write, as no second pass would check that.
+    if (!dryRun && !plans.some(writesClaims)) plans = await planAgain();
     warnAbout(plans, ownership, context);
 
     if (!dryRun) await confirmRehash(plans, context);
-    const results = dryRun ? plans : await applyAll(plans, kube, concurrency, context);
+    const deps = { owners: kube.classes, claims: kube.claims, concurrency, onProgress: progressOf(plans, context) };
+    const results = dryRun
+      ? plans
+      : await applyInTwoPasses(plans, planAgain, { ...deps, signal: context.host.interrupted() });
     await printRehash(results, { mode: ownership.mode, dryRun }, context);
     if (results.length > 0) context.note(summarize(results, dryRun));
     concludeRehash(results);

@@ -4,9 +4,9 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { indexPdbs, type PdbIndex } from "../../shared/drift/pdbs.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { ignoring, isForbidden, isNotFound, KubeError } from "../../shared/kube/errors.ts";
+import { ignoring, isForbidden, KubeError } from "../../shared/kube/errors.ts";
 import type { KubeObject, Pod } from "../../shared/kube/objects.ts";
-import type { Page, ResourceClient } from "../../shared/kube/resource.ts";
+import type { ResourceClient } from "../../shared/kube/resource.ts";
 import { notFound } from "../suggest.ts";
 import { type Fleet, fleetOf } from "./fleet.ts";
 
@@ -23,10 +23,7 @@ export interface Workloads {
 export interface FleetOptions {
   /** Only these pools, and their claims and Nodes. */
   poolNames?: readonly string[];
-  /**
-   * Takes claims and Nodes from the API server's cache, which is several times quicker than etcd and may be a moment
-   * behind it. For a command that only reports.
-   */
+  /** Takes claims and Nodes from the API server's cache, which may be a moment behind. For a command that only reports. */
   cached?: boolean;
 }
 
@@ -35,12 +32,9 @@ export async function readFleet(kube: KubeClient, { poolNames = [], cached }: Fl
   // A name goes into a selector only once it is known to be a pool's.
   if (poolNames.length > 0) await readingPools;
   const labelSelector = poolSelector(poolNames);
-  const members = async <T extends KubeObject>(resource: ResourceClient<T>): Promise<T[]> => {
-    const fromCache = { path: resource.path(), query: { labelSelector, resourceVersion: "0" } };
-    const page = cached ? await kube.request<Page<T>>(fromCache).catch(ignoring(isNotFound)) : undefined;
-    // A cluster has at most 5,000 nodes, and one reply is quicker than pages that must be fetched in turn.
-    return page?.items ?? resource.list({ labelSelector, pageSize: 0 });
-  };
+  // A cluster has at most 5,000 nodes, and one reply is quicker than pages that must be fetched in turn.
+  const members = <T extends KubeObject>(resource: ResourceClient<T>) =>
+    cached ? resource.listCached({ labelSelector }) : resource.list({ labelSelector, pageSize: 0 });
   const [pools, classes, claims, nodes] = await Promise.all([
     readingPools,
     kube.classes.list(),

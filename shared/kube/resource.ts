@@ -10,6 +10,9 @@ import type { KubeRequest, Transport } from "./transport.ts";
 /** The API server's name for our writes, by which the webhook tells them from an apply tool's. */
 export const FIELD_MANAGER = "aks-karpenter";
 
+/** The resource version that nothing is older than. */
+export const ANY_VERSION = "0";
+
 const PAGE_SIZE = 500;
 const METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
@@ -30,6 +33,10 @@ export interface ListOptions extends CallOptions {
   pageSize?: number;
   /** Leaves out everything but `metadata`. */
   metadataOnly?: boolean;
+}
+
+export interface CachedListOptions extends Pick<ListOptions, "labelSelector"> {
+  notOlderThan?: string;
 }
 
 export interface WriteOptions extends CallOptions {
@@ -80,6 +87,18 @@ export class ResourceClient<T extends KubeObject> {
     const pages: T[][] = [];
     for await (const page of this.pages(options)) pages.push(page.items);
     return pages.flat();
+  }
+
+  /**
+   * The same from the API server's cache, which is several times quicker than etcd. It is as fresh as the resource
+   * version `notOlderThan`, which must be one of this kind's; without that it may be a moment behind.
+   */
+  async listCached({ notOlderThan = ANY_VERSION, labelSelector }: CachedListOptions = {}): Promise<T[]> {
+    const query = { labelSelector, resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" };
+    // 504: the cache has not caught up.
+    const isBehind = (error: unknown) => error instanceof KubeError && error.code === 504;
+    const page = await this.#request<Page<T>>({ path: this.path(), query }).catch(ignoring(isBehind));
+    return page ? (page.items ?? []) : this.list({ labelSelector });
   }
 
   async *pages(options: ListOptions = {}): AsyncGenerator<Page<T>> {

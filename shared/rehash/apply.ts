@@ -29,7 +29,7 @@ export interface RehashDeps<Owner extends KubeObject> {
   onProgress?(): void;
 }
 
-const unwritten = <T>({ object, from }: Step<T>, action: Result<T>["action"], reason: string): Result<T> => ({
+export const unwritten = <T>({ object, from }: Step<T>, action: Result<T>["action"], reason: string): Result<T> => ({
   object,
   action,
   reason,
@@ -56,7 +56,7 @@ async function write<T extends KubeObject>(
   return step ?? unwritten(planned, "gone", "deleted meanwhile");
 }
 
-function writeClaims<Owner extends KubeObject>(plan: RehashPlan<Owner>, deps: RehashDeps<Owner>) {
+export function writeClaims<Owner extends KubeObject>(plan: RehashPlan<Owner>, deps: RehashDeps<Owner>) {
   const { claims, concurrency, signal, onProgress } = deps;
   const replan = (claim: NodeClaim) =>
     plan.kind.ownerNameOf(claim) === plan.owner.object.metadata.name ? plan.planClaim(claim) : undefined;
@@ -82,18 +82,15 @@ function writeClaims<Owner extends KubeObject>(plan: RehashPlan<Owner>, deps: Re
 export const isUnfinished = ({ action }: Pick<Result<unknown>, "action">): boolean =>
   action === "failed" || action === "held";
 
-/**
- * Claims first, and the owner only once all of them are done: its old version is what tells upstream, and a second
- * run, how to judge the claims that are left. Stopping at any point is safe.
- */
-export async function applyRehash<Owner extends KubeObject>(
+/** Only once all its claims are done: its old version tells upstream, and a second run, how to judge those left. */
+export async function writeOwner<Owner extends KubeObject>(
   plan: RehashPlan<Owner>,
+  claims: Result<NodeClaim>[],
   deps: RehashDeps<Owner>,
-): Promise<RehashResult<Owner>> {
-  const claims = await writeClaims(plan, deps);
-  if (!plan.owner.annotations) return { owner: plan.owner, claims };
-  if (deps.signal?.aborted) return { owner: unwritten(plan.owner, "held", "interrupted"), claims };
-  if (claims.some(isUnfinished)) return { owner: unwritten(plan.owner, "held", "waits for its claims"), claims };
+): Promise<Result<Owner>> {
+  if (!plan.owner.annotations) return plan.owner;
+  if (deps.signal?.aborted) return unwritten(plan.owner, "held", "interrupted");
+  if (claims.some(isUnfinished)) return unwritten(plan.owner, "held", "waits for its claims");
 
   const replan = (present: Owner) => {
     const step = planRehash(plan.kind, present, [], plan.options).owner;
@@ -104,5 +101,14 @@ export async function applyRehash<Owner extends KubeObject>(
     unwritten(plan.owner, "failed", messageOf(error)),
   );
   deps.onProgress?.();
-  return { owner, claims };
+  return owner;
+}
+
+/** Claims first, the owner last. Stopping at any point is safe. */
+export async function applyRehash<Owner extends KubeObject>(
+  plan: RehashPlan<Owner>,
+  deps: RehashDeps<Owner>,
+): Promise<RehashResult<Owner>> {
+  const claims = await writeClaims(plan, deps);
+  return { owner: await writeOwner(plan, claims, deps), claims };
 }

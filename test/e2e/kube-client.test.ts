@@ -9,6 +9,7 @@ import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
 import { MissingKindError } from "../../shared/kube/errors.ts";
 import { Informer } from "../../shared/kube/informer.ts";
+import { fakeClock } from "../support/fake-clock.ts";
 import { nodeClaim, nodeClass } from "../support/objects.ts";
 import { startRelay } from "../support/relay.ts";
 import { scratchFolder } from "../support/run.ts";
@@ -19,10 +20,10 @@ const sandbox = useSandbox({ controller: false, webhook: false });
 const clientFor = (KUBECONFIG, options = {}) =>
   new KubeClient(loadKubeConfig({ env: { KUBECONFIG } }), { userAgent: "test", env: process.env, ...options });
 
-async function relayed() {
+async function relayed(options = {}) {
   const relay = await startRelay(sandbox.env.KUBECONFIG);
   onTestFinished(() => relay.close());
-  return { relay, kube: clientFor(relay.kubeconfig) };
+  return { relay, kube: clientFor(relay.kubeconfig, options) };
 }
 
 /** A copy of the administrator's kubeconfig, changed by `edit`. */
@@ -44,6 +45,12 @@ describe("the client", () => {
     const { relay, kube } = await relayed();
     for (let n = 0; n < 20; n++) await kube.claims.get("absent");
     expect(relay.connectionsOpened()).toBe(1);
+  });
+
+  it("sends a burst over no more connections than it lets requests start at once", async () => {
+    const { relay, kube } = await relayed({ atOnce: 4, clock: fakeClock() });
+    await Promise.all(Array.from({ length: 100 }, () => kube.claims.get("absent")));
+    expect(relay.connectionsOpened()).toBe(4);
   });
 
   it("follows every page of a list", async () => {
@@ -86,6 +93,29 @@ describe("the client", () => {
     const fenced = clientFor(sandbox.env.KUBECONFIG, { beforeWrite });
     await expect(fenced.claims.create(nodeClaim("fenced"))).rejects.toThrowError("not the leader");
     expect(await fenced.claims.get("fenced")).toBeUndefined();
+  });
+
+  it("asks the fence when a write's turn comes, and not when it joins the queue", async () => {
+    let isLeading = true;
+    const beforeWrite = () => {
+      if (!isLeading) throw new Error("not the leader");
+    };
+    const kube = clientFor(sandbox.env.KUBECONFIG, { beforeWrite, atOnce: 1, clock: fakeClock() });
+    const onWarning = () => (isLeading = false);
+    // The API server warns of an unknown field, and so tells us that the first write is under way.
+    const first = kube.claims.create(nodeClaim("first-in-line", "x", { unknown: true }), { onWarning });
+    const second = kube.claims.create(nodeClaim("second-in-line"));
+    await expect(Promise.all([first, second])).rejects.toThrowError("not the leader");
+    expect(await kube.claims.get("first-in-line")).toBeDefined();
+    expect(await kube.claims.get("second-in-line")).toBeUndefined();
+  });
+
+  it("lists from the server's cache, and from etcd if that is behind", async () => {
+    const { claims } = sandbox.kube;
+    const { metadata } = await claims.create(nodeClaim("cached", "x", {}, { labels: { cached: "" } }));
+    for (const notOlderThan of [metadata.resourceVersion, String(Number(metadata.resourceVersion) + 1e6)]) {
+      expect(await claims.listCached({ notOlderThan, labelSelector: "cached" })).toMatchObject([{ metadata }]);
+    }
   });
 
   it("lets the first file of a KUBECONFIG list win, and skips missing ones", async () => {

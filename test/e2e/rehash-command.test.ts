@@ -1,5 +1,6 @@
 import pMap from "p-map";
 import { afterEach, describe, expect, it, onTestFinished } from "vitest";
+import { applyInTwoPasses } from "../../plugin/commands/rehash/passes.ts";
 import { hashClassSpec } from "../../shared/hash/hash.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
@@ -7,6 +8,7 @@ import { CONTROLLER_LEASE } from "../../shared/ownership.ts";
 import { applyRehash } from "../../shared/rehash/apply.ts";
 import { CLASSES } from "../../shared/rehash/kinds.ts";
 import { planRehash } from "../../shared/rehash/plan.ts";
+import { startTripwire } from "../support/api-tripwire.ts";
 import { nodeClaim, nodeClass } from "../support/objects.ts";
 import { refuseWritesTo } from "../support/refuse-writes.ts";
 import { startRelay } from "../support/relay.ts";
@@ -208,6 +210,62 @@ describe("a plan that the cluster has overtaken", () => {
       "held",
     ]);
     expect(await stamps()).toEqual({ default: V2, a: V3, b: V2 });
+  });
+});
+
+describe("a run during which the cluster changes", () => {
+  /** Runs `meanwhile` once the first claim is written, and before the command hears of that. */
+  async function rehashDuring(meanwhile) {
+    let done;
+    const tripwire = await startTripwire(
+      sandbox.programEnv("controller").KUBECONFIG,
+      () => (done ??= meanwhile().then(() => true)),
+    );
+    onTestFinished(tripwire.close);
+    return rehash(["default", "--to-version", "v3", "--yes"], { env: { KUBECONFIG: tripwire.kubeconfig } });
+  }
+  const addClaim = (name, stamp) => sandbox.kube.claims.create(nodeClaim(name, "default", {}, stamped(stamp)));
+
+  it("takes along a claim that was created meanwhile", async () => {
+    await plant("default", V2, { a: V2 });
+    expect(await rehashDuring(() => addClaim("late", V2))).toMatchObject({
+      code: 0,
+      actions: { a: "rehash", late: "rehash", default: "rehash" },
+    });
+    expect(await stamps()).toEqual({ default: V3, a: V3, late: V3 });
+  });
+
+  it("judges such a claim by the class as it is by then, so that only the older one drifts", async () => {
+    await plant("default", V2, { a: V2 });
+    const spec = { ...TAGGED_SPEC, maxPods: 50 };
+    const [editedV2, editedV3] = ["v2", "v3"].map((version) => ({ version, hash: hashClassSpec(spec, version).hash }));
+    await rehashDuring(async () => {
+      await sandbox.kube.classes.patch("default", { metadata: stamped(editedV2), spec });
+      await addClaim("late", editedV2);
+    });
+    expect(await stamps()).toEqual({ default: editedV3, a: V3, late: editedV3 });
+  });
+
+  it("does not mind that the class was deleted", async () => {
+    await plant("default", V2, { a: V2 });
+    expect(await rehashDuring(() => sandbox.kube.classes.delete("default"))).toMatchObject({
+      code: 0,
+      actions: { a: "rehash", default: "gone" },
+    });
+  });
+
+  it("leaves the class as it was when the claims cannot be read again", async () => {
+    await plant("default", V2, { a: V2 });
+    const { classes, claims } = sandbox.kube;
+    const plan = planRehash(CLASSES, await classes.get("default"), await claims.list(), { companion: false });
+    const planAgain = () => Promise.reject(new Error("no answer"));
+    expect(await applyInTwoPasses([plan], planAgain, { owners: classes, claims, concurrency: 1 })).toMatchObject([
+      {
+        claims: [{ action: "rehash" }],
+        owner: { action: "failed", reason: expect.stringMatching(/again: no answer/) },
+      },
+    ]);
+    expect(await stamps()).toEqual({ default: V2, a: V3 });
   });
 });
 

@@ -11,7 +11,8 @@ const KEYS_AND_REASONS = /"reason":"\w+"|"[\w./-]+":/g;
 
 /**
  * A proxy for a program that logs in by token. When a new kind of write to a claim or a Node has been stored, it keeps
- * the answer back and calls `onWrite`, so that a test can kill the program at exactly that point.
+ * the answer back and calls `onWrite`, so that a test can kill the program at exactly that point. If that resolves to
+ * true, the answer goes through after all.
  */
 export async function startTripwire(kubeconfigPath, onWrite) {
   const config = parse(readFileSync(kubeconfigPath, "utf8"));
@@ -23,12 +24,16 @@ export async function startTripwire(kubeconfigPath, onWrite) {
     const body = await text(request).catch(() => "");
     const { method, url, headers } = request;
     const [, object] = /\/((?:nodeclaims|nodes)\/[^?]+)/.exec(url) ?? [];
-    const sent = forward(target + url, { method, headers, ca }, (answer) => {
+    const sent = forward(target + url, { method, headers, ca }, async (answer) => {
+      answer.on("error", () => {});
       const isStored = method !== "GET" && object && answer.statusCode < 300;
       const kind = `${method} ${object} ${body.match(KEYS_AND_REASONS)}`;
-      if (isStored && !seen.has(kind)) return seen.add(kind) && onWrite(`${method} ${object}`);
+      if (isStored && !seen.has(kind)) {
+        seen.add(kind);
+        if (!(await onWrite(`${method} ${object}`))) return;
+      }
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-      return answer.on("error", () => {}).pipe(response);
+      answer.pipe(response);
     });
     response.on("close", () => sent.destroy());
     sent.on("error", () => response.destroy()).end(body);

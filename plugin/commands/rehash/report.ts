@@ -10,6 +10,7 @@ import { count } from "../../../shared/words.ts";
 import type { Context } from "../../context.ts";
 import type { Colour, Column } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
+import { writesClaims } from "./passes.ts";
 
 type Plan = RehashPlan<NodeClass>;
 type Results = RehashResult<NodeClass>[];
@@ -103,7 +104,7 @@ export function warnAbout(plans: Plan[], ownership: Ownership, context: Context)
 
 /** Asks unless the plan only stamps classes, in ways that touch no node. */
 export async function confirmRehash(plans: Plan[], context: Context): Promise<void> {
-  const touchesNodes = (plan: Plan) => plan.claims.some((claim) => claim.annotations) || newlyDrifted(plan).length > 0;
+  const touchesNodes = (plan: Plan) => writesClaims(plan) || newlyDrifted(plan).length > 0;
   if (!plans.some(touchesNodes)) return;
   context.note(`This changes the stamps of ${tally(plans)}; --dry-run lists them.`);
   await context.confirm("Continue?");
