@@ -14,6 +14,7 @@ import { CREATING_VM, describeBuild, INSTALLING_EXTENSIONS } from "../../shared/
 import { whyNotReady } from "../../shared/launch/readiness.ts";
 import { isOfCluster, type Tags } from "../../shared/launch/tags.ts";
 import { type Annotations, annotate, markLaunched, stampOf, undoing } from "./claim-writes.ts";
+import { isOfEarlierSpec, markIfContested } from "./late-requests.ts";
 import type { Launch, Next, Step } from "./launch.ts";
 
 /** A VM that Azure has accepted. */
@@ -46,6 +47,8 @@ export const look: Step = async (launch) => {
     );
   }
   if (machine.state === "Deleting") return { step: look, waitMs: pace(launch) };
+  // Its Node takes no pods before the claim is Launched, so starting over loses nothing.
+  if (isOfEarlierSpec(machine, claim)) return { step: discard(0) };
   const vm = { tags: machine.tags, attempt: await planner.describe(machine, claim, classOf(launch)) };
   if (machine.state === "Succeeded") return { step: extendAll(vm) };
 
@@ -80,7 +83,7 @@ const plan: Step = async (launch) => {
     if (attemptOf(claim)) await machines.releaseNic(nameOf(launch), signal);
     throw error;
   });
-  return { step: stamp(planned) };
+  return { step: stamp(markIfContested(claim, planned)) };
 };
 
 /** A step of its own, so that a conflict repeats only this write and not the requests of planning. */

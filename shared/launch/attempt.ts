@@ -19,6 +19,8 @@ const attempt = z.object({
   allocatable: strings.optional(),
   /** Where to ask how the VM's creation is going. */
   operation: z.string().optional(),
+  /** A tag's value that tells this attempt's VM from that of an earlier request, which may still be on its way. */
+  mark: z.string().optional(),
 });
 const stored = attempt.extend({ uid: z.string() });
 

@@ -7,6 +7,7 @@ const tagKey = (key: string) => key.replaceAll("/", "_");
 const CLUSTER_TAG = "karpenter.azure.com_cluster";
 const OWNER_TAG = tagKey(ours("owner"));
 const OWNER = "aks-karpenter";
+const MARK_TAG = tagKey(ours("launch"));
 const MOST_TAGS = 50;
 
 /** The tags that upstream would set too. A later source wins, whatever the case of its key. */
@@ -26,6 +27,12 @@ export function mergeTags(sources: { clusterName: string; additional: Tags; ofCl
 }
 
 export const withOwnerTag = (tags: Tags): Tags => ({ ...tags, [OWNER_TAG]: OWNER });
+
+/** An attempt's mark must not be what makes Azure refuse the VM. */
+export const withMark = (tags: Tags, mark: string): Tags =>
+  Object.keys(tags).length < MOST_TAGS ? { ...tags, [MARK_TAG]: mark } : tags;
+
+export const markOf = (tags: Tags): string | undefined => tagValue(tags, MARK_TAG);
 
 const tagValue = (tags: Tags, key: string) => Object.entries(tags).find(([name]) => name.toLowerCase() === key)?.[1];
 

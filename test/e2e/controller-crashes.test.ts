@@ -95,6 +95,40 @@ describe("killed after each step that can be seen from outside", () => {
   });
 });
 
+describe("a dead leader's request for a VM, which arrives after the class was edited", () => {
+  it.each([
+    ["is adopted with its own hash when Azure says that it came first", "heard", { drop: false }, 100],
+    ["is replaced when that answer is lost, and never passes for the new spec", "lost", { drop: true }, 200],
+  ])("%s", async (_, name, answer, osDiskSizeGB) => {
+    const hold = (when) => sandbox.azure.hold({ operation: "create-vm", name: `aks-${name}`, when });
+    await sandbox.restart("controller");
+    await fleet.addClass(name, { osDiskSizeGB: 100 });
+    const late = await hold("before");
+    await sandbox.kube.claims.create(nodeClaim(name, name));
+    await late.reached();
+    await sandbox.stop("controller", { kill: true });
+
+    await sandbox.kube.classes.patch(name, { spec: { osDiskSizeGB: 200 } });
+    const second = await hold("before");
+    await sandbox.restart("controller");
+    await second.reached();
+    await late.release();
+    await expect.poll(() => fleet.partsOf(name)).toContain("vm");
+    const refusal = await hold("after");
+    await second.release();
+    await refusal.reached();
+    await refusal.release(answer);
+
+    await fleet.reaches(name, "Initialized");
+    const vm = (await sandbox.azure.vms()).find((vm) => vm.name === `aks-${name}`);
+    const { annotations } = (await sandbox.kube.claims.get(name)).metadata;
+    expect([vm.properties.storageProfile.osDisk.diskSizeGB, annotations[Annotation.classHash]]).toEqual([
+      osDiskSizeGB,
+      hashClassSpec({ imageFamily: "Ubuntu", osDiskSizeGB }, "v3").hash,
+    ]);
+  });
+});
+
 it("launches each claim once when its watch is reset, falls silent and expires", async () => {
   const relay = await startRelay(sandbox.programEnv("controller").KUBECONFIG);
   onTestFinished(relay.close);
