@@ -6,7 +6,7 @@ import type { KubeObject, MergePatch } from "../shared/kube/objects.ts";
 import type { ResourceClient } from "../shared/kube/resource.ts";
 import type { ControllerContext } from "./context.ts";
 
-/** Writes the given fields of an object's status if any differs, and only onto the version that was read. */
+/** Writes the given fields of a status if any differs, and only onto the version that was read. `undefined` removes one. */
 export async function writeStatus<T extends KubeObject & { status?: object }>(
   resource: ResourceClient<T>,
   cache: Informer<T>,
@@ -14,8 +14,10 @@ export async function writeStatus<T extends KubeObject & { status?: object }>(
   status: Partial<NonNullable<T["status"]>>,
   signal: AbortSignal,
 ): Promise<T> {
-  if (isDeepStrictEqual({ ...object.status, ...status }, { ...object.status })) return object;
-  const patch = { status } as MergePatch<T>;
+  const stored: Record<string, unknown> = { ...object.status };
+  const fields = Object.entries(status);
+  if (fields.every(([name, value]) => isDeepStrictEqual(value, stored[name]))) return object;
+  const patch = { status: Object.fromEntries(fields.map(([name, value]) => [name, value ?? null])) } as MergePatch<T>;
   return cache.observe(await resource.patchAsRead(object, patch, { subresource: "status", signal }));
 }
 

@@ -9,6 +9,7 @@ import { readWindow } from "../../shared/images/window.ts";
 import type { ControllerContext } from "../context.ts";
 import { type Outcome, soonest } from "../runtime/controller.ts";
 import type { Events } from "../runtime/events.ts";
+import { writeStatus } from "../status.ts";
 import { imagesStep } from "./images.ts";
 import { kubernetesVersionStep } from "./kubernetes-version.ts";
 import { prober } from "./probe.ts";
@@ -54,20 +55,19 @@ export function statusUpdater(context: ControllerContext) {
 function statusAfter(nodeClass: NodeClass, results: StepResult[], now: number): NonNullable<NodeClass["status"]> {
   const verdicts = results.flatMap(({ verdicts }) => Object.entries(verdicts)).filter(([, it]) => it !== undefined);
   const conditions = withConditions(nodeClass, Object.fromEntries(verdicts), now, DEPENDENTS);
-  const status = Object.assign({}, nodeClass.status, ...results.map(({ status }) => status), { conditions });
-  if (!status.images) delete status.images;
-  return status;
+  return Object.assign({}, nodeClass.status, ...results.map(({ status }) => status), { conditions });
 }
 
 async function store(context: ControllerContext, before: NodeClass, results: StepResult[], signal: AbortSignal) {
   const { kube, caches, events, clock } = context;
-  const status = statusAfter(before, results, clock.now());
-  let after = before;
-  if (!isDeepStrictEqual(status, before.status)) {
-    const patch = { status: { ...status, images: status.images ?? null } };
-    after = caches.classes.observe(await kube.classes.patchAsRead(before, patch, { subresource: "status", signal }));
-    announce(events, before, after);
-  }
+  const after = await writeStatus(
+    kube.classes,
+    caches.classes,
+    before,
+    statusAfter(before, results, clock.now()),
+    signal,
+  );
+  announce(events, before, after);
   // After the status, so that whoever waits for a refresh to be acknowledged then reads its result.
   const changes = results
     .flatMap(({ annotations = {} }) => Object.entries(annotations))

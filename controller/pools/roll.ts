@@ -5,6 +5,7 @@ import { indexPdbs, type PdbIndex } from "../../shared/drift/pdbs.ts";
 import { nodeOf } from "../caches.ts";
 import type { Retire } from "../claims/retire.ts";
 import type { ControllerContext } from "../context.ts";
+import { podsOn } from "../pods.ts";
 import type { PoolPlan } from "./plan.ts";
 
 /** Carries out a roll plan, as far as the pods on each node let it. */
@@ -17,7 +18,7 @@ export function roller({ kube, caches, events, clock }: ControllerContext, retir
       if (free.length >= count) break;
       pdbs ??= indexPdbs(await kube.pdbs.list({ signal }));
       const node = nodeOf(caches, claim);
-      const pods = node ? await kube.pods.list({ fieldSelector: `spec.nodeName=${node.metadata.name}`, signal }) : [];
+      const pods = node ? await podsOn(kube, node, signal) : [];
       const [blocker] = blockers({ claim, node, pods, pdbs, now: clock.now() });
       if (blocker) events.normal(claim, "DisruptionBlocked", blocker.message);
       else free.push(claim);

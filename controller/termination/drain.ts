@@ -6,15 +6,13 @@ import { ignoring, isConflict, KubeError } from "../../shared/kube/errors.ts";
 import { keyOf, type Node, type Pod } from "../../shared/kube/objects.ts";
 import type { ClaimMetrics } from "../claims/metrics.ts";
 import type { ControllerContext } from "../context.ts";
+import { podsOn } from "../pods.ts";
 import { planDrain } from "./drain-plan.ts";
 
 const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /** Empties a node, a step at a call. Each step says what it still waits for, or nothing when it is done. */
 export function drainer({ kube, caches, events, clock }: ControllerContext, metrics: ClaimMetrics) {
-  const podsOn = (node: Node, signal: AbortSignal) =>
-    kube.pods.list({ fieldSelector: `spec.nodeName=${node.metadata.name}`, signal });
-
   async function evict(pod: Pod, node: Node, signal: AbortSignal): Promise<void> {
     const { name, namespace, uid } = pod.metadata;
     const path = kube.pods.in(namespace).path(name, "eviction");
@@ -37,7 +35,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
 
   /** The volumes of pods that stay to the end, and which therefore never detach. */
   async function volumesThatStay(node: Node, signal: AbortSignal): Promise<(string | undefined)[]> {
-    const staying = (await podsOn(node, signal)).filter((pod) => isUndrainable(pod, clock.now()));
+    const staying = (await podsOn(kube, node, signal)).filter((pod) => isUndrainable(pod, clock.now()));
     const volumeClaims = staying.flatMap(({ metadata, spec }) =>
       (spec?.volumes ?? []).flatMap((volume) => {
         const name = volume.ephemeral ? `${metadata.name}-${volume.name}` : volume.persistentVolumeClaim?.claimName;
@@ -61,7 +59,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
     },
 
     async evictPods(node: Node, deadline: number | undefined, signal: AbortSignal): Promise<string | undefined> {
-      const plan = planDrain(await podsOn(node, signal), clock.now(), deadline);
+      const plan = planDrain(await podsOn(kube, node, signal), clock.now(), deadline);
       for (const { pod, gracePeriodSeconds } of plan.force) {
         const { name, namespace, uid } = pod.metadata;
         await kube.pods.in(namespace).delete(name, { uid, gracePeriodSeconds, signal }).catch(ignoring(isConflict));

@@ -3,8 +3,8 @@ import { startRelay } from "../support/relay.ts";
 import { startSandbox } from "../support/start-sandbox.ts";
 import { FIRST_SPEC, POOLS } from "./scene.ts";
 
-export const LEASE_MS = 6000;
-export const WATCH_MS = 6000;
+const LEASE_MS = 6000;
+const WATCH_MS = 6000;
 
 const COMMON = { LOG_LEVEL: "debug", KUBE_WATCH_TIMEOUT: `${WATCH_MS}ms` };
 const OPTIONS = {
