@@ -3,7 +3,7 @@ import { isTrue, TRUE, unknownBecause, type Verdict } from "../../shared/api/con
 import { Annotation, Finalizer, Label, UNREGISTERED_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
-import { isSameTaint, type TaintKey } from "../../shared/api/taints.ts";
+import { isSameTaint, isUnregisteredTaint, type TaintKey } from "../../shared/api/taints.ts";
 import type { MergePatch, Node } from "../../shared/kube/objects.ts";
 import { ownedBy } from "../owner.ts";
 
@@ -16,13 +16,23 @@ const PASSING_TAINTS: TaintKey[] = [
   UNREGISTERED_TAINT,
 ];
 
+/**
+ * Turns the unregistered taint from NoExecute to NoSchedule; nothing if it is not NoExecute. Were it lifted at once, the
+ * scheduler could hear of that before Kubernetes' taint manager, which would then delete the first pods to arrive.
+ */
+export function planSoftening({ spec }: Node): MergePatch<Node> | undefined {
+  if (!spec?.taints?.some((taint) => isSameTaint(taint, UNREGISTERED_TAINT))) return undefined;
+  const others = spec.taints.filter((taint) => !isUnregisteredTaint(taint));
+  return { spec: { taints: [...others, { ...UNREGISTERED_TAINT, effect: "NoSchedule" }] } };
+}
+
 /** The one patch that hands a new Node to its claim and opens it to pods; nothing if that has been done. */
 export function planRegistration(claim: NodeClaim, node: Node): MergePatch<Node> | undefined {
   const { labels = {}, finalizers = [], ownerReferences = [] } = node.metadata;
   const owner = ownedBy(claim, "NodeClaim");
   if (labels[Label.registered] === "true" && ownerReferences.some((known) => isDeepStrictEqual(known, owner))) return;
 
-  const taints = node.spec?.taints?.filter((taint) => !isSameTaint(taint, UNREGISTERED_TAINT)) ?? [];
+  const taints = node.spec?.taints?.filter((taint) => !isUnregisteredTaint(taint)) ?? [];
   const wanted = [...(claim.spec.taints ?? []), ...(claim.spec.startupTaints ?? [])];
   // A node that booted with its taints may have shed a startup taint already, which must not come back.
   for (const taint of labels[Label.doNotSyncTaints] === "true" ? [] : wanted) {

@@ -1,7 +1,7 @@
 import { isTrue } from "../api/conditions.ts";
-import { Label, UNREGISTERED_TAINT } from "../api/names.ts";
+import { Label } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
-import { isSameTaint } from "../api/taints.ts";
+import { isUnregisteredTaint } from "../api/taints.ts";
 import { isDeleting, type Node } from "../kube/objects.ts";
 import { type Machine, machineName, type Nic } from "./machine.ts";
 
@@ -50,5 +50,4 @@ export function findStrays({ vms, nics, claims, nodes }: Inventory): Strays {
 
 /** A VM that boots after its claim has gone gets a Ready Node too. That stays closed to pods, and protects nothing. */
 const isUnregistered = ({ metadata, spec }: Node): boolean =>
-  metadata.labels?.[Label.registered] === undefined &&
-  (spec?.taints ?? []).some((taint) => isSameTaint(taint, UNREGISTERED_TAINT));
+  metadata.labels?.[Label.registered] === undefined && (spec?.taints ?? []).some(isUnregisteredTaint);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { judgeInitialization, planRegistration } from "../../../controller/claims/join-plan.ts";
+import { judgeInitialization, planRegistration, planSoftening } from "../../../controller/claims/join-plan.ts";
 import { claimAt } from "../../support/claims.ts";
 
 const taint = (key, effect = "NoSchedule") => ({ key, effect });
@@ -12,6 +12,25 @@ const claim = claimAt("a", "Launched", {
     startupTaints: [taint("warming")],
     resources: { requests: { "nvidia.com/gpu": "1", fpga: "0" } },
   },
+});
+
+describe("planSoftening", () => {
+  const softened = taint("karpenter.sh/unregistered");
+  const evicting = taint("dedicated", "NoExecute");
+
+  it.each([
+    ["keeps the Node closed, and its other taints as they are", [unregistered, evicting], [evicting, softened]],
+    ["never gives it the same taint twice", [softened, unregistered], [softened]],
+    ["does nothing the second time", [evicting, softened], undefined],
+    ["does not close a Node that is open", undefined, undefined],
+  ])("%s", (_, taints, want) => {
+    expect(planSoftening({ metadata: {}, spec: { taints } })?.spec.taints).toEqual(want);
+  });
+
+  it("leaves a taint that registration lifts", () => {
+    const node = { metadata: {}, spec: { taints: [softened] } };
+    expect(planRegistration(claim, node).spec.taints).toEqual([taint("dedicated"), taint("warming")]);
+  });
 });
 
 describe("planRegistration", () => {
