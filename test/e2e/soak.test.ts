@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { MINUTE } from "../../shared/clock.ts";
 import { check, RULES } from "../soak/checker.ts";
 import { report, workIn } from "../soak/report.ts";
-import { SABOTAGE } from "../soak/sabotage.ts";
+import { MISHAPS, SABOTAGE } from "../soak/sabotage.ts";
 import { soak } from "../soak/soak.ts";
 import { KINDS, totalOf } from "../soak/storm.ts";
 
@@ -38,6 +38,12 @@ describe("the checker, given that run's evidence with one thing wrong", () => {
     const breaches = check(spoiled);
     expect(breaches[rule]).toContainEqual(expect.stringMatching(breach));
     expect(report({ seed: SEED, tally, evidence: spoiled, breaches, durationMs: 0 })).toContain(`BROKEN  ${rule}`);
+  });
+
+  it.each(MISHAPS)("does not blame us for %s", (_, befall) => {
+    const unlucky = structuredClone(evidence);
+    befall(unlucky);
+    expect(check(unlucky)).toEqual({});
   });
 
   it("has no rule that is never seen to trip", () => {

@@ -1,7 +1,8 @@
+import { budgetsKept } from "./rules/budgets.ts";
 import { atRest, noCrash, noSecretShown, noWriteRefused } from "./rules/conduct.ts";
-import { budgetsKept, pdbsKept } from "./rules/disruption.ts";
 import { noFalseDrift, noLostDrift } from "./rules/drift.ts";
 import { nothingUnclaimed, oneMachineEach, strangersUntouched } from "./rules/machines.ts";
+import { pdbsKept } from "./rules/pdbs.ts";
 
 /** These need only the present state, and time may yet mend a breach. */
 export const END_STATE_RULES = {

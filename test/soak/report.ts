@@ -1,7 +1,8 @@
 import { SECOND } from "../../shared/clock.ts";
 import { RULES } from "./checker.ts";
 import { sightings } from "./history.ts";
-import { rolledClaims, wasEvicted } from "./rules/disruption.ts";
+import { rolledClaims } from "./rules/budgets.ts";
+import { wasEvicted } from "./rules/pdbs.ts";
 import { totalOf } from "./storm.ts";
 
 const MOST_BREACHES_SHOWN = 10;

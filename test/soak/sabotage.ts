@@ -1,11 +1,12 @@
 // Ways to spoil the evidence of a good run, by the rule that must notice: what is wrong, how, and the breach to expect.
-import { findCondition, isTrue } from "../../shared/api/conditions.ts";
-import { Annotation } from "../../shared/api/names.ts";
+import { findCondition } from "../../shared/api/conditions.ts";
+import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
 import { HOUR, timestamp } from "../../shared/clock.ts";
-import { sightings } from "./history.ts";
-import { wasEvicted } from "./rules/disruption.ts";
+
 import { poolOf } from "./rules/objects.ts";
 import { POOLS } from "./scene.ts";
+
+const READY = { type: "Ready", status: "True" };
 
 const claimsIn = ({ claims }, pool: string) => claims.filter((claim) => poolOf(claim) === pool);
 const claimIn = (evidence, pool: string) => claimsIn(evidence, pool)[0];
@@ -37,19 +38,31 @@ const roll = (pool: string, rolled: number, byHand: number) => (evidence) => {
   append(evidence.claimHistory, [...claims, ...starting], changes);
 };
 
-/** The first `count` pods of a full set end. */
+const disrupted = (reason: string) => (pod) =>
+  deleted(withConditions(pod, ...pod.status.conditions, { type: "DisruptionTarget", status: "True", reason }));
+const evicted = disrupted("EvictionByEvictionAPI");
+const drivenOff = disrupted("DeletionByTaintManager");
+
+/** On a node of the pool, a full set of pods and `surplus` more. The first of them then end, one in each way. */
 const endPods =
-  (count: number, { byEviction }) =>
+  (ways, surplus = 0) =>
   (evidence) => {
-    const seen = sightings(evidence.podHistory).map(({ object }) => object);
-    const running = seen.find((pod) => pod.metadata.labels.app === "rolling" && isTrue(pod, "Ready"));
-    const eviction = byEviction ? [findCondition(seen.find(wasEvicted), "DisruptionTarget")] : [];
-    const pods = Array.from({ length: POOLS.rolling.pods }, (_, at) => withMetadata(running, { name: `pod-${at}` }));
-    const ended = pods
-      .slice(0, count)
-      .map((pod) => deleted(withConditions(pod, ...pod.status.conditions, ...eviction)));
-    append(evidence.podHistory, pods, ended);
+    const spec = { nodeName: partIn(evidence, "nodes", "rolling").metadata.name };
+    const running = (_, at: number) =>
+      withConditions({ metadata: { name: `pod-${at}`, labels: { app: "rolling" } }, spec }, READY);
+    const pods = Array.from({ length: POOLS.rolling.pods + surplus }, running);
+    append(
+      evidence.podHistory,
+      pods,
+      ways.map((end, at) => end(pods[at])),
+    );
   };
+
+function drainByTaint(evidence): void {
+  const node = partIn(evidence, "nodes", "rolling");
+  append(evidence.nodeHistory, [], [{ ...node, spec: { taints: [{ ...DISRUPTED_TAINT, effect: "NoExecute" }] } }]);
+  endPods([drivenOff])(evidence);
+}
 
 function driftSteadyClaim(evidence): void {
   const drifted = findCondition(claimIn(evidence, "frozen"), "Drifted");
@@ -105,8 +118,10 @@ export const SABOTAGE = {
     ["a node deleted without a replacement", roll("rolling", 0, 1), /with 4 of 5 nodes/],
   ],
   "no PDB broken": [
-    ["one eviction too many", endPods(3, { byEviction: true }), /left 7 where its PDB asks for 8/],
-    ["a pod that was deleted and not evicted", endPods(1, { byEviction: false }), /without an eviction/],
+    ["one eviction too many", endPods([evicted, evicted, evicted]), /left 7 where its PDB asks for 8/],
+    ["a pod that was deleted and not evicted", endPods([deleted]), /without an eviction: deleted/],
+    ["a node that was powered off under a pod", endPods([withConditions]), /without an eviction: no longer ready/],
+    ["a drain by a NoExecute taint", drainByTaint, /without an eviction: DeletionByTaintManager/],
   ],
   "no foreign resource touched": [
     ["a stranger's VM deleted", (evidence) => remove(evidence.vms, strangerIn(evidence)), /is gone/],
@@ -131,3 +146,9 @@ export const SABOTAGE = {
     ["a process that died", ({ processes }) => processes.find(({ name }) => name === "webhook").exits++, /by itself/],
   ],
 };
+
+/** What Kubernetes does by itself when its watches lag, and no rule may hold against us. */
+export const MISHAPS = [
+  ["a pod deleted for the taint that its node booted with", endPods([drivenOff, evicted, evicted])],
+  ["a pod that was created twice, and removed after an eviction", endPods([evicted, deleted], 1)],
+];

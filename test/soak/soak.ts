@@ -20,6 +20,7 @@ export async function soak({ seed, faults, limitMs, onPhase = (_phase) => {}, on
   const end = new AbortController();
   try {
     const claimHistory = record(sandbox.kube.claims, end.signal);
+    const nodeHistory = record(sandbox.kube.nodes, end.signal);
     const podHistory = record(sandbox.kube.pods, end.signal);
     const strangers = await plantStrangers(sandbox, stage.clusterName);
     for (const job of [takeNotes, sweepPods, resumeHaltedRolls]) void everySecond(() => job(stage), end.signal);
@@ -35,7 +36,7 @@ export async function soak({ seed, faults, limitMs, onPhase = (_phase) => {}, on
     onPhase("Waiting for it to settle");
     const state = await settle(stage, strangers, CALM_LOOKS);
     await takeNotes(stage);
-    return { tally, evidence: { ...state, ...(await pastEvents(stage)), claimHistory, podHistory } };
+    return { tally, evidence: { ...state, ...(await pastEvents(stage)), claimHistory, nodeHistory, podHistory } };
   } finally {
     end.abort();
     await stage.close();

@@ -1,8 +1,8 @@
-import { findCondition, isTrue } from "../../../shared/api/conditions.ts";
+import { isTrue } from "../../../shared/api/conditions.ts";
 import { Annotation } from "../../../shared/api/names.ts";
-import { MINUTE } from "../../../shared/clock.ts";
+
 import { isDeleting } from "../../../shared/kube/objects.ts";
-import { replay, sightings } from "../history.ts";
+import { replay } from "../history.ts";
 import { POOLS } from "../scene.ts";
 import { isWorking, poolOf } from "./objects.ts";
 
@@ -36,36 +36,3 @@ export function rolledClaims(logs: Record<string, string>): Set<string> {
   const lines = Object.values(logs).join("\n");
   return new Set(Array.from(lines.matchAll(/"name":"([^"]+)","reason":"Drifted"/g), ([, name]) => name));
 }
-
-const isServing = (pod) => isTrue(pod, "Ready") && !isDeleting(pod);
-const appOf = (pod) => pod.metadata.labels.app;
-
-/** Judged each time that a running pod is deleted, or its node dies under it. */
-export function* pdbsKept({ podHistory, claimHistory, evicted }) {
-  const closedAt = new Map(
-    sightings(claimHistory).map(({ object: { metadata } }) => [`aks-${metadata.name}`, metadata.deletionTimestamp]),
-  );
-  // A scheduler that has lost its watch can bind a pod to a node long after that was drained.
-  const isAccident = (pod) =>
-    evicted.includes(pod.spec.nodeName) ||
-    (!wasEvicted(pod) && findCondition(pod, "PodScheduled")?.lastTransitionTime >= closedAt.get(pod.spec.nodeName));
-  const lastAccidentAt = {};
-
-  for (const { at, before, object: pod, isGone, all } of replay(podHistory)) {
-    if (!before || !isServing(before) || (isServing(pod) && !isGone)) continue;
-    const [app, { name }] = [appOf(pod), pod.metadata];
-    const { pods, minAvailable } = POOLS[app];
-    const others = all.filter((each) => appOf(each) === app && !isDeleting(each));
-    const left = others.filter(isServing).length;
-    if (isAccident(pod)) lastAccidentAt[app] = at;
-    // The ReplicaSet removes a pod that it has created twice.
-    else if (!wasEvicted(pod) && others.length < pods)
-      yield `pod ${name} on ${pod.spec.nodeName} ended without an eviction`;
-    // A PDB's status takes a while to learn of an accident.
-    else if (left < minAvailable && !(at - lastAccidentAt[app] < MINUTE)) {
-      yield `evicting pod ${name} left ${left} where its PDB asks for ${minAvailable}`;
-    }
-  }
-}
-
-export const wasEvicted = (pod): boolean => findCondition(pod, "DisruptionTarget")?.reason === "EvictionByEvictionAPI";
