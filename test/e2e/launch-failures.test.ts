@@ -1,5 +1,6 @@
-import { afterEach, beforeAll, describe, expect, it } from "vitest";
+import { afterEach, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { Annotation, Label } from "../../shared/api/names.ts";
+import { readBootstrapToken } from "../../shared/bootstrap/token.ts";
 import { namesOf, podOn } from "../support/fleet.ts";
 import { launchesOf, onDemand, QUICK, sizes, spot, zones } from "../support/launching.ts";
 import { nodeClaim, requirement } from "../support/objects.ts";
@@ -321,6 +322,25 @@ describe("before anything is asked of Azure", () => {
     expect(metadata.labels).toMatchObject({ [Label.instanceType]: "Standard_D2s_v3", [Label.zone]: "0" });
     expect(status).toMatchObject({ imageID: expect.stringContaining("/elsewhere/"), capacity: { cpu: "2" } });
     expect(await attemptsOf("begun")).toEqual([]);
+  });
+
+  it("a fixed bootstrap token is used where the Secrets may not be listed", async () => {
+    const { kube } = sandbox;
+    const roles = kube
+      .resource({ apiVersion: "rbac.authorization.k8s.io/v1", kind: "Role", plural: "roles" })
+      .in("kube-system");
+    const { metadata, rules } = (await roles.list()).find((role) =>
+      role.metadata.name.startsWith("aks-karpenter-controller"),
+    );
+    const token = await readBootstrapToken(kube, Date.now());
+    await roles.patch(metadata.name, { rules: rules.filter(({ resources }) => !resources.includes("secrets")) });
+    onTestFinished(() => roles.patch(metadata.name, { rules }));
+    await sandbox.restart("controller");
+    await claim("fixed");
+    await says("fixed", { reason: "NoBootstrapToken", message: expect.stringContaining("forbidden") });
+
+    await sandbox.restart("controller", { env: { KUBELET_BOOTSTRAP_TOKEN: token } });
+    await reaches("fixed", "Initialized");
   });
 
   it("the bootstrap token is read afresh, and without one nothing is created", async () => {

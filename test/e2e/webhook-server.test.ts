@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { Agent } from "node:https";
+import { Agent, createServer } from "node:https";
 import { connect as connectTcp } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -68,6 +68,17 @@ describe("requests", () => {
   it("as large as the API server can send are reviewed", async () => {
     const large = reviewOf(nodeClass("large", { tags: { a: "<".repeat(3 * MIB) } })).replaceAll("<", "\\u003c");
     expect(JSON.parse((await call(large)).body).response).toMatchObject({ allowed: true, patchType: "JSONPatch" });
+  });
+
+  it("that are large are refused while too many are under way, and ordinary ones are not", async () => {
+    const hogs = await Promise.all([open(), open(), open()]);
+    const answers = hogs.map(async (socket) => String((await once(socket, "data"))[0]));
+    for (const socket of hogs) socket.write(head(24 * MIB) + " ".repeat(17 * MIB));
+    expect(await Promise.race(answers)).toMatch(/^HTTP\/1.1 503/);
+    expect((await call(REVIEW)).status).toBe(200);
+
+    for (const socket of hogs) socket.destroy();
+    await expect.poll(async () => (await call(REVIEW + " ".repeat(23 * MIB))).status).toBe(200);
   });
 
   it("for another kind, a subresource or a deletion are allowed unchanged", async () => {
@@ -160,6 +171,33 @@ describe("callers", () => {
     await trust(second);
     expect([await statusWith(first), await statusWith(second)]).toEqual([401, 200]);
     expect(logs()).not.toContain("eyJ");
+  });
+
+  it("may be known by keys at a URL, and are refused while that cannot be read", async () => {
+    const validity = { now: Date.now(), lifetimeMs: DAY };
+    const authority = await createAuthority({ commonName: "issuer", ...validity });
+    const { publicKey, privateKey } = await generateKeyPair("ES256");
+    const keys = JSON.stringify({ keys: [await exportJWK(publicKey)] });
+    let status = 500;
+    const tls = await issueCertificate(authority, { commonName: "keys", hosts: ["127.0.0.1"], ...validity });
+    const issuer = createServer(tls, (_, response) => response.writeHead(status).end(keys));
+    await once(issuer.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => issuer.close().closeAllConnections());
+    const file = join(scratchFolder(), "ca.crt");
+    writeFileSync(file, authority.cert);
+    const { port } = await replica({
+      NODE_EXTRA_CA_CERTS: file,
+      WEBHOOK_TOKEN_JWKS: `https://127.0.0.1:${issuer.address().port}/keys`,
+      WEBHOOK_TOKEN_ISSUER: "cluster",
+      WEBHOOK_TOKEN_AUDIENCE: "hook",
+    });
+    const claims = { iss: "cluster", aud: "hook", exp: Date.now() / 1000 + 600 };
+    const token = await new SignJWT(claims).setProtectedHeader({ alg: "ES256" }).sign(privateKey);
+    const review = () => callWebhook(port, REVIEW, { ca, headers: { Authorization: `Bearer ${token}` } });
+
+    expect((await review()).status).toBe(401);
+    status = 200;
+    expect((await review()).status).toBe(200);
   });
 });
 
