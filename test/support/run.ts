@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -12,14 +12,24 @@ export const PLUGIN = join(ROOT, "dist/plugin/kubectl-aks_karpenter.js");
 export const WEBHOOK = join(ROOT, "dist/cluster/aks-karpenter-webhook.js");
 export const CONTROLLER = join(ROOT, "dist/cluster/aks-karpenter-controller.js");
 
+const running = new Set<ChildProcess>();
+
 /** Runs a program to its end. `env` adds to this process's, which carries the socket guard. */
 export async function run(program, args, { env = {}, input = "", cwd = undefined } = {}) {
   const child = spawn(program, args, { cwd, env: { ...process.env, ...env } });
+  running.add(child.on("close", () => running.delete(child)));
   // A program may exit without reading its input.
   child.stdin.on("error", () => {}).end(input);
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
   return { code, stdout, stderr };
 }
+
+/** A test that times out does not say what it was waiting for. */
+export const stillRunning = () =>
+  [...running].map(
+    ({ spawnargs, stdout, stderr }) =>
+      `${spawnargs.join(" ")} (wrote ${stdout.bytesRead} bytes to stdout, ${stderr.bytesRead} to stderr)`,
+  );
 
 /** Runs the built plugin. Without a KUBECONFIG in `env` it has no cluster. */
 export const runPlugin = (args, options = {}) => run(process.execPath, [PLUGIN, ...args], options);

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, beforeEach } from "vitest";
+import { stillRunning } from "./run.ts";
 import { startSandbox } from "./start-sandbox.ts";
 
 const QUOTED_LOG_LINES = 25;
@@ -15,6 +16,7 @@ export function useSandbox(options = {}) {
 }
 
 function showLogs(sandbox, options) {
+  for (const command of stillRunning()) process.stderr.write(`--- still running: ${command}\n`);
   for (const name of ["supervisor", "webhook", "controller"].filter((name) => options[name] !== false)) {
     const lines = sandbox.logs(name).split("\n").slice(-QUOTED_LOG_LINES);
     process.stderr.write(`--- the end of the ${name}'s log\n${lines.join("\n")}\n`);

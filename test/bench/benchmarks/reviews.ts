@@ -58,7 +58,7 @@ export async function reviews(rig: Rig): Promise<Row[]> {
     const answer = await callWebhook(webhook.port, body, { ca: webhook.ca });
     assert(JSON.parse(answer.body).response.patch, `the review of a ${kind} gave no patch`);
     const { ours, noOp } = await interleave(
-      { rounds: 5, warmUps: 2 },
+      { rounds: 15, warmUps: 2 },
       { ours: () => rateOf(webhook, body), noOp: () => rateOf(baseline, body) },
     );
     rows.push({ work: `${kind} reviews`, unit: "/s", figure: ours.rate, baseline: noOp.rate, goal: atLeast(0.9) });
