@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { SlowestFirst } from "./test/support/sequencer.ts";
 
 export default defineConfig({
   test: {
@@ -7,6 +8,7 @@ export default defineConfig({
     setupFiles: ["test/support/loopback-only.ts"],
     // Most end-to-end time is spent waiting on other processes, so workers may outnumber cores.
     maxWorkers: 3,
+    sequence: { sequencer: SlowestFirst },
     testTimeout: 120_000,
     hookTimeout: 180_000,
     expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 150 } },

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { Arm } from "../../../shared/azure/arm.ts";
-import { DAY, HOUR, MINUTE } from "../../../shared/clock.ts";
+import { DAY, HOUR, MINUTE, systemClock } from "../../../shared/clock.ts";
 import { versionsOf } from "../../../shared/images/ids.ts";
 import { ImageAnnotation } from "../../../shared/images/policy.ts";
 import { ImageProvider } from "../../../shared/images/provider.ts";
@@ -27,7 +27,7 @@ function connect(source = { kind: "community" }, options = {}) {
   const arm = new Arm({
     ...{ cloud: { endpoint: url, scope }, credential, subscriptionId, location, userAgent: "test", tlsOptions: { ca } },
     // Retries need not really wait.
-    clock: { now: Date.now, sleep: async () => {} },
+    clock: { ...systemClock, sleep: async () => {} },
     ...options,
   });
   const record = ({ imageID }, message) => logged.push(`${message} ${imageID?.split("/images/")[1]}`);
