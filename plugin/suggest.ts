@@ -17,3 +17,9 @@ export function notFound(kind: string, name: string, known: readonly string[]): 
   const nextStep = meant ? `did you mean "${meant}"?` : `the cluster has ${listed || "none"}`;
   return new UserError(`there is no ${kind} "${name}"; ${nextStep}`);
 }
+
+/** Throws for the first of `names` that the cluster lacks. */
+export function requireKnown(kind: string, names: readonly string[], known: readonly string[]): void {
+  const missing = names.find((name) => !known.includes(name));
+  if (missing !== undefined) throw notFound(kind, missing, known);
+}

@@ -5,13 +5,12 @@ import { CLASS_VERSIONS } from "../../shared/hash/stamp.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ANY_VERSION } from "../../shared/kube/resource.ts";
 import { whoManages } from "../../shared/ownership.ts";
-
 import { CLASSES } from "../../shared/rehash/kinds.ts";
 import { planRehash, type RehashPlan, writesOf } from "../../shared/rehash/plan.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import { groupBy } from "../fleet/fleet.ts";
-import { notFound } from "../suggest.ts";
+import { requireKnown } from "../suggest.ts";
 import { applyInTwoPasses, type Planner, writesClaims } from "./rehash/passes.ts";
 import { concludeRehash, confirmRehash, printRehash, summarize, warnAbout } from "./rehash/report.ts";
 
@@ -83,8 +82,7 @@ export default defineCommand({
       whoManages(kube, context.clock.now()),
       readClassesWithClaims(kube, dryRun ? undefined : ANY_VERSION),
     ]);
-    const missing = names.find((name) => !classes.has(name));
-    if (missing !== undefined) throw notFound("AKSNodeClass", missing, [...classes.keys()]);
+    requireKnown("AKSNodeClass", names, [...classes.keys()]);
 
     const options = { companion: ownership.mode === "companion", toVersion };
     const chosen = [...(all ? classes.keys() : new Set(names))];

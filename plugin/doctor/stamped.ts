@@ -3,6 +3,7 @@ import type { HashResult } from "../../shared/hash/hash.ts";
 import { type Stamp, stampParts } from "../../shared/hash/stamp.ts";
 import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
 import { CLASSES, type HashedKind, POOLS } from "../../shared/rehash/kinds.ts";
+import { groupBy } from "../fleet/fleet.ts";
 import type { Examination } from "./examination.ts";
 
 /** A class or a pool, with the stamps that it and its claims carry. */
@@ -27,18 +28,15 @@ function describe<Owner extends KubeObject>(
   owners: Owner[],
   claims: NodeClaim[],
 ): Stamped[] {
-  const byName = new Map<string | undefined, Stamped>();
-  for (const owner of owners) {
-    byName.set(owner.metadata.name, {
-      kind,
-      title: `${kind} ${owner.metadata.name}`,
-      ...stampParts(owner, hashed.keys),
-      ourHash: (version) => hashed.hash(owner, version),
-      claims: [],
-    });
-  }
-  for (const claim of claims) {
-    byName.get(hashed.ownerNameOf(claim))?.claims.push({ claim, ...stampParts(claim, hashed.keys) });
-  }
-  return [...byName.values()];
+  const claimsByOwner = groupBy(claims, hashed.ownerNameOf);
+  return owners.map((owner) => ({
+    kind,
+    title: `${kind} ${owner.metadata.name}`,
+    ...stampParts(owner, hashed.keys),
+    ourHash: (version) => hashed.hash(owner, version),
+    claims: (claimsByOwner.get(owner.metadata.name) ?? []).map((claim) => ({
+      claim,
+      ...stampParts(claim, hashed.keys),
+    })),
+  }));
 }

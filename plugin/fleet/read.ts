@@ -7,7 +7,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isForbidden, KubeError } from "../../shared/kube/errors.ts";
 import type { KubeObject, Pod } from "../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import { notFound } from "../suggest.ts";
+import { requireKnown } from "../suggest.ts";
 import { type Fleet, fleetOf } from "./fleet.ts";
 
 /** Up to here, asking node by node fetches less than listing every pod. */
@@ -48,8 +48,7 @@ export async function readFleet(kube: KubeClient, { poolNames = [], cached }: Fl
 export async function readPools(kube: KubeClient, names: readonly string[]) {
   const pools = await kube.pools.list();
   const known = pools.map(({ metadata }) => metadata.name);
-  const missing = names.find((name) => !known.includes(name));
-  if (missing !== undefined) throw notFound("NodePool", missing, known);
+  requireKnown("NodePool", names, known);
   return pools.filter(({ metadata }) => names.length === 0 || names.includes(metadata.name));
 }
 

@@ -2,7 +2,7 @@ import type { Options } from "yargs";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { selectorFlag } from "../command.ts";
-import { notFound } from "../suggest.ts";
+import { notFound, requireKnown } from "../suggest.ts";
 import { classNameFor, type Fleet } from "./fleet.ts";
 import { listLabelled } from "./read.ts";
 
@@ -33,8 +33,7 @@ export type Chooser = (fleet: Fleet) => Promise<NodeClaim[]>;
 /** Checks the names against `fleet`, once: a claim that goes later has been replaced, and was not misspelt. */
 export function chooser(kube: KubeClient, fleet: Fleet, selection: Selection): Chooser {
   const { names = [], nodeclass = [], selector } = selection;
-  const missingClass = nodeclass.find((name) => !fleet.classes.has(name));
-  if (missingClass !== undefined) throw notFound("AKSNodeClass", missingClass, [...fleet.classes.keys()]);
+  requireKnown("AKSNodeClass", nodeclass, [...fleet.classes.keys()]);
   const named = claimNames(fleet, selection);
 
   return async (current) => {
