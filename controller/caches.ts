@@ -4,9 +4,9 @@ import { Label } from "../shared/api/names.ts";
 import type { NodeClaim } from "../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../shared/api/nodeclass.ts";
 import type { NodePool } from "../shared/api/nodepool.ts";
+import type { KubeObject, Node, VolumeAttachment } from "../shared/api/objects.ts";
 import type { KubeClient } from "../shared/kube/client.ts";
 import { Informer, type InformerOptions } from "../shared/kube/informer.ts";
-import type { KubeObject, Node, VolumeAttachment } from "../shared/kube/objects.ts";
 
 export interface Caches {
   classes: Informer<NodeClass>;

@@ -1,8 +1,8 @@
 import type { Registry } from "prom-client";
-import type { Clock } from "../shared/clock.ts";
 import type { KubeClient } from "../shared/kube/client.ts";
-import type { Logger } from "../shared/log.ts";
-import type { Operator } from "../shared/operator.ts";
+import type { Operator } from "../shared/provider/operator.ts";
+import type { Logger } from "../shared/service/log.ts";
+import type { Clock } from "../shared/util/clock.ts";
 import type { Caches } from "./caches.ts";
 import type { Events } from "./runtime/events.ts";
 import type { ControllerSettings } from "./settings.ts";

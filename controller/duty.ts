@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { Gauge, type Registry } from "prom-client";
-import { type Clock, pause } from "../shared/clock.ts";
-import type { Logger } from "../shared/log.ts";
+import type { Logger } from "../shared/service/log.ts";
+import { type Clock, pause } from "../shared/util/clock.ts";
 import type { Election } from "./runtime/leader.ts";
 
 export interface DutyOptions {

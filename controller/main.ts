@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { checkOperatorSettings } from "../shared/operator-settings.ts";
-import { runService } from "../shared/service.ts";
+import { checkOperatorSettings } from "../shared/provider/settings.ts";
+import { runService } from "../shared/service/run.ts";
 import { runController } from "./run.ts";
 import { controllerSettings } from "./settings.ts";
 

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { hostname } from "node:os";
-import { createOperator } from "../shared/operator.ts";
-import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/ownership.ts";
-import type { ServiceContext } from "../shared/service.ts";
+import { createOperator } from "../shared/provider/operator.ts";
+import type { ServiceContext } from "../shared/service/run.ts";
+import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/state/ownership.ts";
 import { createCaches } from "./caches.ts";
 import { Duty } from "./duty.ts";
 import { allControllers } from "./reconcilers.ts";

@@ -1,6 +1,13 @@
-import { operatorSettings } from "../shared/operator-settings.ts";
-import { serviceSettings } from "../shared/service-settings.ts";
-import { duration, optional, type SettingsOf, type SettingsTable, text, trueOrFalse } from "../shared/settings.ts";
+import { operatorSettings } from "../shared/provider/settings.ts";
+import { serviceSettings } from "../shared/service/common-settings.ts";
+import {
+  duration,
+  optional,
+  type SettingsOf,
+  type SettingsTable,
+  text,
+  trueOrFalse,
+} from "../shared/service/settings.ts";
 import { claimSettings } from "./claims/settings.ts";
 import { nodeClassSettings } from "./nodeclass/settings.ts";
 

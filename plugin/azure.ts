@@ -1,11 +1,11 @@
 import type { Options } from "yargs";
 import { Label } from "../shared/api/names.ts";
+import type { Node } from "../shared/api/objects.ts";
 import type { Arm } from "../shared/azure/arm.ts";
 import { parseProviderID } from "../shared/azure/ids.ts";
-import { SECOND } from "../shared/clock.ts";
-import { messageOf, UserError } from "../shared/errors.ts";
-import type { Node } from "../shared/kube/objects.ts";
-import { userAgent } from "../shared/version.ts";
+import { SECOND } from "../shared/util/clock.ts";
+import { messageOf, UserError } from "../shared/util/errors.ts";
+import { userAgent } from "../shared/util/version.ts";
 import type { Context } from "./context.ts";
 
 const flag = { type: "string", requiresArg: true, group: "Azure options:" } as const;
@@ -31,7 +31,7 @@ export async function connectAzure(context: Context, args: AzureArgs): Promise<A
     import("../shared/azure/cloud.ts"),
     import("../shared/azure/credential.ts"),
     import("../shared/azure/settings.ts"),
-    import("../shared/settings.ts"),
+    import("../shared/service/settings.ts"),
   ]);
   const table = {
     ...azure.loginSettings,

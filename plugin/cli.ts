@@ -1,5 +1,5 @@
-import { messageOf, Refusal } from "../shared/errors.ts";
 import { KubeError, UnreachableError } from "../shared/kube/errors.ts";
+import { messageOf, Refusal } from "../shared/util/errors.ts";
 import { CATALOGUE, loadCommand } from "./catalogue.ts";
 import type { Host } from "./context.ts";
 import { helpFor } from "./help.ts";

@@ -1,10 +1,10 @@
 import type { Options } from "yargs";
 import { parseDurationMs } from "../shared/api/duration.ts";
-import { type Clock, SECOND, systemClock } from "../shared/clock.ts";
-import { UserError } from "../shared/errors.ts";
 import type { KubeClient } from "../shared/kube/client.ts";
 import type { TransportOptions } from "../shared/kube/transport.ts";
-import { userAgent } from "../shared/version.ts";
+import { type Clock, SECOND, systemClock } from "../shared/util/clock.ts";
+import { UserError } from "../shared/util/errors.ts";
+import { userAgent } from "../shared/util/version.ts";
 import { type Streams, Terminal, type TerminalArgs } from "./output/terminal.ts";
 
 const connection = { type: "string", requiresArg: true, group: "Cluster options:" } as const;

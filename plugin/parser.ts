@@ -1,5 +1,5 @@
 import yargs, { type Argv } from "yargs";
-import { VERSION } from "../shared/version.ts";
+import { VERSION } from "../shared/util/version.ts";
 import { CATALOGUE } from "./catalogue.ts";
 import { type Command, nameOf } from "./command.ts";
 import { Context, type GlobalArgs, globalFlags, type Host } from "./context.ts";

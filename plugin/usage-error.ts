@@ -1,6 +1,6 @@
-import { UserError } from "../shared/errors.ts";
+import { UserError } from "../shared/util/errors.ts";
+import { suggestion } from "../shared/util/suggest.ts";
 import { dashed } from "./command.ts";
-import { suggestion } from "./suggest.ts";
 
 /** One of yargs' complaints, in our words. `usage` is that of the command, if the line got as far as naming one. */
 export function usageError(complaint: string, flags: string[], usage?: string): UserError {

@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 import picocolors from "picocolors";
-import { messageOf } from "../shared/errors.ts";
+import { messageOf } from "../shared/util/errors.ts";
 import { Session } from "./tour/session.ts";
 import { STEPS } from "./tour/steps.ts";
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { setFlagsFromString } from "node:v8";
-import { runService } from "../shared/service.ts";
+import { runService } from "../shared/service/run.ts";
 import { runWebhook } from "./run.ts";
 import { checkWebhookSettings, webhookSettings } from "./settings.ts";
 

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { ServiceContext } from "../shared/service.ts";
+import type { ServiceContext } from "../shared/service/run.ts";
 import { createAdmission } from "./admission/admit.ts";
 import { ClusterView } from "./admission/cluster-view.ts";
 import { createMetrics } from "./metrics.ts";

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { parseDurationMs } from "../shared/api/duration.ts";
-import { SECOND } from "../shared/clock.ts";
-import { serviceSettings } from "../shared/service-settings.ts";
+import { serviceSettings } from "../shared/service/common-settings.ts";
 import {
   commaList,
   duration,
@@ -11,7 +10,8 @@ import {
   type SettingsOf,
   type SettingsTable,
   text,
-} from "../shared/settings.ts";
+} from "../shared/service/settings.ts";
+import { SECOND } from "../shared/util/clock.ts";
 
 const APPLY_TOOLS = [
   // Server-side apply goes by the bare name.

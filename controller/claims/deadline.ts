@@ -1,7 +1,7 @@
 import { isTrue } from "../../shared/api/conditions.ts";
 import { parseDurationMs } from "../../shared/api/duration.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { createdAt } from "../../shared/kube/objects.ts";
+import { createdAt } from "../../shared/api/objects.ts";
 import type { Cause } from "./retire.ts";
 
 export interface Patience {

@@ -1,6 +1,6 @@
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 import { claimOf } from "../caches.ts";
 import type { ControllerContext } from "../context.ts";
 import type { Controller } from "../runtime/controller.ts";

@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import { isTrue, TRUE, unknownBecause, type Verdict } from "../../shared/api/conditions.ts";
 import { Annotation, Finalizer, Label, UNREGISTERED_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import type { MergePatch, Node } from "../../shared/api/objects.ts";
+import { ownedBy } from "../../shared/api/owner.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
 import { isSameTaint, isUnregisteredTaint, type TaintKey } from "../../shared/api/taints.ts";
-import type { MergePatch, Node } from "../../shared/kube/objects.ts";
-import { ownedBy } from "../owner.ts";
 
 /** Taints that a starting node carries for a while and then loses by itself. */
 const PASSING_TAINTS: TaintKey[] = [

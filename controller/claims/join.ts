@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { falseBecause, isTrue, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
 import { Label } from "../../shared/api/names.ts";
-import { SECOND } from "../../shared/clock.ts";
+import { SECOND } from "../../shared/util/clock.ts";
 import type { ControllerContext } from "../context.ts";
 import { writeClaimStatus } from "../status.ts";
 import { judgeInitialization, planRegistration, planSoftening } from "./join-plan.ts";

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { HOUR } from "../../shared/clock.ts";
+import { HOUR } from "../../shared/util/clock.ts";
 import type { ControllerContext } from "../context.ts";
 import { Launch } from "../launch/launch.ts";
 import { launchMetrics } from "../launch/metrics.ts";

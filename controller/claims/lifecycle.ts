@@ -1,8 +1,8 @@
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Finalizer, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { hasFinalizer, isDeleting } from "../../shared/kube/objects.ts";
-import { isCreatingVm } from "../../shared/launch/progress.ts";
+import { hasFinalizer, isDeleting } from "../../shared/api/objects.ts";
+import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
 import { claimOf, nodeOf, watchClaims } from "../caches.ts";
 import type { ControllerContext } from "../context.ts";
 import { type Controller, type Outcome, soonest } from "../runtime/controller.ts";

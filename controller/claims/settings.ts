@@ -1,4 +1,4 @@
-import { duration, type SettingsTable } from "../../shared/settings.ts";
+import { duration, type SettingsTable } from "../../shared/service/settings.ts";
 
 export const claimSettings = {
   launchTimeoutMs: {

@@ -2,9 +2,9 @@ import { TRUE } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { launchAnnotations } from "../../shared/hash/record.ts";
-import { ATTEMPT_ANNOTATION, type Attempt, attemptAnnotation } from "../../shared/launch/attempt.ts";
-import type { LaunchPlan } from "../../shared/launch/planner.ts";
-import { PRICE_ANNOTATION } from "../../shared/launch/progress.ts";
+import { ATTEMPT_ANNOTATION, type Attempt, attemptAnnotation } from "../../shared/provider/launch/attempt.ts";
+import type { LaunchPlan } from "../../shared/provider/launch/planner.ts";
+import { PRICE_ANNOTATION } from "../../shared/provider/launch/progress.ts";
 import type { ControllerContext } from "../context.ts";
 import { writeClaimStatus } from "../status.ts";
 

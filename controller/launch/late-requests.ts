@@ -2,10 +2,10 @@
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { launchAnnotations } from "../../shared/hash/record.ts";
-import { attemptOf } from "../../shared/launch/attempt.ts";
-import type { Machine } from "../../shared/launch/machine.ts";
-import type { LaunchPlan } from "../../shared/launch/planner.ts";
-import { markOf, withMark } from "../../shared/launch/tags.ts";
+import { attemptOf } from "../../shared/provider/launch/attempt.ts";
+import type { Machine } from "../../shared/provider/launch/machine.ts";
+import type { LaunchPlan } from "../../shared/provider/launch/planner.ts";
+import { markOf, withMark } from "../../shared/provider/launch/tags.ts";
 
 const markFor = (annotations: Record<string, string> = {}) =>
   `${annotations[Annotation.classHash]}-${annotations[Annotation.inPlaceUpdateHash]}`;

@@ -1,8 +1,8 @@
 import type { Verdict } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
-import { isCreatingVm } from "../../shared/launch/progress.ts";
+import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
 import type { ControllerContext } from "../context.ts";
 import type { Outcome } from "../runtime/controller.ts";
 import { writeClaimStatus } from "../status.ts";

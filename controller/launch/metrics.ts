@@ -1,7 +1,7 @@
 import { Counter, type Registry } from "prom-client";
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import type { Build } from "../../shared/launch/machine.ts";
+import type { Build } from "../../shared/provider/launch/machine.ts";
 
 export type LaunchMetrics = ReturnType<typeof launchMetrics>;
 

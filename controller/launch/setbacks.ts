@@ -1,11 +1,11 @@
 import { falseBecause, unknownBecause, type Verdict } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
-import { backoffMs, MINUTE } from "../../shared/clock.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { LaunchProblem } from "../../shared/launch/failures.ts";
-import type { Build } from "../../shared/launch/machine.ts";
-import { describeBuild } from "../../shared/launch/progress.ts";
+import { LaunchProblem } from "../../shared/provider/launch/failures.ts";
+import type { Build } from "../../shared/provider/launch/machine.ts";
+import { describeBuild } from "../../shared/provider/launch/progress.ts";
+import { backoffMs, MINUTE } from "../../shared/util/clock.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import type { ControllerContext } from "../context.ts";
 
 const LONGEST_MESSAGE = 1200;

@@ -1,18 +1,23 @@
 // look -> plan -> stamp -> createNic -> createVm -> awaitVm -> extend -> finish. A failure leads to review, then plan.
 import { unknownBecause } from "../../shared/api/conditions.ts";
+import { isDeleting, type Node } from "../../shared/api/objects.ts";
 import { AzureError, isNotFound, isRefusal } from "../../shared/azure/errors.ts";
 import { sameId } from "../../shared/azure/ids.ts";
 import { type Operation, poll } from "../../shared/azure/operation.ts";
-import { SECOND } from "../../shared/clock.ts";
-import { isDeleting, type Node } from "../../shared/kube/objects.ts";
-import { ATTEMPT_ANNOTATION, type Attempt, attemptAnnotation, attemptOf } from "../../shared/launch/attempt.ts";
-import { type ExtensionName, JOIN_EXTENSION } from "../../shared/launch/extensions.ts";
-import { LaunchProblem } from "../../shared/launch/failures.ts";
-import { machineName } from "../../shared/launch/machine.ts";
-import type { LaunchPlan } from "../../shared/launch/planner.ts";
-import { CREATING_VM, describeBuild, INSTALLING_EXTENSIONS } from "../../shared/launch/progress.ts";
-import { whyNotReady } from "../../shared/launch/readiness.ts";
-import { isOfCluster, type Tags } from "../../shared/launch/tags.ts";
+import {
+  ATTEMPT_ANNOTATION,
+  type Attempt,
+  attemptAnnotation,
+  attemptOf,
+} from "../../shared/provider/launch/attempt.ts";
+import { type ExtensionName, JOIN_EXTENSION } from "../../shared/provider/launch/extensions.ts";
+import { LaunchProblem } from "../../shared/provider/launch/failures.ts";
+import { machineName } from "../../shared/provider/launch/machine.ts";
+import type { LaunchPlan } from "../../shared/provider/launch/planner.ts";
+import { CREATING_VM, describeBuild, INSTALLING_EXTENSIONS } from "../../shared/provider/launch/progress.ts";
+import { whyNotReady } from "../../shared/provider/launch/readiness.ts";
+import { isOfCluster, type Tags } from "../../shared/provider/launch/tags.ts";
+import { SECOND } from "../../shared/util/clock.ts";
 import { type Annotations, annotate, markLaunched, stampOf, undoing } from "./claim-writes.ts";
 import { isOfEarlierSpec, markIfContested } from "./late-requests.ts";
 import type { Launch, Next, Step } from "./launch.ts";

@@ -1,10 +1,10 @@
 import { classNameOf } from "../../shared/api/class-ref.ts";
 import { Finalizer } from "../../shared/api/names.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { MINUTE } from "../../shared/clock.ts";
+import { hasFinalizer } from "../../shared/api/objects.ts";
 import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
-import { hasFinalizer } from "../../shared/kube/objects.ts";
-import { someOf } from "../../shared/words.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
+import { someOf } from "../../shared/util/words.ts";
 import type { ControllerContext } from "../context.ts";
 import type { Outcome } from "../runtime/controller.ts";
 

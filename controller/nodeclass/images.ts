@@ -1,15 +1,15 @@
 import { falseBecause, findCondition, TRUE, unknownBecause, type Verdict } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { type Clock, MINUTE } from "../../shared/clock.ts";
-import { GALLERY_UNREACHABLE, IMAGES_DEGRADED, requestFor } from "../../shared/images/class.ts";
-import { definitionsFor } from "../../shared/images/definitions.ts";
-import { baseOf } from "../../shared/images/ids.ts";
-import type { Finding } from "../../shared/images/plan.ts";
-import { ImageAnnotation } from "../../shared/images/policy.ts";
-import type { ImageProvider } from "../../shared/images/provider.ts";
-import { type ImageRequest, resolveImages, storedImagesFit } from "../../shared/images/resolve.ts";
-import { formatUnlaunchable, parseUnlaunchable } from "../../shared/images/unlaunchable.ts";
-import type { MaintenanceWindow } from "../../shared/images/window.ts";
+import { GALLERY_UNREACHABLE, IMAGES_DEGRADED, requestFor } from "../../shared/provider/images/class.ts";
+import { definitionsFor } from "../../shared/provider/images/definitions.ts";
+import { baseOf } from "../../shared/provider/images/ids.ts";
+import type { Finding } from "../../shared/provider/images/plan.ts";
+import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
+import type { ImageProvider } from "../../shared/provider/images/provider.ts";
+import { type ImageRequest, resolveImages, storedImagesFit } from "../../shared/provider/images/resolve.ts";
+import { formatUnlaunchable, parseUnlaunchable } from "../../shared/provider/images/unlaunchable.ts";
+import type { MaintenanceWindow } from "../../shared/provider/images/window.ts";
+import { type Clock, MINUTE } from "../../shared/util/clock.ts";
 import { briefly, type StepResult } from "./step.ts";
 
 interface Dependencies {

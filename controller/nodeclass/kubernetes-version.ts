@@ -3,9 +3,9 @@ import gt from "semver/functions/gt.js";
 import valid from "semver/functions/valid.js";
 import { falseBecause, isTrue, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { type Clock, MINUTE } from "../../shared/clock.ts";
-import { UPGRADE } from "../../shared/images/class.ts";
-import type { Logger } from "../../shared/log.ts";
+import { UPGRADE } from "../../shared/provider/images/class.ts";
+import type { Logger } from "../../shared/service/log.ts";
+import { type Clock, MINUTE } from "../../shared/util/clock.ts";
 import { briefly, type StepResult } from "./step.ts";
 
 const LIFETIME_MS = 15 * MINUTE;

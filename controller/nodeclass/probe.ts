@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Arm } from "../../shared/azure/arm.ts";
-import { type Clock, MINUTE } from "../../shared/clock.ts";
+import { type Clock, MINUTE } from "../../shared/util/clock.ts";
 
 /** Whether a resource could be read, and how long that answer still holds. */
 interface Probe {

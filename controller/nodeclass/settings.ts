@@ -1,4 +1,4 @@
-import { duration, optional, type SettingsTable, text } from "../../shared/settings.ts";
+import { duration, optional, type SettingsTable, text } from "../../shared/service/settings.ts";
 import { isKubernetesVersion } from "./kubernetes-version.ts";
 
 export const nodeClassSettings = {

@@ -2,7 +2,7 @@ import { falseBecause, TRUE } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
 import { isManagedSubnet, parseSubnetId, sameId } from "../../shared/azure/ids.ts";
-import { messageOf } from "../../shared/errors.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import type { Prober } from "./probe.ts";
 import type { StepResult } from "./step.ts";
 

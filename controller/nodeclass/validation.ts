@@ -1,9 +1,9 @@
 import { falseBecause, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
-import { kubeletProblems } from "../../shared/bootstrap/kubelet-config.ts";
-import { unsupportedFields } from "../../shared/bootstrap/unsupported.ts";
-import type { OperatorSettings } from "../../shared/operator-settings.ts";
+import { kubeletProblems } from "../../shared/provider/bootstrap/kubelet-config.ts";
+import { unsupportedFields } from "../../shared/provider/bootstrap/unsupported.ts";
+import type { OperatorSettings } from "../../shared/provider/settings.ts";
 import type { Prober } from "./probe.ts";
 import { briefly, type StepResult } from "./step.ts";
 

@@ -3,8 +3,8 @@ import { findCondition, type Verdict, withConditions } from "../../shared/api/co
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { MINUTE } from "../../shared/clock.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
 import { classOfPool, watchClaims } from "../caches.ts";
 import type { ClaimMetrics } from "../claims/metrics.ts";
 import type { Retire } from "../claims/retire.ts";

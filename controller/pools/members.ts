@@ -1,7 +1,7 @@
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 
 export interface Pair {
   old: NodeClaim;

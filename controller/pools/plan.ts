@@ -3,10 +3,10 @@ import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
+import type { Node } from "../../shared/api/objects.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
-import { allowedDisruptions } from "../../shared/drift/budgets.ts";
-import { stringifyJson } from "../../shared/json.ts";
-import type { Node } from "../../shared/kube/objects.ts";
+import { allowedDisruptions } from "../../shared/disruption/budgets/rules.ts";
+import { stringifyJson } from "../../shared/util/json.ts";
 import { type Members, sortMembers } from "./members.ts";
 import { planRoll, type RollPlan } from "./roll-plan.ts";
 

@@ -1,7 +1,7 @@
 import { findCondition } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { createdAt } from "../../shared/kube/objects.ts";
+import { createdAt } from "../../shared/api/objects.ts";
 import type { Cause } from "../claims/retire.ts";
 import { isDrifted, isInitialized, type Members, type Pair } from "./members.ts";
 

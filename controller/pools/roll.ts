@@ -1,7 +1,7 @@
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { blockers } from "../../shared/drift/blockers.ts";
-import { indexPdbs, type PdbIndex } from "../../shared/drift/pdbs.ts";
+import { blockers } from "../../shared/disruption/blockers.ts";
+import { indexPdbs, type PdbIndex } from "../../shared/state/pdbs.ts";
 import { nodeOf } from "../caches.ts";
 import type { Retire } from "../claims/retire.ts";
 import type { ControllerContext } from "../context.ts";

@@ -1,6 +1,6 @@
 import { Annotation, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { createdAt } from "../../shared/kube/objects.ts";
+import { createdAt } from "../../shared/api/objects.ts";
 import { isDrifted, isInitialized } from "./members.ts";
 
 /** What would be disturbed on a claim's node. */

@@ -10,9 +10,9 @@ import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 import { formatQuantity, parseQuantity } from "../../shared/api/quantity.ts";
 import { hashPoolTemplate } from "../../shared/hash/hash.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
 import { isDrifted } from "./members.ts";
 import type { PoolPlan } from "./plan.ts";
 

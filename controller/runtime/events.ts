@@ -1,8 +1,8 @@
 import { LRUCache } from "lru-cache";
-import { type Clock, MINUTE, timestamp } from "../../shared/clock.ts";
+import type { KubeObject } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import type { KubeObject } from "../../shared/kube/objects.ts";
-import type { Logger } from "../../shared/log.ts";
+import type { Logger } from "../../shared/service/log.ts";
+import { type Clock, MINUTE, timestamp } from "../../shared/util/clock.ts";
 
 const SOURCE = "aks-karpenter";
 const LONGEST_MESSAGE = 1024;

@@ -1,8 +1,8 @@
-import { type Clock, pause, SECOND } from "../../shared/clock.ts";
+import type { Lease } from "../../shared/api/objects.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
-import type { Lease } from "../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import type { Logger } from "../../shared/log.ts";
+import type { Logger } from "../../shared/service/log.ts";
+import { type Clock, pause, SECOND } from "../../shared/util/clock.ts";
 
 export interface ElectionOptions {
   leases: ResourceClient<Lease>;

@@ -1,7 +1,7 @@
 import { Counter, Gauge, Histogram, type Registry } from "prom-client";
-import type { Clock } from "../../shared/clock.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
-import type { Logger } from "../../shared/log.ts";
+import type { Logger } from "../../shared/service/log.ts";
+import type { Clock } from "../../shared/util/clock.ts";
 import type { Controller } from "./controller.ts";
 import { WorkQueue } from "./queue.ts";
 

@@ -1,5 +1,5 @@
-import { backoffMs, type Clock, MINUTE, pause, SECOND } from "../../shared/clock.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
+import { backoffMs, type Clock, MINUTE, pause, SECOND } from "../../shared/util/clock.ts";
 import type { Controller, Outcome } from "./controller.ts";
 
 const FIRST_BACKOFF_MS = SECOND;

@@ -1,13 +1,13 @@
 import pMap from "p-map";
 import { DISRUPTED_TAINT } from "../../shared/api/names.ts";
+import { keyOf, type Node, type Pod } from "../../shared/api/objects.ts";
+import { isUndrainable } from "../../shared/api/pods.ts";
 import { isSameTaint } from "../../shared/api/taints.ts";
-import { isUndrainable } from "../../shared/drift/pods.ts";
+import { planDrain } from "../../shared/disruption/drain.ts";
 import { ignoring, isConflict, KubeError } from "../../shared/kube/errors.ts";
-import { keyOf, type Node, type Pod } from "../../shared/kube/objects.ts";
 import type { ClaimMetrics } from "../claims/metrics.ts";
 import type { ControllerContext } from "../context.ts";
 import { podsOn } from "../pods.ts";
-import { planDrain } from "./drain-plan.ts";
 
 const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
 

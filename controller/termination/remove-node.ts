@@ -1,7 +1,7 @@
 import { Finalizer } from "../../shared/api/names.ts";
+import type { Node } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
-import type { Node } from "../../shared/kube/objects.ts";
 
 /** Removes a Node whose VM is gone. False if it had already been removed. */
 export async function removeNode(kube: KubeClient, node: Node, signal: AbortSignal): Promise<boolean> {

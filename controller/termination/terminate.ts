@@ -9,11 +9,11 @@ import {
 import { parseDurationMs } from "../../shared/api/duration.ts";
 import { Annotation, Finalizer } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import type { Node } from "../../shared/api/objects.ts";
 import { sameId } from "../../shared/azure/ids.ts";
-import { timestamp } from "../../shared/clock.ts";
 import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
-import type { Node } from "../../shared/kube/objects.ts";
-import { machineName } from "../../shared/launch/machine.ts";
+import { machineName } from "../../shared/provider/launch/machine.ts";
+import { timestamp } from "../../shared/util/clock.ts";
 import type { ClaimMetrics } from "../claims/metrics.ts";
 import type { Stage } from "../claims/stage.ts";
 import type { ControllerContext } from "../context.ts";

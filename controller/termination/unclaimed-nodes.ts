@@ -1,6 +1,6 @@
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Finalizer, Label } from "../../shared/api/names.ts";
-import { hasFinalizer, isDeleting, type Node } from "../../shared/kube/objects.ts";
+import { hasFinalizer, isDeleting, type Node } from "../../shared/api/objects.ts";
 import type { ClaimMetrics } from "../claims/metrics.ts";
 import type { ControllerContext } from "../context.ts";
 import type { Controller } from "../runtime/controller.ts";

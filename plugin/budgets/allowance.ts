@@ -2,12 +2,12 @@ import { isTrue } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { DAY } from "../../shared/clock.ts";
-import { type Allowance, allowedDisruptions, driftRules, type Rule } from "../../shared/drift/budgets.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
+import { isFrozen } from "../../shared/disruption/budgets/freeze.ts";
+import { type Allowance, allowedDisruptions, driftRules, type Rule } from "../../shared/disruption/budgets/rules.ts";
+import { isClosed, nextOpening, WEEK } from "../../shared/disruption/budgets/timeline.ts";
+import { DAY } from "../../shared/util/clock.ts";
 import { type Fleet, groupBy, poolNameOf } from "../fleet/fleet.ts";
-import { isFrozen } from "../steer/freeze-plan.ts";
-import { isClosed, nextOpening, WEEK } from "./timeline.ts";
 
 /** Where a pool stands with its budgets. */
 export interface Standing extends Allowance {

@@ -1,8 +1,8 @@
 import type { Budget } from "../../shared/api/nodepool.ts";
-import { MINUTE } from "../../shared/clock.ts";
-import type { Rule } from "../../shared/drift/budgets.ts";
-import { isWeekly, WEEKDAYS } from "../../shared/drift/cron.ts";
-import { timeline } from "./timeline.ts";
+import { isWeekly, WEEKDAYS } from "../../shared/disruption/budgets/cron.ts";
+import type { Rule } from "../../shared/disruption/budgets/rules.ts";
+import { timeline } from "../../shared/disruption/budgets/timeline.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
 
 /**
  * The budgets that would keep drift out of the hours that no budget covers. A scheduled budget is often written to

@@ -1,12 +1,12 @@
 import type { Budget } from "../../shared/api/nodepool.ts";
-import { count, someOf } from "../../shared/words.ts";
+import { isFrozen } from "../../shared/disruption/budgets/freeze.ts";
+import { isClosed, type Window } from "../../shared/disruption/budgets/timeline.ts";
+import { count, someOf } from "../../shared/util/words.ts";
 import type { Context } from "../context.ts";
 import { say } from "../fleet/layout.ts";
 import type { Column } from "../output/table.ts";
-import { isFrozen } from "../steer/freeze-plan.ts";
 import { describeLimit, describeTime } from "./allowance.ts";
 import type { BudgetReport } from "./report.ts";
-import { isClosed, type Window } from "./timeline.ts";
 
 /** Enough for a schedule that changes four times a day. */
 const MOST_WINDOWS = 29;

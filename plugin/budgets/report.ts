@@ -1,10 +1,10 @@
 import type { Budget } from "../../shared/api/nodepool.ts";
-import { timestamp } from "../../shared/clock.ts";
-import { DEFAULT_BUDGETS, driftRules, type Rule } from "../../shared/drift/budgets.ts";
-import { isFrozen } from "../steer/freeze-plan.ts";
+import { isFrozen } from "../../shared/disruption/budgets/freeze.ts";
+import { DEFAULT_BUDGETS, driftRules, type Rule } from "../../shared/disruption/budgets/rules.ts";
+import { isClosed, timeline, type Window } from "../../shared/disruption/budgets/timeline.ts";
+import { timestamp } from "../../shared/util/clock.ts";
 import type { Standing } from "./allowance.ts";
 import { missingBudgets } from "./gaps.ts";
-import { isClosed, timeline, type Window } from "./timeline.ts";
 
 export interface BudgetReport extends Standing {
   rules: Rule[];

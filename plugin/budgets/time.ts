@@ -1,8 +1,8 @@
 import { parseDurationMs } from "../../shared/api/duration.ts";
-import { DAY, HOUR, MINUTE } from "../../shared/clock.ts";
-import { WEEKDAYS } from "../../shared/drift/cron.ts";
-import { UserError } from "../../shared/errors.ts";
-import { WEEK } from "./timeline.ts";
+import { WEEKDAYS } from "../../shared/disruption/budgets/cron.ts";
+import { WEEK } from "../../shared/disruption/budgets/timeline.ts";
+import { DAY, HOUR, MINUTE } from "../../shared/util/clock.ts";
+import { UserError } from "../../shared/util/errors.ts";
 
 const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)(Z|[+-]\d\d:\d\d)?)?$/;
 const WEEKDAY = /^(?:(sun|mon|tue(?:s)?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?)(?:day)? )?([01]?\d|2[0-3]):([0-5]\d)$/;

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { type DriftCause, describeChange } from "../../shared/drift/cause.ts";
-import { driftCauses } from "../../shared/drift/causes.ts";
-import { count, someOf } from "../../shared/words.ts";
+import { type DriftCause, describeChange } from "../../shared/disruption/drift/cause.ts";
+import { driftCauses } from "../../shared/disruption/drift/causes.ts";
+import { Detective } from "../../shared/disruption/drift/explainer.ts";
+import { count, someOf } from "../../shared/util/words.ts";
 import { defineCommand } from "../command.ts";
-import { Detective } from "../drift/detective.ts";
 import { brief } from "../fleet/brief.ts";
 import { groupBy, surroundings } from "../fleet/fleet.ts";
 import { warnAll } from "../fleet/layout.ts";

@@ -1,4 +1,4 @@
-import { timestamp } from "../../shared/clock.ts";
+import { timestamp } from "../../shared/util/clock.ts";
 import { malformedBudgets, standings } from "../budgets/allowance.ts";
 import { BUDGET_COLUMNS, printWeek } from "../budgets/print.ts";
 import { budgetItem, reportBudgets } from "../budgets/report.ts";

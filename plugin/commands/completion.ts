@@ -1,7 +1,7 @@
 import { realpath, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { shellWord } from "../../shared/shell.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { shellWord } from "../../shared/util/shell.ts";
 import { defineCommand, dryRunFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import { executablesIn, pathFolders } from "../sandbox/binaries/find.ts";

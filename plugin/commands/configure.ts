@@ -1,13 +1,13 @@
+import { readBounded } from "../../shared/api/manifests/files.ts";
 import type { Arm } from "../../shared/azure/arm.ts";
 import { isResourceName, networkResourceId } from "../../shared/azure/ids.ts";
-import { Refusal, UserError } from "../../shared/errors.ts";
+import { Refusal, UserError } from "../../shared/util/errors.ts";
 import { azureFlags, connectAzure } from "../azure.ts";
 import { defineCommand } from "../command.ts";
 import { type ManagedCluster, readManagedCluster } from "../configure/managed-cluster.ts";
 import { obstaclesIn } from "../configure/obstacles.ts";
 import { commandsFor, settingsFor } from "../configure/plan.ts";
 import { namespaceFlag } from "../install/namespace.ts";
-import { readBounded } from "../manifests/files.ts";
 import { wrap } from "../output/text.ts";
 
 const value = { type: "string", requiresArg: true } as const;
@@ -91,7 +91,7 @@ async function sshKeyFor({ properties }: ManagedCluster, file: string | undefine
     : properties.linuxProfile?.ssh?.publicKeys?.[0]?.keyData;
   if (!key)
     throw new UserError("the cluster has no SSH key, and Azure wants one for each VM; pass --ssh-public-key FILE");
-  const { operatorSettings } = await import("../../shared/operator-settings.ts");
+  const { operatorSettings } = await import("../../shared/provider/settings.ts");
   // The file is not quoted: it may be the private half.
   const checked = operatorSettings.sshPublicKey.schema.safeParse(key).data;
   if (!checked) throw new UserError(`${file ?? "the cluster's key"} is not one OpenSSH public key; pass a .pub file`);

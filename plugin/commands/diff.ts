@@ -1,9 +1,9 @@
-import { Refusal } from "../../shared/errors.ts";
-import { whoManages } from "../../shared/ownership.ts";
+import { preview } from "../../shared/disruption/preview/preview.ts";
+import { whoManages } from "../../shared/state/ownership.ts";
+import { Refusal } from "../../shared/util/errors.ts";
 import { defineCommand, OUTPUT_FORMATS, outputFlags } from "../command.ts";
 import { previewMarkdown } from "../diff/markdown.ts";
 import { Predictor } from "../diff/predict.ts";
-import { preview } from "../diff/preview.ts";
 import { previewDocument, printPreview } from "../diff/print.ts";
 import { propose } from "../diff/proposal.ts";
 import { readFleet } from "../fleet/read.ts";

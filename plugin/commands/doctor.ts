@@ -1,4 +1,4 @@
-import { Refusal } from "../../shared/errors.ts";
+import { Refusal } from "../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../command.ts";
 import { CHECK_NAMES } from "../doctor/checks.ts";
 import { Examination } from "../doctor/examination.ts";

@@ -1,4 +1,4 @@
-import { UserError } from "../../shared/errors.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../command.ts";
 import { durationFlag } from "../context.ts";
 import { waitForNoDrift, watchDrift } from "../drift/follow.ts";

@@ -1,12 +1,12 @@
 import { parseDurationMs } from "../../shared/api/duration.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { createdAt, isDeleting } from "../../shared/api/objects.ts";
+import { planFreeze } from "../../shared/disruption/budgets/freeze.ts";
 import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
-import { createdAt, isDeleting } from "../../shared/kube/objects.ts";
 import { defineCommand } from "../command.ts";
 import { warnAll } from "../fleet/layout.ts";
 import { poolSelector } from "../fleet/read.ts";
 import { age } from "../output/text.ts";
-import { planFreeze } from "../steer/freeze-plan.ts";
 import { changePools, poolChoice } from "../steer/freezing.ts";
 import { whoWillUndo } from "../steer/gitops.ts";
 

@@ -1,9 +1,9 @@
-import { UserError } from "../../shared/errors.ts";
+import type { Manifest } from "../../shared/api/manifests/admit.ts";
 import { hashClassSpec, hashPoolTemplate } from "../../shared/hash/hash.ts";
 import { CLASS_VERSIONS, CURRENT_VERSION, POOL_VERSION } from "../../shared/hash/stamp.ts";
-import { isRecord } from "../../shared/json.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { isRecord } from "../../shared/util/json.ts";
 import { defineCommand, outputFlags } from "../command.ts";
-import type { Manifest } from "../manifests/admit.ts";
 import { manifestFlags, problemsIn, readManifests } from "../manifests/read.ts";
 
 function hashOf(manifest: Manifest, classVersion: string) {

@@ -1,7 +1,9 @@
 import { dirname } from "node:path";
-import { Refusal } from "../../shared/errors.ts";
-import { findOtherKarpenter } from "../../shared/ownership.ts";
-import { count } from "../../shared/words.ts";
+import { Chart, type Manifest } from "../../shared/chart/chart.ts";
+import type { Values } from "../../shared/chart/values.ts";
+import { findOtherKarpenter } from "../../shared/state/ownership.ts";
+import { Refusal } from "../../shared/util/errors.ts";
+import { count } from "../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import {
@@ -13,9 +15,7 @@ import {
   type Step,
   stepColumns,
 } from "../install/apply.ts";
-import { Chart, type Manifest } from "../install/chart.ts";
 import { namespaceFlag, restrictedNamespace } from "../install/namespace.ts";
-import type { Values } from "../install/values.ts";
 import { layersFrom } from "../install/values-input.ts";
 
 const repeatable = { type: "string", array: true, requiresArg: true } as const;

@@ -1,9 +1,9 @@
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { messageOf, Refusal } from "../../shared/errors.ts";
-import { type Demand, demandOf, whyNotEligible } from "../../shared/instance-types/demand.ts";
-import type { InstanceType } from "../../shared/instance-types/instance-type.ts";
-import { offeringLabels } from "../../shared/instance-types/labels.ts";
-import type { Exclusion } from "../../shared/instance-types/sizes.ts";
+import { type Demand, demandOf, whyNotEligible } from "../../shared/provider/instance-types/demand.ts";
+import type { InstanceType } from "../../shared/provider/instance-types/instance-type.ts";
+import { offeringLabels } from "../../shared/provider/instance-types/labels.ts";
+import type { Exclusion } from "../../shared/provider/instance-types/sizes.ts";
+import { messageOf, Refusal } from "../../shared/util/errors.ts";
 import { azureFlags, connectAzure } from "../azure.ts";
 import { defineCommand, outputFlags } from "../command.ts";
 import type { Context } from "../context.ts";

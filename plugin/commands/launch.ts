@@ -1,12 +1,12 @@
-import { UserError } from "../../shared/errors.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
-import { whyNotReady } from "../../shared/launch/readiness.ts";
+import { whyNotReady } from "../../shared/provider/launch/readiness.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { notFound } from "../../shared/util/suggest.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../command.ts";
 import { type Context, durationFlag } from "../context.ts";
 import { claimFlags, draftClaim } from "../launch/draft.ts";
 import { printOutcome } from "../launch/outcome.ts";
 import { awaitNode } from "../launch/wait.ts";
-import { notFound } from "../suggest.ts";
 
 export default defineCommand({
   usage: "launch <name>",
@@ -49,7 +49,7 @@ export default defineCommand({
 
 /** Only advice, so a failure to find out does not undo the success of the command. */
 async function warnIfNobodyLaunches(context: Context): Promise<void> {
-  const { whoManages } = await import("../../shared/ownership.ts");
+  const { whoManages } = await import("../../shared/state/ownership.ts");
   const manager = await whoManages(await context.kube(), context.clock.now()).catch(() => undefined);
   if (manager?.mode === "companion" && !manager.other) context.warn(`${manager.reason} to launch the claim`);
 }

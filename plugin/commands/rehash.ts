@@ -1,16 +1,16 @@
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { UserError } from "../../shared/errors.ts";
+import { CLASSES } from "../../shared/hash/rehash/kinds.ts";
+import { planRehash, type RehashPlan, writesOf } from "../../shared/hash/rehash/plan.ts";
 import { CLASS_VERSIONS } from "../../shared/hash/stamp.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ANY_VERSION } from "../../shared/kube/resource.ts";
-import { whoManages } from "../../shared/ownership.ts";
-import { CLASSES } from "../../shared/rehash/kinds.ts";
-import { planRehash, type RehashPlan, writesOf } from "../../shared/rehash/plan.ts";
+import { whoManages } from "../../shared/state/ownership.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { requireKnown } from "../../shared/util/suggest.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import { groupBy } from "../fleet/fleet.ts";
-import { requireKnown } from "../suggest.ts";
 import { applyInTwoPasses, type Planner, writesClaims } from "./rehash/passes.ts";
 import { concludeRehash, confirmRehash, printRehash, summarize, warnAbout } from "./rehash/report.ts";
 

@@ -1,4 +1,4 @@
-import { count } from "../../shared/words.ts";
+import { count } from "../../shared/util/words.ts";
 import { defineCommand } from "../command.ts";
 import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
 import { reportDrift } from "../drift/report.ts";

@@ -1,4 +1,4 @@
-import { whoManages } from "../../shared/ownership.ts";
+import { whoManages } from "../../shared/state/ownership.ts";
 import { defineCommand, outputFlags } from "../command.ts";
 import { warnAll } from "../fleet/layout.ts";
 import { readFleet } from "../fleet/read.ts";

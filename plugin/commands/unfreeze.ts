@@ -1,11 +1,11 @@
+import { planUnfreeze, thawed } from "../../shared/disruption/budgets/freeze.ts";
 import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
-import { count } from "../../shared/words.ts";
+import { count } from "../../shared/util/words.ts";
 import { describePace, standings } from "../budgets/allowance.ts";
 import { defineCommand } from "../command.ts";
 import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
 import { remark } from "../fleet/layout.ts";
 import { readFleet } from "../fleet/read.ts";
-import { planUnfreeze, thawed } from "../steer/freeze-plan.ts";
 import { changePools, poolChoice } from "../steer/freezing.ts";
 
 export default defineCommand({

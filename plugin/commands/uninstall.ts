@@ -1,12 +1,12 @@
 import { dirname } from "node:path";
+import { Chart, type Manifest } from "../../shared/chart/chart.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isMissingKind } from "../../shared/kube/errors.ts";
-import { CONTROLLER_LEASE } from "../../shared/ownership.ts";
-import { WEBHOOK_NAME } from "../../shared/webhook-configuration.ts";
-import { count } from "../../shared/words.ts";
+import { WEBHOOK_NAME } from "../../shared/service/webhook-configuration.ts";
+import { CONTROLLER_LEASE } from "../../shared/state/ownership.ts";
+import { count } from "../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import { deleteObject, findInstalled, isPermanent, resourceOf, type Step, stepColumns } from "../install/apply.ts";
-import { Chart, type Manifest } from "../install/chart.ts";
 import { namespaceFlag } from "../install/namespace.ts";
 
 /** What the programs and cert-manager make at run time. */

@@ -1,4 +1,4 @@
-import { VERSION } from "../../shared/version.ts";
+import { VERSION } from "../../shared/util/version.ts";
 import { defineCommand, outputFlags } from "../command.ts";
 
 export default defineCommand({

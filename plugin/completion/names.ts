@@ -1,5 +1,5 @@
-import { SECOND } from "../../shared/clock.ts";
-import { userAgent } from "../../shared/version.ts";
+import { SECOND } from "../../shared/util/clock.ts";
+import { userAgent } from "../../shared/util/version.ts";
 
 export type NameKind = "classes" | "pools" | "claims" | "namespaces" | "contexts";
 

@@ -1,7 +1,7 @@
 import type { Arm } from "../../shared/azure/arm.ts";
 import { ignoreNotFound } from "../../shared/azure/errors.ts";
 import { isResourceName, resourceGroupId } from "../../shared/azure/ids.ts";
-import { UserError } from "../../shared/errors.ts";
+import { UserError } from "../../shared/util/errors.ts";
 
 const API_VERSION = "2025-05-01";
 

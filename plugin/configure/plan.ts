@@ -1,5 +1,5 @@
 import { isManagedSubnet, parseSubnetId, resourceGroupId, sameId } from "../../shared/azure/ids.ts";
-import { shellWord } from "../../shared/shell.ts";
+import { shellWord } from "../../shared/util/shell.ts";
 import type { ManagedCluster } from "./managed-cluster.ts";
 
 export interface Site {

@@ -1,6 +1,6 @@
-import { describeValue } from "../../shared/drift/cause.ts";
-import { someOf } from "../../shared/words.ts";
-import type { ObjectPreview, Preview } from "./preview.ts";
+import { describeValue } from "../../shared/disruption/drift/cause.ts";
+import type { ObjectPreview, Preview } from "../../shared/disruption/preview/preview.ts";
+import { someOf } from "../../shared/util/words.ts";
 import { ACTION_WORDS, describeEffect, describeShare, verdict } from "./print.ts";
 
 /** A comment on a pull request holds 65,536 characters. */

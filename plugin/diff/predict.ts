@@ -1,17 +1,17 @@
+import { lastApplied, valueAt } from "../../shared/api/last-applied.ts";
+import type { Manifest } from "../../shared/api/manifests/admit.ts";
+import { applyPatch, merged } from "../../shared/api/merge.ts";
 import { nodeClassSchema } from "../../shared/api/nodeclass.ts";
 import { nodePoolSchema } from "../../shared/api/nodepool.ts";
+import type { KubeObject } from "../../shared/api/objects.ts";
 import { openApiOf, type Schema } from "../../shared/api/schema.ts";
+import { asStored, type Structural } from "../../shared/api/structural.ts";
 import { validate } from "../../shared/api/validate.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isForbidden, KubeError } from "../../shared/kube/errors.ts";
-import type { KubeObject } from "../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import { lastApplied, valueAt } from "../fleet/last-applied.ts";
-import { asStored, type Structural } from "../fleet/structural.ts";
-import type { Manifest } from "../manifests/admit.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { problemsIn } from "../manifests/read.ts";
-import { applyPatch, merged } from "./merge.ts";
 
 export type Stored = KubeObject & { spec?: unknown };
 

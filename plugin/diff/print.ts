@@ -1,9 +1,9 @@
-import { describeValue } from "../../shared/drift/cause.ts";
-import { count, someOf } from "../../shared/words.ts";
+import { describeValue } from "../../shared/disruption/drift/cause.ts";
+import type { ObjectPreview, PoolPreview, Preview } from "../../shared/disruption/preview/preview.ts";
+import { count, someOf } from "../../shared/util/words.ts";
 import type { Context } from "../context.ts";
 import { brief } from "../fleet/brief.ts";
 import { printTallTable, say, warnAll } from "../fleet/layout.ts";
-import type { ObjectPreview, PoolPreview, Preview } from "./preview.ts";
 
 type Changed = ObjectPreview["changes"][number];
 

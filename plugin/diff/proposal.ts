@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
+import type { Manifest } from "../../shared/api/manifests/admit.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { UserError } from "../../shared/errors.ts";
+import { classEdits, type Edit, poolEdits } from "../../shared/disruption/preview/edits.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { type Fleet, groupBy } from "../fleet/fleet.ts";
-import type { Manifest } from "../manifests/admit.ts";
-import { classEdits, type Edit, poolEdits } from "./changes.ts";
 import type { Predictor, Stored } from "./predict.ts";
 
 /** A class or pool of the files, beside the one in the cluster. */

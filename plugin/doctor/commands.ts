@@ -1,5 +1,5 @@
 // The commands that several fixes have in common.
-import { shellWord } from "../../shared/shell.ts";
+import { shellWord } from "../../shared/util/shell.ts";
 import { PROGRAM } from "../help.ts";
 
 type Program = "webhook" | "controller";

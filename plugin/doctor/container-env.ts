@@ -1,6 +1,6 @@
-import { fromBase64 } from "../../shared/base64.ts";
+import type { Deployment } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import type { Deployment } from "../../shared/kube/objects.ts";
+import { fromBase64 } from "../../shared/util/base64.ts";
 
 export const containerOf = ({ spec }: Deployment) => spec?.template.spec?.containers[0];
 

@@ -1,11 +1,11 @@
+import type { Deployment } from "../../shared/api/objects.ts";
 import type { Arm } from "../../shared/azure/arm.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
 import { hasOwnLogin, type LoginSettings, loginSettings } from "../../shared/azure/settings.ts";
-import { MINUTE } from "../../shared/clock.ts";
-import { messageOf } from "../../shared/errors.ts";
-import type { Deployment } from "../../shared/kube/objects.ts";
-import { checkClusterSettings, type OperatorSettings, operatorSettings } from "../../shared/operator-settings.ts";
-import { readSettings } from "../../shared/settings.ts";
+import { checkClusterSettings, type OperatorSettings, operatorSettings } from "../../shared/provider/settings.ts";
+import { readSettings } from "../../shared/service/settings.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import { connectAzure } from "../azure.ts";
 import { type ManagedCluster, readManagedCluster } from "../configure/managed-cluster.ts";
 import { Context } from "../context.ts";

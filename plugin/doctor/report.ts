@@ -1,4 +1,4 @@
-import { count } from "../../shared/words.ts";
+import { count } from "../../shared/util/words.ts";
 import type { Context } from "../context.ts";
 import { printTallTable, say, type TallColumn } from "../fleet/layout.ts";
 import type { Colour } from "../output/table.ts";

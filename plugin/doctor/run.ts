@@ -1,5 +1,5 @@
-import { messageOf } from "../../shared/errors.ts";
 import { isForbidden, isMissingKind } from "../../shared/kube/errors.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import { CHECKS, type CheckName } from "./checks.ts";
 import type { Examination } from "./examination.ts";
 import { Conclusion, type Finding, skipped } from "./finding.ts";

@@ -1,8 +1,8 @@
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { isDeleting, type KubeObject } from "../../shared/api/objects.ts";
 import type { HashResult } from "../../shared/hash/hash.ts";
+import { CLASSES, type HashedKind, POOLS } from "../../shared/hash/rehash/kinds.ts";
 import { type Stamp, stampParts } from "../../shared/hash/stamp.ts";
-import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
-import { CLASSES, type HashedKind, POOLS } from "../../shared/rehash/kinds.ts";
 import { groupBy } from "../fleet/fleet.ts";
 import type { Examination } from "./examination.ts";
 

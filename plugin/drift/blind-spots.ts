@@ -1,7 +1,7 @@
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { isLaunched } from "../../shared/drift/causes.ts";
+import { isLaunched } from "../../shared/disruption/drift/causes.ts";
 import { classStampOf } from "../../shared/hash/stamp.ts";
-import { count } from "../../shared/words.ts";
+import { count } from "../../shared/util/words.ts";
 import { classNameFor, type Fleet, groupBy, poolOf } from "../fleet/fleet.ts";
 
 /** Karpenter silently finds no class drift where stamps cannot be compared, and that must not read as "up to date". */

@@ -1,7 +1,7 @@
 import { findCondition } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { controllerCauses, type DriftCause } from "../../shared/drift/cause.ts";
-import { driftCauses, type Explainer } from "../../shared/drift/causes.ts";
+import { controllerCauses, type DriftCause } from "../../shared/disruption/drift/cause.ts";
+import { driftCauses, type Explainer } from "../../shared/disruption/drift/causes.ts";
 import { type Fleet, surroundings } from "../fleet/fleet.ts";
 
 export interface Finding {

@@ -1,9 +1,9 @@
 import { isCurrentlyTrue, isTrue } from "../../shared/api/conditions.ts";
-import { LONGEST_TIMER_MS, SECOND, timestamp } from "../../shared/clock.ts";
-import { Refusal } from "../../shared/errors.ts";
-import { stringifyJson } from "../../shared/json.ts";
 import { ignoring, KubeError, UnreachableError } from "../../shared/kube/errors.ts";
-import { count, someOf } from "../../shared/words.ts";
+import { LONGEST_TIMER_MS, SECOND, timestamp } from "../../shared/util/clock.ts";
+import { Refusal } from "../../shared/util/errors.ts";
+import { stringifyJson } from "../../shared/util/json.ts";
+import { count, someOf } from "../../shared/util/words.ts";
 import type { Context } from "../context.ts";
 import { classNameOfPool, type Fleet } from "../fleet/fleet.ts";
 import { followFleet } from "../fleet/follow.ts";

@@ -1,14 +1,14 @@
 import { findCondition } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
-import type { Blocker } from "../../shared/drift/blockers.ts";
-import { driftRules } from "../../shared/drift/budgets.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
-import { count } from "../../shared/words.ts";
+import type { Blocker } from "../../shared/disruption/blockers.ts";
+import { isFrozen } from "../../shared/disruption/budgets/freeze.ts";
+import { driftRules } from "../../shared/disruption/budgets/rules.ts";
+import { isClosed, nextOpening } from "../../shared/disruption/budgets/timeline.ts";
+import { count } from "../../shared/util/words.ts";
 import { describeTime, type Standing } from "../budgets/allowance.ts";
-import { isClosed, nextOpening } from "../budgets/timeline.ts";
 import { classNameOfPool, type Fleet } from "../fleet/fleet.ts";
-import { isFrozen } from "../steer/freeze-plan.ts";
 
 /** What keeps every waiting claim of a pool from being replaced. */
 export function poolBlockers(fleet: Fleet, standing: Standing, now: number): Blocker[] {

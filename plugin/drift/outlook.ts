@@ -1,6 +1,6 @@
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { contradictions } from "../../shared/drift/requirements.ts";
+import { contradictions } from "../../shared/disruption/drift/requirements.ts";
 import { hashClassSpec, hashPoolTemplate } from "../../shared/hash/hash.ts";
 import { classStampOf, poolStampOf } from "../../shared/hash/stamp.ts";
 import { malformedBudgets } from "../budgets/allowance.ts";

@@ -1,5 +1,5 @@
-import { type DriftCause, describeChange } from "../../shared/drift/cause.ts";
-import { count } from "../../shared/words.ts";
+import { type DriftCause, describeChange } from "../../shared/disruption/drift/cause.ts";
+import { count } from "../../shared/util/words.ts";
 import type { Context } from "../context.ts";
 import { brief } from "../fleet/brief.ts";
 import { groupBy } from "../fleet/fleet.ts";

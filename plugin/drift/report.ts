@@ -1,9 +1,9 @@
 import { findCondition } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { type Blocker, blockers } from "../../shared/drift/blockers.ts";
-import type { DriftCause } from "../../shared/drift/cause.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
-import { count, someOf } from "../../shared/words.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
+import { type Blocker, blockers } from "../../shared/disruption/blockers.ts";
+import type { DriftCause } from "../../shared/disruption/drift/cause.ts";
+import { count, someOf } from "../../shared/util/words.ts";
 import { describePace, type Standing, standings } from "../budgets/allowance.ts";
 import { classNameFor, type Fleet, groupBy, NODES_SKIPPED, nodeOf, poolNameOf } from "../fleet/fleet.ts";
 import type { Workloads } from "../fleet/read.ts";

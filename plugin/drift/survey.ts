@@ -1,12 +1,12 @@
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import type { Clock } from "../../shared/clock.ts";
-import { SECOND } from "../../shared/clock.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
+import { Detective } from "../../shared/disruption/drift/explainer.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
+import type { Clock } from "../../shared/util/clock.ts";
+import { SECOND } from "../../shared/util/clock.ts";
 import type { Fleet } from "../fleet/fleet.ts";
 import { readWorkloads, type Workloads } from "../fleet/read.ts";
 import type { Chooser } from "../fleet/select.ts";
-import { Detective } from "./detective.ts";
 import { examine, type Finding } from "./findings.ts";
 import { type DriftReport, reportDrift } from "./report.ts";
 

@@ -1,6 +1,6 @@
-import type { Change } from "../../shared/drift/cause.ts";
-import { valueAt } from "./last-applied.ts";
-import { withClassDefaults } from "./structural.ts";
+import { valueAt } from "../../shared/api/last-applied.ts";
+import { withClassDefaults } from "../../shared/api/structural.ts";
+import type { Change } from "../../shared/disruption/drift/cause.ts";
 
 const WELL_KNOWN_DOMAIN = /(^|\[)(karpenter\.azure\.com|karpenter\.sh|(topology\.|node\.)?kubernetes\.io)\//;
 const WITH_KUBELET = withClassDefaults({ kubelet: {} });

@@ -3,7 +3,7 @@ import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import type { KubeObject, Node } from "../../shared/kube/objects.ts";
+import type { KubeObject, Node } from "../../shared/api/objects.ts";
 
 /** What a cluster holds at one moment, or would hold after an edit. */
 export interface Fleet {

@@ -1,9 +1,9 @@
-import { pause, SECOND } from "../../shared/clock.ts";
-import { messageOf } from "../../shared/errors.ts";
+import type { KubeObject } from "../../shared/api/objects.ts";
 import { KubeError } from "../../shared/kube/errors.ts";
 import { Informer } from "../../shared/kube/informer.ts";
-import type { KubeObject } from "../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
+import { pause, SECOND } from "../../shared/util/clock.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import type { Context } from "../context.ts";
 import { type Fleet, fleetOf } from "./fleet.ts";
 import { poolSelector } from "./read.ts";

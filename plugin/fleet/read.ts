@@ -1,13 +1,13 @@
 import pMap from "p-map";
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { indexPdbs, type PdbIndex } from "../../shared/drift/pdbs.ts";
-import { UserError } from "../../shared/errors.ts";
+import type { KubeObject, Pod } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isForbidden, KubeError } from "../../shared/kube/errors.ts";
-import type { KubeObject, Pod } from "../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import { requireKnown } from "../suggest.ts";
+import { indexPdbs, type PdbIndex } from "../../shared/state/pdbs.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { requireKnown } from "../../shared/util/suggest.ts";
 import { type Fleet, fleetOf } from "./fleet.ts";
 
 /** Up to here, asking node by node fetches less than listing every pod. */

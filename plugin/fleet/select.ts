@@ -1,8 +1,8 @@
 import type { Options } from "yargs";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
+import { notFound, requireKnown } from "../../shared/util/suggest.ts";
 import { selectorFlag } from "../command.ts";
-import { notFound, requireKnown } from "../suggest.ts";
 import { classNameFor, type Fleet } from "./fleet.ts";
 import { listLabelled } from "./read.ts";
 

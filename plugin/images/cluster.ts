@@ -1,11 +1,11 @@
 import { classNameOf } from "../../shared/api/class-ref.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { type MaintenanceWindow, readWindow } from "../../shared/images/window.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
-import { CONTROLLER_LEASE } from "../../shared/ownership.ts";
-import { notFound } from "../suggest.ts";
+import { type MaintenanceWindow, readWindow } from "../../shared/provider/images/window.ts";
+import { CONTROLLER_LEASE } from "../../shared/state/ownership.ts";
+import { notFound } from "../../shared/util/suggest.ts";
 
 /** The named classes, or all of them. */
 export async function readClasses(kube: KubeClient, names: readonly string[] = []): Promise<NodeClass[]> {

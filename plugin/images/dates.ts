@@ -1,5 +1,5 @@
-import { timestamp } from "../../shared/clock.ts";
-import { type Catalogue, dayInName, findVersion } from "../../shared/images/versions.ts";
+import { type Catalogue, dayInName, findVersion } from "../../shared/provider/images/versions.ts";
+import { timestamp } from "../../shared/util/clock.ts";
 import type { Column } from "../output/table.ts";
 import { age } from "../output/text.ts";
 

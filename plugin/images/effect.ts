@@ -1,9 +1,9 @@
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { versionsOf } from "../../shared/images/ids.ts";
-import type { ImagePlan } from "../../shared/images/plan.ts";
-import { count } from "../../shared/words.ts";
+import { versionsOf } from "../../shared/provider/images/ids.ts";
+import type { ImagePlan } from "../../shared/provider/images/plan.ts";
+import { count } from "../../shared/util/words.ts";
 import type { Column } from "../output/table.ts";
 
 /** What a change does to one class. All but the first three fields are absent when Azure could not be asked. */

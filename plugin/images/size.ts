@@ -1,11 +1,11 @@
 import type { Arm } from "../../shared/azure/arm.ts";
 import { sameId } from "../../shared/azure/ids.ts";
-import { UserError } from "../../shared/errors.ts";
-import type { VmSize } from "../../shared/instance-types/sizes.ts";
-import { suggestion } from "../suggest.ts";
+import type { VmSize } from "../../shared/provider/instance-types/sizes.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { suggestion } from "../../shared/util/suggest.ts";
 
 export async function findSize(arm: Arm, name: string): Promise<VmSize> {
-  const { loadCatalogue } = await import("../../shared/instance-types/provider.ts");
+  const { loadCatalogue } = await import("../../shared/provider/instance-types/provider.ts");
   const { sizes, excluded } = await loadCatalogue(arm);
   const size = sizes.find((candidate) => sameId(candidate.name, name));
   if (size) return size;

@@ -1,10 +1,10 @@
 import type { Argv } from "yargs";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { effectiveOs, IMAGE_FAMILIES, type ImageSpec } from "../../shared/images/definitions.ts";
-import { describePolicy, readPolicy } from "../../shared/images/policy.ts";
-import { stringifyJson } from "../../shared/json.ts";
-import { whoManages } from "../../shared/ownership.ts";
+import { effectiveOs, IMAGE_FAMILIES, type ImageSpec } from "../../shared/provider/images/definitions.ts";
+import { describePolicy, readPolicy } from "../../shared/provider/images/policy.ts";
+import { whoManages } from "../../shared/state/ownership.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { stringifyJson } from "../../shared/util/json.ts";
 import type { Context } from "../context.ts";
 import { manifestFlags, readManifests } from "../manifests/read.ts";
 import { readClasses } from "./cluster.ts";

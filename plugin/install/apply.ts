@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { messageOf, Refusal, UserError } from "../../shared/errors.ts";
+import { INSTALLER, MANAGED_BY, type Manifest } from "../../shared/chart/chart.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isMissingKind, KubeError } from "../../shared/kube/errors.ts";
+import { messageOf, Refusal, UserError } from "../../shared/util/errors.ts";
 import type { Column } from "../output/table.ts";
-import { INSTALLER, MANAGED_BY, type Manifest } from "./chart.ts";
 
 export interface Step {
   kind: string;

@@ -1,6 +1,6 @@
 import type { Options } from "yargs";
-import { UserError } from "../../shared/errors.ts";
-import type { Manifest } from "./chart.ts";
+import type { Manifest } from "../../shared/chart/chart.ts";
+import { UserError } from "../../shared/util/errors.ts";
 
 export const namespaceFlag = {
   namespace: {

@@ -1,9 +1,9 @@
-import { UserError } from "../../shared/errors.ts";
-import { isRecord } from "../../shared/json.ts";
+import { documentsOf } from "../../shared/api/manifests/documents.ts";
+import { readBounded, STDIN } from "../../shared/api/manifests/files.ts";
+import { layerOfAssignment } from "../../shared/chart/values.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { isRecord } from "../../shared/util/json.ts";
 import type { Context } from "../context.ts";
-import { documentsOf } from "../manifests/documents.ts";
-import { readBounded, STDIN } from "../manifests/files.ts";
-import { layerOfAssignment } from "./values.ts";
 
 export interface ValueFlags {
   values?: string[];

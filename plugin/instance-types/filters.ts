@@ -3,10 +3,10 @@ import { Label } from "../../shared/api/names.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
 import type { Requirement } from "../../shared/api/requirement-schema.ts";
 import { NO_ZONE } from "../../shared/api/requirements.ts";
-import { UserError } from "../../shared/errors.ts";
-import { skuLabel } from "../../shared/instance-types/labels.ts";
-import { CAPACITY_TYPES } from "../../shared/instance-types/offerings.ts";
-import { zoneLabel } from "../../shared/instance-types/zones.ts";
+import { skuLabel } from "../../shared/provider/instance-types/labels.ts";
+import { CAPACITY_TYPES } from "../../shared/provider/instance-types/offerings.ts";
+import { zoneLabel } from "../../shared/provider/instance-types/zones.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { parseSelector } from "./selector.ts";
 
 const filter = { type: "string", requiresArg: true, group: "Filters:" } as const;

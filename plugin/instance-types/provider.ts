@@ -1,10 +1,10 @@
 import type { Arm } from "../../shared/azure/arm.ts";
 import { cloudOf } from "../../shared/azure/cloud.ts";
 import { loginSettings } from "../../shared/azure/settings.ts";
-import { defaultPricesUrl } from "../../shared/instance-types/price-list.ts";
-import { InstanceTypeProvider } from "../../shared/instance-types/provider.ts";
-import { operatorSettings } from "../../shared/operator-settings.ts";
-import { optional, readSettings } from "../../shared/settings.ts";
+import { defaultPricesUrl } from "../../shared/provider/instance-types/price-list.ts";
+import { InstanceTypeProvider } from "../../shared/provider/instance-types/provider.ts";
+import { operatorSettings } from "../../shared/provider/settings.ts";
+import { optional, readSettings } from "../../shared/service/settings.ts";
 import type { Context } from "../context.ts";
 
 const { pricesUrl, memoryOverhead, nodeResourceGroup, networkPlugin, networkPluginMode } = operatorSettings;

@@ -1,11 +1,11 @@
 import { NO_ZONE } from "../../shared/api/requirements.ts";
-import { byPreference, type Candidate, candidatesOf } from "../../shared/instance-types/allocate.ts";
-import { type Demand, matchingOfferings } from "../../shared/instance-types/demand.ts";
-import type { InstanceType } from "../../shared/instance-types/instance-type.ts";
-import type { CapacityType } from "../../shared/instance-types/offerings.ts";
-import { formatResources } from "../../shared/instance-types/resources.ts";
-import { GIB } from "../../shared/instance-types/units.ts";
-import { armZones } from "../../shared/instance-types/zones.ts";
+import { byPreference, type Candidate, candidatesOf } from "../../shared/provider/instance-types/allocate.ts";
+import { type Demand, matchingOfferings } from "../../shared/provider/instance-types/demand.ts";
+import type { InstanceType } from "../../shared/provider/instance-types/instance-type.ts";
+import type { CapacityType } from "../../shared/provider/instance-types/offerings.ts";
+import { formatResources } from "../../shared/provider/instance-types/resources.ts";
+import { GIB } from "../../shared/provider/instance-types/units.ts";
+import { armZones } from "../../shared/provider/instance-types/zones.ts";
 import type { Column } from "../output/table.ts";
 
 /** A size that can be launched, with the offering that a launch would try first. */

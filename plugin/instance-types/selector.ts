@@ -1,7 +1,7 @@
 import type { Requirement } from "../../shared/api/requirement-schema.ts";
 import { normalizeKey } from "../../shared/api/requirements.ts";
-import { UserError } from "../../shared/errors.ts";
-import { suggestion } from "../suggest.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { suggestion } from "../../shared/util/suggest.ts";
 
 const LONGEST_SELECTOR = 4096;
 const COMPARISONS: Record<string, Requirement["operator"]> = { ">": "Gt", ">=": "Gte", "<": "Lt", "<=": "Lte" };

@@ -1,11 +1,11 @@
 import { classNameOf } from "../../shared/api/class-ref.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { UserError } from "../../shared/errors.ts";
-import type { ClassToSize } from "../../shared/instance-types/needs.ts";
-import type { KubeObject } from "../../shared/kube/objects.ts";
+import type { KubeObject } from "../../shared/api/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
+import type { ClassToSize } from "../../shared/provider/instance-types/needs.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { notFound } from "../../shared/util/suggest.ts";
 import type { Context } from "../context.ts";
-import { notFound } from "../suggest.ts";
 
 async function named<T extends KubeObject>(client: ResourceClient<T>, kind: string, name: string): Promise<T> {
   const all = await client.list();

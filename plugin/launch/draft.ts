@@ -2,12 +2,12 @@ import type { InferredOptionTypes, Options } from "yargs";
 import type { Taint } from "../../shared/api/common.ts";
 import { CLASS_GROUP, CLASS_KIND, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import type { Draft } from "../../shared/api/objects.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
 import { NO_ZONE } from "../../shared/api/requirements.ts";
-import { UserError } from "../../shared/errors.ts";
-import { zoneLabel } from "../../shared/instance-types/zones.ts";
-import type { Draft } from "../../shared/kube/objects.ts";
-import { nameProblem } from "../../shared/launch/machine.ts";
+import { zoneLabel } from "../../shared/provider/instance-types/zones.ts";
+import { nameProblem } from "../../shared/provider/launch/machine.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { placeOfNodes } from "../azure.ts";
 import type { Context } from "../context.ts";
 

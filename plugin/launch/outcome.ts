@@ -1,8 +1,8 @@
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { NO_ZONE } from "../../shared/api/requirements.ts";
-import { describeImage } from "../../shared/images/ids.ts";
-import { PRICE_ANNOTATION } from "../../shared/launch/progress.ts";
+import { describeImage } from "../../shared/provider/images/ids.ts";
+import { PRICE_ANNOTATION } from "../../shared/provider/launch/progress.ts";
 import type { Context } from "../context.ts";
 
 /** What a launch chose. Before the claim is Launched, only the first two are known. */

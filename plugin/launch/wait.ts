@@ -1,11 +1,11 @@
 import { CLAIM_DEPENDENTS, findCondition, isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { pause, SECOND } from "../../shared/clock.ts";
-import { messageOf, Refusal } from "../../shared/errors.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 import { isForbidden } from "../../shared/kube/errors.ts";
 import { Informer } from "../../shared/kube/informer.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
-import { isCreatingVm } from "../../shared/launch/progress.ts";
+import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
+import { pause, SECOND } from "../../shared/util/clock.ts";
+import { messageOf, Refusal } from "../../shared/util/errors.ts";
 import type { Context } from "../context.ts";
 import { wrap } from "../output/text.ts";
 

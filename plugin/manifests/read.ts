@@ -1,9 +1,9 @@
 import type { Options } from "yargs";
-import { UserError } from "../../shared/errors.ts";
+import { admit, type Manifest } from "../../shared/api/manifests/admit.ts";
+import { documentsOf, type ManifestDocument } from "../../shared/api/manifests/documents.ts";
+import { filesAt, readBounded, STDIN } from "../../shared/api/manifests/files.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import type { Context } from "../context.ts";
-import { admit, type Manifest } from "./admit.ts";
-import { documentsOf, type ManifestDocument } from "./documents.ts";
-import { filesAt, readBounded, STDIN } from "./files.ts";
 
 export const manifestFlags = {
   filename: {

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import picocolors from "picocolors";
-import { Refusal } from "../../shared/errors.ts";
-import { stringifyJson } from "../../shared/json.ts";
+import { Refusal } from "../../shared/util/errors.ts";
+import { stringifyJson } from "../../shared/util/json.ts";
 import { type Colour, type Column, formatTable, type Paint } from "./table.ts";
 import { printable, wrap } from "./text.ts";
 

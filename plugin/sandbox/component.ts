@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, fstatSync, openSync, readFileSync } from "node:fs";
-import { type Clock, MINUTE, pause, SECOND } from "../../shared/clock.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
+import { type Clock, MINUTE, pause, SECOND } from "../../shared/util/clock.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import type { Variables } from "./plan.ts";
 
 const START_TIMEOUT_MS = 3 * MINUTE;

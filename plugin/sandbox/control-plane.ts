@@ -1,7 +1,7 @@
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import { toBase64 } from "../../shared/base64.ts";
-import { SECOND } from "../../shared/clock.ts";
 import { Transport } from "../../shared/kube/transport.ts";
+import { toBase64 } from "../../shared/util/base64.ts";
+import { SECOND } from "../../shared/util/clock.ts";
 import { type ComponentSpec, httpProbe } from "./component.ts";
 import { LOOPBACK } from "./ports.ts";
 import { runsControllerManager, type Site } from "./site.ts";

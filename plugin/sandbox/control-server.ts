@@ -1,6 +1,6 @@
 import type { IncomingMessage, RequestListener } from "node:http";
 import { json } from "node:stream/consumers";
-import { messageOf } from "../../shared/errors.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 /** What a running sandbox can be asked. Each takes one JSON value at most, and returns one. */

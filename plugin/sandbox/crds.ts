@@ -1,6 +1,6 @@
-import { MINUTE } from "../../shared/clock.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import type { CustomResourceDefinition } from "../../shared/kube/objects.ts";
+import type { CustomResourceDefinition } from "../../shared/api/objects.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import type { Site } from "./site.ts";
 
 /** Resolves once the API server serves the kind. */

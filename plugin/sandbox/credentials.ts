@@ -1,9 +1,9 @@
 import { generateKeyPair } from "node:crypto";
 import { promisify } from "node:util";
 import { stringify } from "yaml";
-import { toBase64 } from "../../shared/base64.ts";
-import { createAuthority, issueCertificate, type KeyPair } from "../../shared/certificates.ts";
-import { DAY } from "../../shared/clock.ts";
+import { createAuthority, issueCertificate, type KeyPair } from "../../shared/service/certificates.ts";
+import { toBase64 } from "../../shared/util/base64.ts";
+import { DAY } from "../../shared/util/clock.ts";
 import { type Folder, writePrivate } from "./folder.ts";
 import { LOOPBACK } from "./ports.ts";
 

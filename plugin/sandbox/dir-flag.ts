@@ -1,6 +1,6 @@
 import { join, resolve } from "node:path";
 import type { Options } from "yargs";
-import { UserError } from "../../shared/errors.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import type { Context } from "../context.ts";
 import { cacheFolder } from "./binaries/cache.ts";
 import { Folder } from "./folder.ts";

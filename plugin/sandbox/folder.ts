@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, UserError } from "../../shared/errors.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 
 const STATE = "sandbox.json";
 const ENTRIES = ["env", "kubeconfig", "kubectl-cache", "bin", "credentials", "etcd", "logs"];

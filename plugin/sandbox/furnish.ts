@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { rename } from "node:fs/promises";
-import { SECOND, timestamp } from "../../shared/clock.ts";
+import { Chart, type Manifest } from "../../shared/chart/chart.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
+import { SECOND, timestamp } from "../../shared/util/clock.ts";
 import { resourceOf } from "../install/apply.ts";
-import { Chart, type Manifest } from "../install/chart.ts";
 import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "./credentials.ts";
 import { writePrivate } from "./folder.ts";
 import { ACCOUNTS, type Account, accountName, NAMESPACE } from "./plan.ts";

@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { isRecord } from "../../shared/json.ts";
-import type { CustomResourceDefinition } from "../../shared/kube/objects.ts";
-import { documentsOf } from "../manifests/documents.ts";
-import { filesAt, readBounded } from "../manifests/files.ts";
+import { documentsOf } from "../../shared/api/manifests/documents.ts";
+import { filesAt, readBounded } from "../../shared/api/manifests/files.ts";
+import type { CustomResourceDefinition } from "../../shared/api/objects.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { isRecord } from "../../shared/util/json.ts";
 import type { SandboxPlan } from "./plan.ts";
 
 export interface Inputs {

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type Server } from "node:net";
-import { UserError } from "../../shared/errors.ts";
+import { UserError } from "../../shared/util/errors.ts";
 
 export const LOOPBACK = "127.0.0.1";
 

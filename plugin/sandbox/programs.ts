@@ -1,6 +1,6 @@
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { probeWebhook } from "../../shared/webhook-check.ts";
+import { probeWebhook } from "../../shared/service/webhook-check.ts";
 import type { Cloud } from "./cloud.ts";
 import { type ComponentSpec, httpProbe } from "./component.ts";
 import { kubeconfigOf } from "./furnish.ts";

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { json } from "node:stream/consumers";
-import { SECOND } from "../../shared/clock.ts";
-import { UserError } from "../../shared/errors.ts";
+import { SECOND } from "../../shared/util/clock.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import type { Operations, Reply } from "./control-server.ts";
 import type { Folder } from "./folder.ts";
 import { LOOPBACK } from "./ports.ts";

@@ -1,6 +1,6 @@
 import { symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { shellWord } from "../../shared/shell.ts";
+import { shellWord } from "../../shared/util/shell.ts";
 import { writePrivate } from "./folder.ts";
 import type { Variables } from "./plan.ts";
 import { LOOPBACK } from "./ports.ts";

@@ -1,6 +1,6 @@
 import { fork } from "node:child_process";
 import { join } from "node:path";
-import { Refusal, UserError } from "../../shared/errors.ts";
+import { Refusal, UserError } from "../../shared/util/errors.ts";
 import { Folder } from "./folder.ts";
 import type { SandboxPlan, StartEvent } from "./plan.ts";
 import { isRunning } from "./remote.ts";

@@ -1,8 +1,8 @@
-import type { Clock } from "../../shared/clock.ts";
-import { UserError } from "../../shared/errors.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
-import type { Logger } from "../../shared/log.ts";
+import type { Logger } from "../../shared/service/log.ts";
+import type { Clock } from "../../shared/util/clock.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import type { ControlAddress } from "./azure/contract.ts";
 import { type Cloud, startCloud } from "./cloud.ts";
 import { Component, type ComponentSpec, type ComponentStatus, type StartOptions } from "./component.ts";

@@ -1,5 +1,5 @@
-import type { Ownership } from "../../shared/ownership.ts";
-import { count } from "../../shared/words.ts";
+import type { Ownership } from "../../shared/state/ownership.ts";
+import { count } from "../../shared/util/words.ts";
 import type { Context } from "../context.ts";
 import { printTallTable, say, type TallColumn } from "../fleet/layout.ts";
 import type { Column } from "../output/table.ts";

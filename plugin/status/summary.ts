@@ -1,9 +1,10 @@
 import { findCondition, isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
+import { isFrozen, wasThawedByOthers } from "../../shared/disruption/budgets/freeze.ts";
 import { classStampOf } from "../../shared/hash/stamp.ts";
-import { IMAGES_DEGRADED } from "../../shared/images/class.ts";
-import { describeImage, versionsOf } from "../../shared/images/ids.ts";
-import { describePolicy, readPolicy } from "../../shared/images/policy.ts";
+import { IMAGES_DEGRADED } from "../../shared/provider/images/class.ts";
+import { describeImage, versionsOf } from "../../shared/provider/images/ids.ts";
+import { describePolicy, readPolicy } from "../../shared/provider/images/policy.ts";
 import { describePace, type Standing, standings } from "../budgets/allowance.ts";
 import { blindSpots } from "../drift/blind-spots.ts";
 import { examine, type Finding, NO_EXPLANATIONS } from "../drift/findings.ts";
@@ -17,7 +18,6 @@ import {
   nodeOf,
   poolNameOf,
 } from "../fleet/fleet.ts";
-import { isFrozen, wasThawedByOthers } from "../steer/freeze-plan.ts";
 
 export type Summary = ReturnType<typeof summarize>;
 

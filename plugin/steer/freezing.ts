@@ -1,12 +1,12 @@
 import type { Argv } from "yargs";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
+import type { FreezeStep } from "../../shared/disruption/budgets/freeze.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { dryRunFlag, outputFlags, selectorFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import { listLabelled, readPools } from "../fleet/read.ts";
-import type { FreezeStep } from "./freeze-plan.ts";
 
 const MOST_ATTEMPTS = 5;
 

@@ -1,5 +1,5 @@
+import { lastApplied, valueAt } from "../../shared/api/last-applied.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import { lastApplied, valueAt } from "../fleet/last-applied.ts";
 
 /** Each tool, by the labels and annotations that it leaves and by its field manager. The more specific come first. */
 const TOOLS = [

@@ -1,10 +1,10 @@
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { isLaunched } from "../../shared/drift/causes.ts";
-import { rolled, unrolled } from "../../shared/drift/roll-mark.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
+import { isLaunched } from "../../shared/disruption/drift/causes.ts";
+import { rolled, unrolled } from "../../shared/disruption/drift/roll-mark.ts";
 import { launchAnnotations } from "../../shared/hash/record.ts";
 import { classStampOf, poolStampOf, type Stamp } from "../../shared/hash/stamp.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
 import { type Fleet, surroundings } from "../fleet/fleet.ts";
 
 /** What to do to one claim: write annotations, find nothing to do, or be unable to. */

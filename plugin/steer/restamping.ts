@@ -1,10 +1,10 @@
 import pMap from "p-map";
 import type { Argv } from "yargs";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { messageOf, Refusal, UserError } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isNotFound, KubeError } from "../../shared/kube/errors.ts";
-import { count, someOf } from "../../shared/words.ts";
+import { messageOf, Refusal, UserError } from "../../shared/util/errors.ts";
+import { count, someOf } from "../../shared/util/words.ts";
 import { dryRunFlag, outputFlags, yesFlag } from "../command.ts";
 import type { Context } from "../context.ts";
 import { type Fleet, poolNameOf } from "../fleet/fleet.ts";

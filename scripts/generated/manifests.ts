@@ -1,8 +1,8 @@
 import { stringify } from "yaml";
 import * as z from "zod";
-import { valuesSchema } from "../../plugin/install/values.ts";
 import { customResourceDefinitions } from "../../shared/api/crds.ts";
-import { webhookConfiguration } from "../../shared/webhook-configuration.ts";
+import { valuesSchema } from "../../shared/chart/values.ts";
+import { webhookConfiguration } from "../../shared/service/webhook-configuration.ts";
 
 // kubectl reads YAML 1.1, where words such as "True" and "no" need quotes.
 const yamlFile = (source: string, value: unknown) =>

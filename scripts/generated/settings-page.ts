@@ -1,6 +1,6 @@
 import { controllerSettings } from "../../controller/settings.ts";
-import { serviceSettings } from "../../shared/service-settings.ts";
-import { flagOf, isRequired, type Setting, type SettingsTable } from "../../shared/settings.ts";
+import { serviceSettings } from "../../shared/service/common-settings.ts";
+import { flagOf, isRequired, type Setting, type SettingsTable } from "../../shared/service/settings.ts";
 import { webhookSettings } from "../../webhook/settings.ts";
 
 function row(setting: Setting): string {

@@ -5,7 +5,7 @@ import type { VirtualMachine } from "../../plugin/sandbox/azure/control-api.ts";
 import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import type { KubeObject, Node } from "../../shared/kube/objects.ts";
+import type { KubeObject, Node } from "../../shared/api/objects.ts";
 import { NODE_POOL, nodeClass } from "./manifests.ts";
 import type { Session } from "./session.ts";
 

@@ -1,4 +1,4 @@
-import { timestamp } from "../clock.ts";
+import { timestamp } from "../util/clock.ts";
 
 export interface Condition {
   type: string;

@@ -1,5 +1,5 @@
-import type { KubeObject } from "../kube/objects.ts";
 import { condition, nodeClassRef, nodeFields, resourceList } from "./common.ts";
+import type { KubeObject } from "./objects.ts";
 import { claimRequirements } from "./requirement-schema.ts";
 import { type Infer, list, object, text, time } from "./schema.ts";
 

@@ -1,8 +1,8 @@
-import type { KubeObject } from "../kube/objects.ts";
 import { condition } from "./common.ts";
 import { kubelet } from "./nodeclass/kubelet.ts";
 import { linuxOSConfig } from "./nodeclass/linux.ts";
 import { localDNS } from "./nodeclass/local-dns.ts";
+import type { KubeObject } from "./objects.ts";
 import { defaulted, flag, type Infer, int32, list, map, object, oneOf, type Pattern, text } from "./schema.ts";
 
 const SUBNET = String.raw`^/subscriptions/[^/]+/resourceGroups/[-a-z0-9_().]{0,89}[-a-z0-9_()]/providers/Microsoft\.Network/virtualNetworks/[^/]+/subnets/[^/]+$`;

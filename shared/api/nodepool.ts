@@ -1,5 +1,5 @@
-import type { KubeObject } from "../kube/objects.ts";
 import { condition, DURATION_OR_NEVER, nodeClassRef, nodeFields, resourceList } from "./common.ts";
+import type { KubeObject } from "./objects.ts";
 import { poolRequirements, templateLabels } from "./requirement-schema.ts";
 import { defaulted, type Infer, int32, integer, list, map, object, oneOf, type Pattern, text } from "./schema.ts";
 

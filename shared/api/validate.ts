@@ -1,4 +1,4 @@
-import { isRecord } from "../json.ts";
+import { isRecord } from "../util/json.ts";
 import { type OpenApi, openApiOf, type Schema } from "./schema.ts";
 
 export interface FieldProblem {

@@ -10,9 +10,9 @@ import {
   type HttpMethods,
   type TlsSettings,
 } from "@azure/core-rest-pipeline";
-import type { Clock } from "../clock.ts";
-import { isRecord } from "../json.ts";
-import type { Logger } from "../log.ts";
+import type { Logger } from "../service/log.ts";
+import type { Clock } from "../util/clock.ts";
+import { isRecord } from "../util/json.ts";
 import { auxiliaryTokenPolicy } from "./auxiliary-token.ts";
 import type { Cloud } from "./cloud.ts";
 import { bodyOf, pacingPolicy, sendingPolicy, vmVersionPolicy } from "./policies.ts";

@@ -5,9 +5,9 @@ import {
   type PipelinePolicy,
 } from "@azure/core-rest-pipeline";
 import * as z from "zod";
-import { type Clock, MINUTE, SECOND } from "../clock.ts";
-import { messageOf } from "../errors.ts";
-import { isRecord } from "../json.ts";
+import { type Clock, MINUTE, SECOND } from "../util/clock.ts";
+import { messageOf } from "../util/errors.ts";
+import { isRecord } from "../util/json.ts";
 import { bodyOf, isAboutVms } from "./policies.ts";
 
 interface TokenServer {

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import * as z from "zod";
-import { messageOf, UserError } from "../errors.ts";
+import { messageOf, UserError } from "../util/errors.ts";
 
 export interface Cloud {
   /** As upstream and the nodes spell it, such as `AzurePublicCloud`. */

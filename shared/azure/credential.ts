@@ -5,7 +5,7 @@ import {
   ClientSecretCredential,
   WorkloadIdentityCredential,
 } from "@azure/identity";
-import { messageOf, UserError } from "../errors.ts";
+import { messageOf, UserError } from "../util/errors.ts";
 import { cloudOf } from "./cloud.ts";
 import type { LoginSettings } from "./settings.ts";
 

@@ -1,4 +1,4 @@
-import { isRecord } from "../json.ts";
+import { isRecord } from "../util/json.ts";
 
 /** Azure quotes bad values and the output of failed scripts, so a bootstrap token or custom data may come back. */
 const SECRETS = /\b[a-z0-9]{6}\.[a-z0-9]{16}\b|[A-Za-z0-9+/=]{200,}/g;

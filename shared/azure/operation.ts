@@ -1,5 +1,5 @@
 import type { HttpHeaders } from "@azure/core-rest-pipeline";
-import { isRecord } from "../json.ts";
+import { isRecord } from "../util/json.ts";
 import type { Arm } from "./arm.ts";
 import { AzureError } from "./errors.ts";
 import { retryAfterMs } from "./policies.ts";

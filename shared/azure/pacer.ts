@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
-import type { Clock } from "../clock.ts";
-import { TokenBucket } from "../token-bucket.ts";
+import type { Clock } from "../util/clock.ts";
+import { TokenBucket } from "../util/token-bucket.ts";
 
 /** Resource Manager limits each of these by itself. */
 type CallKind = "reads" | "writes" | "deletes";

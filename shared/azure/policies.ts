@@ -1,8 +1,8 @@
 import type { PipelinePolicy, PipelineRequest, PipelineResponse } from "@azure/core-rest-pipeline";
-import { backoffMs, type Clock, HOUR, MINUTE, SECOND } from "../clock.ts";
-import { messageOf } from "../errors.ts";
-import type { Logger } from "../log.ts";
-import { turnstile } from "../turnstile.ts";
+import type { Logger } from "../service/log.ts";
+import { backoffMs, type Clock, HOUR, MINUTE, SECOND } from "../util/clock.ts";
+import { messageOf } from "../util/errors.ts";
+import { turnstile } from "../util/turnstile.ts";
 import { AzureError } from "./errors.ts";
 import { kindOf, Pacer } from "./pacer.ts";
 

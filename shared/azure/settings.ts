@@ -1,7 +1,7 @@
 import { isAbsolute } from "node:path";
 import * as z from "zod";
-import { messageOf } from "../errors.ts";
-import { optional, type SettingsCheck, type SettingsOf, type SettingsTable, text } from "../settings.ts";
+import { optional, type SettingsCheck, type SettingsOf, type SettingsTable, text } from "../service/settings.ts";
+import { messageOf } from "../util/errors.ts";
 import { cloudNamed, readEnvironmentFile } from "./cloud.ts";
 
 export const uuid = z.guid({ error: "must be a UUID" });

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord } from "../json.ts";
+import { isRecord } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { POOL_TABLE } from "./pool-fields.ts";
 import type { Field, Struct } from "./shape.ts";

@@ -1,7 +1,7 @@
 // A hash tells that a class changed, not how. So a claim also records the fields that its hash was made from.
 import { Annotation } from "../api/names.ts";
 import type { NodeClassSpec } from "../api/nodeclass.ts";
-import { parseJson, stringifyJson } from "../json.ts";
+import { parseJson, stringifyJson } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { hashClassSpec } from "./hash.ts";
 import { type Annotated, CURRENT_VERSION, classStampAnnotations, classStampOf } from "./stamp.ts";

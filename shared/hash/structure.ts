@@ -1,6 +1,6 @@
 // The algorithm of Go's hashstructure (format 2, lists as sets, zero values skipped), on JSON and a table.
 import { parseDurationNs } from "../api/duration.ts";
-import { isRecord } from "../json.ts";
+import { isRecord } from "../util/json.ts";
 import { Fnv } from "./fnv.ts";
 import { type Field, namePrefix, type Shape, type Struct } from "./shape.ts";
 

@@ -5,8 +5,8 @@ import type { User } from "@kubernetes/client-node";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { newClusters, newContexts, newUsers } from "@kubernetes/client-node/dist/config_types.js";
 import { parse } from "yaml";
-import { fromBase64 } from "../base64.ts";
-import { messageOf, UserError } from "../errors.ts";
+import { fromBase64 } from "../util/base64.ts";
+import { messageOf, UserError } from "../util/errors.ts";
 
 export type { KubeConfig };
 

@@ -4,8 +4,8 @@ import type { RequestOptions } from "node:https";
 import type { Cluster, User } from "@kubernetes/client-node";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { getProxyForUrl } from "proxy-from-env";
-import { type Clock, MINUTE, SECOND } from "../clock.ts";
-import { UserError } from "../errors.ts";
+import { type Clock, MINUTE, SECOND } from "../util/clock.ts";
+import { UserError } from "../util/errors.ts";
 import { execLogin, type Login, type LoginOptions } from "./exec-login.ts";
 
 const REREAD_FILES_MS = 30 * SECOND;

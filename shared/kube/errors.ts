@@ -1,4 +1,4 @@
-import { isRecord } from "../json.ts";
+import { isRecord } from "../util/json.ts";
 
 /** The API server answered, and the answer was a failure. */
 export class KubeError extends Error {

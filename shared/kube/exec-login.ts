@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { isatty } from "node:tty";
 import type { Cluster, User } from "@kubernetes/client-node";
-import { toBase64 } from "../base64.ts";
-import { messageOf, UserError } from "../errors.ts";
+import { toBase64 } from "../util/base64.ts";
+import { messageOf, UserError } from "../util/errors.ts";
 
 interface ExecConfig {
   apiVersion: string;

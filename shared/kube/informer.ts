@@ -1,6 +1,6 @@
-import { backoffMs, type Clock, pause, SECOND, systemClock } from "../clock.ts";
+import { type KubeObject, keyOf } from "../api/objects.ts";
+import { backoffMs, type Clock, pause, SECOND, systemClock } from "../util/clock.ts";
 import { KubeError } from "./errors.ts";
-import { type KubeObject, keyOf } from "./objects.ts";
 import type { ListOptions, ResourceClient } from "./resource.ts";
 import { type Indexes, Store } from "./store.ts";
 

@@ -1,10 +1,10 @@
 import { createInterface } from "node:readline";
 import { PatchStrategy } from "@kubernetes/client-node/dist/patch.js";
-import { SECOND } from "../clock.ts";
-import { UserError } from "../errors.ts";
-import { isRecord, parseJson } from "../json.ts";
+import { type Draft, hasFinalizer, type KubeObject, type MergePatch } from "../api/objects.ts";
+import { SECOND } from "../util/clock.ts";
+import { UserError } from "../util/errors.ts";
+import { isRecord, parseJson } from "../util/json.ts";
 import { ignoring, isNotFound, KubeError, MissingKindError } from "./errors.ts";
-import { type Draft, hasFinalizer, type KubeObject, type MergePatch } from "./objects.ts";
 import type { KubeRequest, Transport } from "./transport.ts";
 
 /** The API server's name for our writes, by which the webhook tells them from an apply tool's. */

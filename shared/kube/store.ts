@@ -1,4 +1,4 @@
-import type { KubeObject } from "./objects.ts";
+import type { KubeObject } from "../api/objects.ts";
 
 export type Indexes<T> = Record<string, (object: T) => string | undefined>;
 

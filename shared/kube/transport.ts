@@ -2,11 +2,11 @@ import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http"
 import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { type Clock, SECOND, systemClock } from "../clock.ts";
-import { messageOf } from "../errors.ts";
-import { parseJson, stringifyJson } from "../json.ts";
-import { TokenBucket } from "../token-bucket.ts";
-import { type Turnstile, turnstile } from "../turnstile.ts";
+import { type Clock, SECOND, systemClock } from "../util/clock.ts";
+import { messageOf } from "../util/errors.ts";
+import { parseJson, stringifyJson } from "../util/json.ts";
+import { TokenBucket } from "../util/token-bucket.ts";
+import { type Turnstile, turnstile } from "../util/turnstile.ts";
 import type { KubeConfig } from "./config.ts";
 import { Connection, type Session } from "./connection.ts";
 import { KubeError, UnreachableError } from "./errors.ts";

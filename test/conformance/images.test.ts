@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { definitionsFor, IMAGE_FAMILIES } from "../../shared/images/definitions.ts";
-import { sharedCatalogue } from "../../shared/images/galleries.ts";
-import { latestOf } from "../../shared/images/versions.ts";
+import { definitionsFor, IMAGE_FAMILIES } from "../../shared/provider/images/definitions.ts";
+import { sharedCatalogue } from "../../shared/provider/images/galleries.ts";
+import { latestOf } from "../../shared/provider/images/versions.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
 
 describeWithReferenceData("the recorded node image versions", () => {

@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { API_SERVER_NAME } from "../../plugin/sandbox/credentials.ts";
 import { provision } from "../../plugin/sandbox/guests/provision.ts";
-import { toBase64 } from "../../shared/base64.ts";
-import { createAuthority } from "../../shared/certificates.ts";
-import { shellWord } from "../../shared/shell.ts";
+import { createAuthority } from "../../shared/service/certificates.ts";
+import { toBase64 } from "../../shared/util/base64.ts";
+import { shellWord } from "../../shared/util/shell.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
 
 const joined = (pairs, separator) =>

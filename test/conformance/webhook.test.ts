@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { parseJson } from "../../shared/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 import { nodeClaim } from "../support/objects.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -2,8 +2,8 @@ import { generateKeyPairSync } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { createAuthority } from "../../shared/certificates.ts";
-import { DAY } from "../../shared/clock.ts";
+import { createAuthority } from "../../shared/service/certificates.ts";
+import { DAY } from "../../shared/util/clock.ts";
 import { useAzure } from "../support/azure.ts";
 import { runPlugin, scratchFolder } from "../support/run.ts";
 

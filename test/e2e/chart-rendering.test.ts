@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
-import { VERSION } from "../../shared/version.ts";
-import { webhookConfiguration } from "../../shared/webhook-configuration.ts";
+import { webhookConfiguration } from "../../shared/service/webhook-configuration.ts";
+import { VERSION } from "../../shared/util/version.ts";
 import { CHART, describeWithHelm, helm, helmTemplate, objectsIn } from "../support/chart.ts";
 import { runPlugin } from "../support/run.ts";
 

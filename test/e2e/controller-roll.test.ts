@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { isTrue } from "../../shared/api/conditions.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 import { Informer } from "../../shared/kube/informer.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
 import { fleetOf, namesOf, podOn, until } from "../support/fleet.ts";
 import { nodePool } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
-import { toBase64 } from "../../shared/base64.ts";
-import { createAuthority } from "../../shared/certificates.ts";
-import { DAY, HOUR, timestamp } from "../../shared/clock.ts";
 import { POOL_STAMP_KEYS } from "../../shared/hash/stamp.ts";
+import { createAuthority } from "../../shared/service/certificates.ts";
+import { toBase64 } from "../../shared/util/base64.ts";
+import { DAY, HOUR, timestamp } from "../../shared/util/clock.ts";
 import { deployment, doctorIn, labelsOf, NO_SETTINGS } from "../support/doctor.ts";
 import { nodeClaim, nodeClass, nodePool } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { SERVICE_ACCOUNTS } from "../../plugin/doctor/identity/wiring.ts";
 import { isTrue } from "../../shared/api/conditions.ts";
-import { operatorSettings } from "../../shared/operator-settings.ts";
+import { operatorSettings } from "../../shared/provider/settings.ts";
 import { deployment, doctorIn, labelsOf, NO_SETTINGS } from "../support/doctor.ts";
 import { nodeClaim, nodeClass } from "../support/objects.ts";
 import { scratchFolder } from "../support/run.ts";

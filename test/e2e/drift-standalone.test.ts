@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { beforeAll, describe, expect, it } from "vitest";
 import { isCurrentlyTrue } from "../../shared/api/conditions.ts";
-import { describeImage } from "../../shared/images/ids.ts";
+import { describeImage } from "../../shared/provider/images/ids.ts";
 import { classStamp, poolStamp } from "../support/drift/objects.ts";
 import { diff, read, readJson, withBudgets } from "../support/drift/stage.ts";
 import { fleetOf, namesOf, until } from "../support/fleet.ts";

@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, it } from "vitest";
-import { DAY } from "../../shared/clock.ts";
-import { ImageAnnotation } from "../../shared/images/policy.ts";
+import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
+import { DAY } from "../../shared/util/clock.ts";
 import { fleetOf } from "../support/fleet.ts";
 import { imagesOf } from "../support/images.ts";
 import { nodeClass, nodePool } from "../support/objects.ts";

@@ -1,8 +1,8 @@
 import { afterEach, beforeAll, describe, expect, it } from "vitest";
 import { ENCRYPTION_SET_ID } from "../../plugin/sandbox/azure/estate.ts";
 import { Finalizer, Label } from "../../shared/api/names.ts";
-import { DAY } from "../../shared/clock.ts";
-import { ImageAnnotation } from "../../shared/images/policy.ts";
+import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
+import { DAY } from "../../shared/util/clock.ts";
 import { fleetOf } from "../support/fleet.ts";
 import { imagesOf } from "../support/images.ts";
 import { nodeClaim, nodeClass, requirement } from "../support/objects.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { readBootstrapToken } from "../../shared/bootstrap/token.ts";
+import { readBootstrapToken } from "../../shared/provider/bootstrap/token.ts";
 import { nodeClass, nodePool } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { requirement } from "../support/sizes.ts";

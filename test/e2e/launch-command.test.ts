@@ -1,6 +1,6 @@
 import { afterEach, beforeAll, describe, expect, it } from "vitest";
 import { Label } from "../../shared/api/names.ts";
-import { operatorSettings } from "../../shared/operator-settings.ts";
+import { operatorSettings } from "../../shared/provider/settings.ts";
 import { launchesOf, QUICK } from "../support/launching.ts";
 import { useSandbox } from "../support/sandbox.ts";
 

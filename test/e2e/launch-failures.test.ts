@@ -1,6 +1,6 @@
 import { afterEach, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { Annotation, Label } from "../../shared/api/names.ts";
-import { readBootstrapToken } from "../../shared/bootstrap/token.ts";
+import { readBootstrapToken } from "../../shared/provider/bootstrap/token.ts";
 import { namesOf, podOn } from "../support/fleet.ts";
 import { launchesOf, onDemand, QUICK, sizes, spot, zones } from "../support/launching.ts";
 import { nodeClaim, requirement } from "../support/objects.ts";

@@ -1,8 +1,8 @@
 import { describe, expect, it, onTestFinished } from "vitest";
-import { MINUTE } from "../../shared/clock.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
-import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../shared/ownership.ts";
+import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../shared/state/ownership.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { upstreamLease } from "../support/upstream-karpenter.ts";
 

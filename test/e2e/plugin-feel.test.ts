@@ -10,7 +10,7 @@ import pMap from "p-map";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { parse, stringify } from "yaml";
 import { API_SERVER_NAME } from "../../plugin/sandbox/credentials.ts";
-import { shellWord } from "../../shared/shell.ts";
+import { shellWord } from "../../shared/util/shell.ts";
 import { nodeClaim, nodeClass, nodePool } from "../support/objects.ts";
 import { PLUGIN, run, runPlugin, scratchFolder } from "../support/run.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, it } from "vitest";
-import { MINUTE } from "../../shared/clock.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
 import { check, RULES } from "../soak/checker.ts";
 import { report, workIn } from "../soak/report.ts";
 import { MISHAPS, SABOTAGE } from "../soak/sabotage.ts";

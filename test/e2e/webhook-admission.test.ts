@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { stringifyJson } from "../../shared/json.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
-import { probeWebhook } from "../../shared/webhook-check.ts";
+import { probeWebhook } from "../../shared/service/webhook-check.ts";
+import { stringifyJson } from "../../shared/util/json.ts";
 import { nodeClaim, nodeClass } from "../support/objects.ts";
 import { plainClassHash } from "../support/plain-hash.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -1,8 +1,8 @@
 // What a busy administrator does all the while. None of it counts as a fault.
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Annotation, Label } from "../../shared/api/names.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
 import { ignoring, isNotFound, KubeError } from "../../shared/kube/errors.ts";
-import { isDeleting } from "../../shared/kube/objects.ts";
 import { persist } from "./patience.ts";
 import { POOLS, REVISION_LABEL } from "./scene.ts";
 

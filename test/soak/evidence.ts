@@ -1,8 +1,8 @@
 // Gathers what the rules judge, as plain data.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { fromBase64 } from "../../shared/base64.ts";
-import { probeWebhook } from "../../shared/webhook-check.ts";
+import { probeWebhook } from "../../shared/service/webhook-check.ts";
+import { fromBase64 } from "../../shared/util/base64.ts";
 
 /** Notes what will be gone by the end: each VM's disk size and custom data, and each credential. */
 export async function takeNotes({ sandbox: { azure, kube, dir }, notes }): Promise<void> {

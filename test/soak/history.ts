@@ -1,5 +1,5 @@
-import { pause, systemClock } from "../../shared/clock.ts";
 import { KubeError } from "../../shared/kube/errors.ts";
+import { pause, systemClock } from "../../shared/util/clock.ts";
 
 const WATCH_MS = 60_000;
 const RETRY_MS = 100;

@@ -1,7 +1,7 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { MINUTE } from "../../shared/clock.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
 import { flagsOf, runConfined } from "../support/script.ts";
 import { check } from "./checker.ts";
 import { report } from "./report.ts";

@@ -1,5 +1,5 @@
-import { MINUTE, systemClock } from "../../shared/clock.ts";
-import { messageOf } from "../../shared/errors.ts";
+import { MINUTE, systemClock } from "../../shared/util/clock.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 
 const LONGEST_WAIT_MS = 4 * MINUTE;
 const RETRY_MS = 250;

@@ -1,4 +1,4 @@
-import { SECOND } from "../../shared/clock.ts";
+import { SECOND } from "../../shared/util/clock.ts";
 import { RULES } from "./checker.ts";
 import { sightings } from "./history.ts";
 import { rolledClaims } from "./rules/budgets.ts";

@@ -1,7 +1,7 @@
 // Ways to spoil the evidence of a good run, by the rule that must notice: what is wrong, how, and the breach to expect.
 import { findCondition } from "../../shared/api/conditions.ts";
 import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
-import { HOUR, timestamp } from "../../shared/clock.ts";
+import { HOUR, timestamp } from "../../shared/util/clock.ts";
 
 import { poolOf } from "./rules/objects.ts";
 import { POOLS } from "./scene.ts";

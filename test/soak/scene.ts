@@ -1,7 +1,7 @@
 // What the cluster and Azure hold before the first fault.
 import { Label } from "../../shared/api/names.ts";
-import { DAY } from "../../shared/clock.ts";
-import { mergeTags, withOwnerTag } from "../../shared/launch/tags.ts";
+import { mergeTags, withOwnerTag } from "../../shared/provider/launch/tags.ts";
+import { DAY } from "../../shared/util/clock.ts";
 import { nodeClass, nodePool, requirement } from "../support/objects.ts";
 
 /** Each has a class of its own name. Only a pool that is `unruly` changes size or loses nodes by accident. */

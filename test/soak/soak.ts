@@ -1,4 +1,4 @@
-import { MINUTE, pause, SECOND, systemClock } from "../../shared/clock.ts";
+import { MINUTE, pause, SECOND, systemClock } from "../../shared/util/clock.ts";
 import { resumeHaltedRolls, sweepPods } from "./admin.ts";
 import { check, END_STATE_RULES } from "./checker.ts";
 import { pastEvents, presentState, takeNotes } from "./evidence.ts";

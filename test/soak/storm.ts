@@ -1,4 +1,4 @@
-import { pause, SECOND, systemClock } from "../../shared/clock.ts";
+import { pause, SECOND, systemClock } from "../../shared/util/clock.ts";
 import { CHORES } from "./admin.ts";
 import { diceFor } from "./dice.ts";
 import { AZURE_KINDS, troubleAzure } from "./faults/azure.ts";

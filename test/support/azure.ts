@@ -9,8 +9,8 @@ import { exportJWK, generateKeyPair, SignJWT } from "jose";
 import { afterAll, beforeAll } from "vitest";
 import { AzureControl } from "../../plugin/sandbox/azure/control-client.ts";
 import { startSimulatedAzure } from "../../plugin/sandbox/azure/simulator.ts";
-import { createAuthority, issueCertificate } from "../../shared/certificates.ts";
-import { DAY } from "../../shared/clock.ts";
+import { createAuthority, issueCertificate } from "../../shared/service/certificates.ts";
+import { DAY } from "../../shared/util/clock.ts";
 
 const ISSUER = "https://issuer.example";
 const SUBJECT = "system:serviceaccount:aks-karpenter:aks-karpenter-controller";

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { parseJson } from "../../shared/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 
 export const readJsonLines = (path) => readFileSync(path, "utf8").trim().split("\n").map(parseJson);
 

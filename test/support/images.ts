@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { versionsOf } from "../../shared/images/ids.ts";
-import { WINDOW_CONFIG_MAP } from "../../shared/images/window.ts";
+import { versionsOf } from "../../shared/provider/images/ids.ts";
+import { WINDOW_CONFIG_MAP } from "../../shared/provider/images/window.ts";
 
 /** Ways to steer and read a sandbox's node images. */
 export function imagesOf(sandbox) {

@@ -1,6 +1,6 @@
 // What the long runs that are started by hand, the benchmarks and the soak, have in common.
 import yargs from "yargs";
-import { messageOf } from "../../shared/errors.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import { installedBinaries } from "./binaries.ts";
 import { confineToLoopback } from "./guard.ts";
 

@@ -1,12 +1,12 @@
 import { Arm } from "../../shared/azure/arm.ts";
-import { systemClock } from "../../shared/clock.ts";
-import { allocate } from "../../shared/instance-types/allocate.ts";
-import { instanceTypeOf } from "../../shared/instance-types/instance-type.ts";
-import { needsOf } from "../../shared/instance-types/needs.ts";
-import { InstanceTypeProvider } from "../../shared/instance-types/provider.ts";
-import { catalogueOf } from "../../shared/instance-types/sizes.ts";
-import { vmSkusOf } from "../../shared/instance-types/sku.ts";
-import { UnavailableOfferings } from "../../shared/instance-types/unavailable.ts";
+import { allocate } from "../../shared/provider/instance-types/allocate.ts";
+import { instanceTypeOf } from "../../shared/provider/instance-types/instance-type.ts";
+import { needsOf } from "../../shared/provider/instance-types/needs.ts";
+import { InstanceTypeProvider } from "../../shared/provider/instance-types/provider.ts";
+import { catalogueOf } from "../../shared/provider/instance-types/sizes.ts";
+import { vmSkusOf } from "../../shared/provider/instance-types/sku.ts";
+import { UnavailableOfferings } from "../../shared/provider/instance-types/unavailable.ts";
+import { systemClock } from "../../shared/util/clock.ts";
 
 export const OVERLAY = { networkPlugin: "azure", networkPluginMode: "overlay" };
 

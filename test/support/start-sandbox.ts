@@ -5,9 +5,9 @@ import { AzureControl } from "../../plugin/sandbox/azure/control-client.ts";
 import { Folder } from "../../plugin/sandbox/folder.ts";
 import { ask, takeDown } from "../../plugin/sandbox/remote.ts";
 import { startSupervisor } from "../../plugin/sandbox/start.ts";
-import { stringifyJson } from "../../shared/json.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
+import { stringifyJson } from "../../shared/util/json.ts";
 import { installedBinaries } from "./binaries.ts";
 import { ROOT, run, runPlugin } from "./run.ts";
 

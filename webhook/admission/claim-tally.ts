@@ -1,8 +1,8 @@
 import { classNameOf } from "../../shared/api/class-ref.ts";
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { isDeleting, type KubeObject } from "../../shared/api/objects.ts";
 import { CLASS_STAMP_KEYS, stampParts } from "../../shared/hash/stamp.ts";
-import { isDeleting, type KubeObject } from "../../shared/kube/objects.ts";
 
 /** The claims of one class that are alike in all that admission cares about. */
 export interface ClaimGroup {

@@ -1,9 +1,9 @@
 import { LRUCache } from "lru-cache";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { SECOND } from "../../shared/clock.ts";
 import { Informer } from "../../shared/kube/informer.ts";
-import { findOtherKarpenter } from "../../shared/ownership.ts";
+import { findOtherKarpenter } from "../../shared/state/ownership.ts";
+import { SECOND } from "../../shared/util/clock.ts";
 import type { WebhookContext } from "../context.ts";
 import { type ClaimGroup, type ClaimSummary, ClaimTally, summarize } from "./claim-tally.ts";
 

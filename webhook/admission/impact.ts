@@ -1,7 +1,7 @@
 import { changedFields } from "../../shared/hash/changes.ts";
 import type { Stamp } from "../../shared/hash/stamp.ts";
-import { stringifyJson } from "../../shared/json.ts";
-import { count, someOf } from "../../shared/words.ts";
+import { stringifyJson } from "../../shared/util/json.ts";
+import { count, someOf } from "../../shared/util/words.ts";
 import type { ClaimGroup } from "./claim-tally.ts";
 import type { Warning } from "./plan.ts";
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { isRecord, parseJson } from "../../shared/json.ts";
+import { isRecord, parseJson } from "../../shared/util/json.ts";
 import { RefusedRequest } from "../server/refused-request.ts";
 
 /** Real reviews nest about a dozen levels deep. */

@@ -1,5 +1,5 @@
 import express, { type ErrorRequestHandler, type Express } from "express";
-import { REVIEW_PATH } from "../../shared/webhook-configuration.ts";
+import { REVIEW_PATH } from "../../shared/service/webhook-configuration.ts";
 import type { Admit } from "../admission/admit.ts";
 import { parseReview } from "../admission/review.ts";
 import type { WebhookContext } from "../context.ts";

@@ -3,8 +3,8 @@ import { readFile } from "node:fs/promises";
 import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
 import type { JWTVerifyGetKey } from "jose";
-import type { Clock } from "../../shared/clock.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
+import type { Clock } from "../../shared/util/clock.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import type { WebhookSettings } from "../settings.ts";
 import { RefusedRequest } from "./refused-request.ts";
 

@@ -3,9 +3,9 @@ import { IncomingMessage, ServerResponse, STATUS_CODES } from "node:http";
 import { createServer, type Server, type ServerOptions } from "node:https";
 import type { Socket } from "node:net";
 import type { Express } from "express";
-import type { KeyPair } from "../../shared/certificates.ts";
-import { SECOND } from "../../shared/clock.ts";
-import { listen } from "../../shared/monitoring.ts";
+import type { KeyPair } from "../../shared/service/certificates.ts";
+import { listen } from "../../shared/service/monitoring.ts";
+import { SECOND } from "../../shared/util/clock.ts";
 import type { WebhookMetrics } from "../metrics.ts";
 import { RefusedRequest } from "./refused-request.ts";
 

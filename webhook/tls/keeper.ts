@@ -1,9 +1,9 @@
 import { X509Certificate } from "node:crypto";
-import type { KeyPair } from "../../shared/certificates.ts";
-import { backoffMs, MINUTE, pause, SECOND } from "../../shared/clock.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
-import { certificatesIn, expiryOf, SERVED_CERTIFICATE_KEY } from "../../shared/served-certificate.ts";
-import { WEBHOOK_NAME } from "../../shared/webhook-configuration.ts";
+import type { KeyPair } from "../../shared/service/certificates.ts";
+import { certificatesIn, expiryOf, SERVED_CERTIFICATE_KEY } from "../../shared/service/served-certificate.ts";
+import { WEBHOOK_NAME } from "../../shared/service/webhook-configuration.ts";
+import { backoffMs, MINUTE, pause, SECOND } from "../../shared/util/clock.ts";
 import type { WebhookContext } from "../context.ts";
 
 export const OWN_LABELS = { "app.kubernetes.io/name": "aks-karpenter", "app.kubernetes.io/component": "webhook" };

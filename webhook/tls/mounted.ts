@@ -1,10 +1,10 @@
 import { createPrivateKey } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { KeyPair } from "../../shared/certificates.ts";
-import { SECOND } from "../../shared/clock.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { certificatesIn } from "../../shared/served-certificate.ts";
+import type { KeyPair } from "../../shared/service/certificates.ts";
+import { certificatesIn } from "../../shared/service/served-certificate.ts";
+import { SECOND } from "../../shared/util/clock.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import type { CertificateSource } from "./keeper.ts";
 
 /** The kubelet updates a mounted Secret by swapping a link, which a watch on the files would miss. */

@@ -1,9 +1,9 @@
 // Each renewal makes a new CA and throws its key away. No call fails on the way, as it goes in three steps:
 // the new CA joins caBundle; each replica switches once the API server has had time to see that; the old CA leaves.
 import { createPrivateKey, type X509Certificate } from "node:crypto";
-import { BACKDATED_MS, type KeyPair } from "../../shared/certificates.ts";
-import { MINUTE, SECOND } from "../../shared/clock.ts";
-import { certificatesIn, expiryOf, isFor, isSignedBy } from "../../shared/served-certificate.ts";
+import { BACKDATED_MS, type KeyPair } from "../../shared/service/certificates.ts";
+import { certificatesIn, expiryOf, isFor, isSignedBy } from "../../shared/service/served-certificate.ts";
+import { MINUTE, SECOND } from "../../shared/util/clock.ts";
 
 /** A serving certificate and the CA that signed it. */
 export interface Issue extends KeyPair {

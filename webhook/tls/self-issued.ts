@@ -1,10 +1,10 @@
-import { fromBase64, toBase64 } from "../../shared/base64.ts";
-import { createAuthority, issueCertificate } from "../../shared/certificates.ts";
-import { MINUTE } from "../../shared/clock.ts";
+import type { KubeObject, Secret } from "../../shared/api/objects.ts";
 import { Informer } from "../../shared/kube/informer.ts";
-import type { KubeObject, Secret } from "../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import { WEBHOOK_CONFIGURATION, WEBHOOK_NAME } from "../../shared/webhook-configuration.ts";
+import { createAuthority, issueCertificate } from "../../shared/service/certificates.ts";
+import { WEBHOOK_CONFIGURATION, WEBHOOK_NAME } from "../../shared/service/webhook-configuration.ts";
+import { fromBase64, toBase64 } from "../../shared/util/base64.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
 import type { WebhookContext } from "../context.ts";
 import { type CertificateSource, OWN_LABELS } from "./keeper.ts";
 import { type Issue, planBundle, planRenewal, readIssue, scheduleOf, switchAt } from "./rotation.ts";

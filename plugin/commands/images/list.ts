@@ -1,10 +1,8 @@
-import { DAY } from "../../../shared/clock.ts";
-import { UserError } from "../../../shared/errors.ts";
-import { definitionsFor, type ImageDefinition, wantsFips } from "../../../shared/images/definitions.ts";
-import { type GallerySource, imageId, versionIn } from "../../../shared/images/ids.ts";
-import type { Listing } from "../../../shared/images/plan.ts";
-import { ImageAnnotation, readPolicy } from "../../../shared/images/policy.ts";
-import { parseUnlaunchable } from "../../../shared/images/unlaunchable.ts";
+import { definitionsFor, type ImageDefinition, wantsFips } from "../../../shared/provider/images/definitions.ts";
+import { type GallerySource, imageId, versionIn } from "../../../shared/provider/images/ids.ts";
+import type { Listing } from "../../../shared/provider/images/plan.ts";
+import { ImageAnnotation, readPolicy } from "../../../shared/provider/images/policy.ts";
+import { parseUnlaunchable } from "../../../shared/provider/images/unlaunchable.ts";
 import {
   compareVersions,
   findVersion,
@@ -12,7 +10,9 @@ import {
   latestOf,
   releasedAt,
   withdrawalOf,
-} from "../../../shared/images/versions.ts";
+} from "../../../shared/provider/images/versions.ts";
+import { DAY } from "../../../shared/util/clock.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../command.ts";
 import { readNodes } from "../../images/cluster.ts";
 import { ageColumn, timestampOf } from "../../images/dates.ts";

@@ -1,10 +1,10 @@
 import { Label } from "../../../shared/api/names.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
-import { Refusal, UserError } from "../../../shared/errors.ts";
-import { imageFor, type StatusImage } from "../../../shared/images/choose.ts";
-import { describeImage, versionsOf } from "../../../shared/images/ids.ts";
-import { ImageAnnotation } from "../../../shared/images/policy.ts";
+import { imageFor, type StatusImage } from "../../../shared/provider/images/choose.ts";
+import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
+import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
+import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { defineCommand } from "../../command.ts";
 import { changeFlags, changeImages } from "../../images/change.ts";
 

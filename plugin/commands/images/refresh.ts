@@ -1,4 +1,4 @@
-import { ImageAnnotation } from "../../../shared/images/policy.ts";
+import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
 import { defineCommand } from "../../command.ts";
 import { changeFlags, changeImages } from "../../images/change.ts";
 

@@ -1,9 +1,9 @@
 import { Label } from "../../../shared/api/names.ts";
-import { UserError } from "../../../shared/errors.ts";
-import { distroOf, imageFor, type StatusImage } from "../../../shared/images/choose.ts";
-import { baseOf, describeImage } from "../../../shared/images/ids.ts";
-import { ImageAnnotation } from "../../../shared/images/policy.ts";
-import { type Resolution, resolveImages } from "../../../shared/images/resolve.ts";
+import { distroOf, imageFor, type StatusImage } from "../../../shared/provider/images/choose.ts";
+import { baseOf, describeImage } from "../../../shared/provider/images/ids.ts";
+import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
+import { type Resolution, resolveImages } from "../../../shared/provider/images/resolve.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../command.ts";
 import type { Context } from "../../context.ts";
 import { ageColumn, dateOf } from "../../images/dates.ts";

@@ -1,6 +1,5 @@
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
-import { messageOf } from "../../../shared/errors.ts";
 import {
   applyRehash,
   isUnfinished,
@@ -10,8 +9,9 @@ import {
   unwritten,
   writeClaims,
   writeOwner,
-} from "../../../shared/rehash/apply.ts";
-import type { RehashPlan } from "../../../shared/rehash/plan.ts";
+} from "../../../shared/hash/rehash/apply.ts";
+import type { RehashPlan } from "../../../shared/hash/rehash/plan.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
 
 type Plan = RehashPlan<NodeClass>;
 type ClaimResults = Result<NodeClaim>[];

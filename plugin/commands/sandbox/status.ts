@@ -1,4 +1,4 @@
-import { Refusal } from "../../../shared/errors.ts";
+import { Refusal } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../command.ts";
 import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
 import { ask, isRunning } from "../../sandbox/remote.ts";

@@ -1,5 +1,5 @@
 import { AzureError } from "../../../shared/azure/errors.ts";
-import { messageOf } from "../../../shared/errors.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
 import { configure } from "../commands.ts";
 import { type Check, Conclusion, ok } from "../finding.ts";
 

@@ -1,6 +1,6 @@
-import { type BootstrapToken, lastsForALaunch, listBootstrapTokens } from "../../../shared/bootstrap/token.ts";
-import { DAY } from "../../../shared/clock.ts";
-import { type Deployment, keyOf } from "../../../shared/kube/objects.ts";
+import { type Deployment, keyOf } from "../../../shared/api/objects.ts";
+import { type BootstrapToken, lastsForALaunch, listBootstrapTokens } from "../../../shared/provider/bootstrap/token.ts";
+import { DAY } from "../../../shared/util/clock.ts";
 import { age } from "../../output/text.ts";
 import { containerEnv } from "../container-env.ts";
 import type { Examination } from "../examination.ts";

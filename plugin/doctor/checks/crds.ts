@@ -1,6 +1,6 @@
 import { customResourceDefinitions } from "../../../shared/api/crds.ts";
+import { type CustomResourceDefinition, isDeleting, type KubeObject } from "../../../shared/api/objects.ts";
 import { isMissingKind } from "../../../shared/kube/errors.ts";
-import { type CustomResourceDefinition, isDeleting, type KubeObject } from "../../../shared/kube/objects.ts";
 import type { ResourceClient } from "../../../shared/kube/resource.ts";
 import { PROGRAM } from "../../help.ts";
 import { type Check, ok } from "../finding.ts";

@@ -1,4 +1,4 @@
-import { count } from "../../../shared/words.ts";
+import { count } from "../../../shared/util/words.ts";
 import { PROGRAM } from "../../help.ts";
 import { REHASH } from "../commands.ts";
 import { type Check, notApplicable, ok } from "../finding.ts";

@@ -1,5 +1,5 @@
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
-import { count } from "../../../shared/words.ts";
+import { count } from "../../../shared/util/words.ts";
 import { REHASH } from "../commands.ts";
 import { type Check, notApplicable, ok } from "../finding.ts";
 import { stampedOwners } from "../stamped.ts";

@@ -1,5 +1,5 @@
-import { keyOf } from "../../../shared/kube/objects.ts";
-import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../../shared/ownership.ts";
+import { keyOf } from "../../../shared/api/objects.ts";
+import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../../shared/state/ownership.ts";
 import { PROGRAM } from "../../help.ts";
 import { inNamespace, logsOf } from "../commands.ts";
 import type { Examination } from "../examination.ts";

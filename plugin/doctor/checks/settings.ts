@@ -1,5 +1,5 @@
-import { messageOf } from "../../../shared/errors.ts";
-import { type OperatorSettings, operatorSettings } from "../../../shared/operator-settings.ts";
+import { type OperatorSettings, operatorSettings } from "../../../shared/provider/settings.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
 import type { ManagedCluster } from "../../configure/managed-cluster.ts";
 import { obstaclesIn } from "../../configure/obstacles.ts";
 import { settingsFor } from "../../configure/plan.ts";

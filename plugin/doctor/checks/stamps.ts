@@ -1,7 +1,7 @@
 import { isTrue } from "../../../shared/api/conditions.ts";
 import type { Stamp } from "../../../shared/hash/stamp.ts";
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
-import { count } from "../../../shared/words.ts";
+import { count } from "../../../shared/util/words.ts";
 import { REHASH } from "../commands.ts";
 import { type Check, notApplicable, ok } from "../finding.ts";
 import { stampedOwners } from "../stamped.ts";

@@ -1,6 +1,6 @@
-import { DAY } from "../../../shared/clock.ts";
-import { certificatesIn, expiryOf } from "../../../shared/served-certificate.ts";
-import { servedCertificate, trustProblems } from "../../../shared/webhook-check.ts";
+import { certificatesIn, expiryOf } from "../../../shared/service/served-certificate.ts";
+import { servedCertificate, trustProblems } from "../../../shared/service/webhook-check.ts";
+import { DAY } from "../../../shared/util/clock.ts";
 import { age } from "../../output/text.ts";
 import { logsOf, restartOf } from "../commands.ts";
 import { type Check, ok, skipped } from "../finding.ts";

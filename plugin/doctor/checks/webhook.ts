@@ -1,5 +1,5 @@
 import { KubeError } from "../../../shared/kube/errors.ts";
-import { probeWebhook } from "../../../shared/webhook-check.ts";
+import { probeWebhook } from "../../../shared/service/webhook-check.ts";
 import { PROGRAM } from "../../help.ts";
 import { inNamespace, logsOf } from "../commands.ts";
 import { type Check, ok, skipped } from "../finding.ts";

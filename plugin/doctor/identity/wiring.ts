@@ -1,6 +1,7 @@
 // AKS gives a pod its identity only if the pod has a label, and its service account an annotation, when it is created.
+
+import { type Deployment, isDeleting, type Pod } from "../../../shared/api/objects.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
-import { type Deployment, isDeleting, type Pod } from "../../../shared/kube/objects.ts";
 import { PROGRAM } from "../../help.ts";
 import { restartOf } from "../commands.ts";
 import type { Controller } from "../controller.ts";

@@ -1,5 +1,5 @@
 import type { JSONWebKeySet } from "jose";
-import type { Clock } from "../../../shared/clock.ts";
+import type { Clock } from "../../../shared/util/clock.ts";
 import type { Timings } from "./control-api.ts";
 
 /** A VM that has been switched on. It knows nothing but what its requests carried. */

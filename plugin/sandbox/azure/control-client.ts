@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { request } from "node:https";
 import { json } from "node:stream/consumers";
-import { messageOf, UserError } from "../../../shared/errors.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import type { ControlAddress } from "./contract.ts";
 import type { ControlCall, ControlInput, ControlOutput } from "./control-api.ts";
 

@@ -1,7 +1,7 @@
 import { Router } from "express";
 import * as z from "zod";
-import { messageOf, UserError } from "../../../shared/errors.ts";
-import { isRecord } from "../../../shared/json.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
+import { isRecord } from "../../../shared/util/json.ts";
 import { CONTROL_INPUTS, type ControlCall, type ControlInput, type ControlOutput } from "./control-api.ts";
 import { CLUSTER_ID, lastSegment, same } from "./estate.ts";
 import { viewNic } from "./nics.ts";

@@ -1,7 +1,7 @@
 import { createSecretKey, randomBytes } from "node:crypto";
 import { createLocalJWKSet, errors, type JWTVerifyGetKey, jwtVerify, SignJWT } from "jose";
-import { HOUR, SECOND } from "../../../shared/clock.ts";
-import { isRecord } from "../../../shared/json.ts";
+import { HOUR, SECOND } from "../../../shared/util/clock.ts";
+import { isRecord } from "../../../shared/util/json.ts";
 import { ArmError } from "./arm-error.ts";
 import type { SimulatorOptions } from "./contract.ts";
 import { CLIENT_ID, same, TENANT_ID } from "./estate.ts";

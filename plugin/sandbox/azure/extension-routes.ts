@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { messageOf } from "../../../shared/errors.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
 import { ArmError, invalidParameter, notFound, parseBody } from "./arm-error.ts";
 import { checkRegion, checkTags, envelope, tagsSchema } from "./common-rules.ts";
 import { same } from "./estate.ts";

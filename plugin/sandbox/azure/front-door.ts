@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import express, { type ErrorRequestHandler, type Express, type Request, type Response, type Router } from "express";
-import { pause } from "../../../shared/clock.ts";
-import { messageOf } from "../../../shared/errors.ts";
+import { pause } from "../../../shared/util/clock.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
 import { ArmError, groupNotFound } from "./arm-error.ts";
 import { checkRegion } from "./common-rules.ts";
 import type { Fault, LoggedRequest } from "./control-api.ts";

@@ -1,5 +1,5 @@
-import { DAY } from "../../../shared/clock.ts";
-import { UserError } from "../../../shared/errors.ts";
+import { DAY } from "../../../shared/util/clock.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { ArmError } from "./arm-error.ts";
 import type { ControlInput, ImageVersion } from "./control-api.ts";
 import { SHARED_GALLERY_SUBSCRIPTION_ID, same } from "./estate.ts";

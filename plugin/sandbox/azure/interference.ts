@@ -1,4 +1,4 @@
-import { UserError } from "../../../shared/errors.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { ArmError } from "./arm-error.ts";
 import type { ActiveFault, ControlInput, Fault, LoggedRequest, Match } from "./control-api.ts";
 import { same } from "./estate.ts";

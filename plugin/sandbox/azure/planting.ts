@@ -1,4 +1,4 @@
-import { UserError } from "../../../shared/errors.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import type { ControlInput, Resource } from "./control-api.ts";
 import { nodeGroupIn, resourceId } from "./estate.ts";
 import type { Fleet } from "./fleet.ts";

@@ -1,4 +1,4 @@
-import { UserError } from "../../../shared/errors.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { Directory } from "./estate.ts";
 import { quotaExceeded } from "./named-errors.ts";
 import { IN_SUBSCRIPTION, page, type Route, type World } from "./route.ts";

@@ -1,4 +1,4 @@
-import { isRecord } from "../../../shared/json.ts";
+import { isRecord } from "../../../shared/util/json.ts";
 import type { ControlInput, LoggedRequest } from "./control-api.ts";
 import { matches } from "./interference.ts";
 

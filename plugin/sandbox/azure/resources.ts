@@ -1,5 +1,5 @@
-import { UserError } from "../../../shared/errors.ts";
-import { isRecord } from "../../../shared/json.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import { isRecord } from "../../../shared/util/json.ts";
 import { notFound } from "./arm-error.ts";
 import type { Resource } from "./control-api.ts";
 import { Directory, SUBSCRIPTION_ID, same } from "./estate.ts";

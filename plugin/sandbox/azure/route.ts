@@ -1,4 +1,4 @@
-import type { Clock } from "../../../shared/clock.ts";
+import type { Clock } from "../../../shared/util/clock.ts";
 import { ArmError } from "./arm-error.ts";
 import type { Match, Timings } from "./control-api.ts";
 import type { Circumstances } from "./named-errors.ts";

@@ -3,7 +3,7 @@ import { once, setMaxListeners } from "node:events";
 import { createServer as createPlainServer, type Server } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { MINUTE, systemClock } from "../../../shared/clock.ts";
+import { MINUTE, systemClock } from "../../../shared/util/clock.ts";
 import { BootImages } from "./boot-images.ts";
 import { bootstrappingRoute } from "./bootstrapping.ts";
 import { builtInPrices, builtInSkus } from "./catalogue.ts";

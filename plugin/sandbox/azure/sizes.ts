@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { UserError } from "../../../shared/errors.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { ArmError } from "./arm-error.ts";
 import { Directory, same } from "./estate.ts";
 import { type Call, IN_SUBSCRIPTION, page, type Route, type World } from "./route.ts";

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { SECOND } from "../../../shared/clock.ts";
+import { SECOND } from "../../../shared/util/clock.ts";
 import { throttled } from "./named-errors.ts";
 import type { Call, Route, World } from "./route.ts";
 import type { Operation } from "./vocabulary.ts";

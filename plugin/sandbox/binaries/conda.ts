@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
-import { messageOf, UserError } from "../../../shared/errors.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import type { Starter } from "../start.ts";
 import { cacheFolder, installOnce } from "./cache.ts";
 import { executablesIn, pathFolders } from "./find.ts";

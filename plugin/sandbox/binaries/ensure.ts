@@ -1,4 +1,4 @@
-import { messageOf, Refusal, UserError } from "../../../shared/errors.ts";
+import { messageOf, Refusal, UserError } from "../../../shared/util/errors.ts";
 import type { Starter } from "../start.ts";
 import { condaFolder, findConda, installFromConda } from "./conda.ts";
 import { type Archive, envtestFolder, installFromArchive, officialArchive } from "./envtest.ts";

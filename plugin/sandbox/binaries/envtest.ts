@@ -5,7 +5,7 @@ import { arch, platform } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { extract } from "tar";
-import { messageOf, UserError } from "../../../shared/errors.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import type { Starter } from "../start.ts";
 import { cacheFolder, installOnce } from "./cache.ts";
 

@@ -3,7 +3,7 @@ import { accessSync, constants } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import { promisify } from "node:util";
 import { coerce, satisfies } from "semver";
-import { MINUTE } from "../../../shared/clock.ts";
+import { MINUTE } from "../../../shared/util/clock.ts";
 
 /** The absolute path of each program. */
 export interface Binaries {

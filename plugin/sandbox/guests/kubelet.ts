@@ -1,8 +1,8 @@
-import { backoffMs, MINUTE, SECOND } from "../../../shared/clock.ts";
-import { messageOf } from "../../../shared/errors.ts";
+import type { Node } from "../../../shared/api/objects.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isConflict, isNotFound } from "../../../shared/kube/errors.ts";
-import type { Node } from "../../../shared/kube/objects.ts";
+import { backoffMs, MINUTE, SECOND } from "../../../shared/util/clock.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
 import type { Guest, NetworkVariant } from "../azure/contract.ts";
 import { runsControllerManager, type Site } from "../site.ts";
 import { cloudPatch, nodeOf, silentStatus } from "./node-object.ts";

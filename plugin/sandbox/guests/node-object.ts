@@ -1,6 +1,6 @@
+import type { MergePatch, Node } from "../../../shared/api/objects.ts";
 import { formatQuantity, parseQuantity } from "../../../shared/api/quantity.ts";
-import { timestamp } from "../../../shared/clock.ts";
-import type { MergePatch, Node } from "../../../shared/kube/objects.ts";
+import { timestamp } from "../../../shared/util/clock.ts";
 import type { Guest, NetworkVariant } from "../azure/contract.ts";
 import type { KubeletSetup } from "./provision.ts";
 

@@ -1,8 +1,8 @@
-import { pause, SECOND, timestamp } from "../../../shared/clock.ts";
+import { isDeleting, keyOf, type Pod } from "../../../shared/api/objects.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isConflict } from "../../../shared/kube/errors.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
-import { isDeleting, keyOf, type Pod } from "../../../shared/kube/objects.ts";
+import { pause, SECOND, timestamp } from "../../../shared/util/clock.ts";
 import type { Site } from "../site.ts";
 
 const RUNNING_CONDITIONS = ["PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready"];

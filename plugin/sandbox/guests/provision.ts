@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { parse as parseToml } from "smol-toml";
-import { fromBase64 } from "../../../shared/base64.ts";
+import { fromBase64 } from "../../../shared/util/base64.ts";
 import type { Guest } from "../azure/contract.ts";
 import { API_SERVER_NAME } from "../credentials.ts";
 import { DECLARED_VARIABLES, KUBELET_VARIABLES, VALUED_VARIABLES } from "./image-variables.ts";

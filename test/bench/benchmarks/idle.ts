@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { MINUTE, SECOND, timestamp } from "../../../shared/clock.ts";
-import { machineName } from "../../../shared/launch/machine.ts";
+import { machineName } from "../../../shared/provider/launch/machine.ts";
+import { MINUTE, SECOND, timestamp } from "../../../shared/util/clock.ts";
 import { sleep, waitUntil } from "../../soak/patience.ts";
 import { NONE, type Row, under } from "../report.ts";
 import type { Cluster } from "../rig/cluster.ts";

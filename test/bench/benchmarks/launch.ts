@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { isTrue } from "../../../shared/api/conditions.ts";
-import { MINUTE, SECOND } from "../../../shared/clock.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
+import { MINUTE, SECOND } from "../../../shared/util/clock.ts";
 import { waitUntil } from "../../soak/patience.ts";
 import { nodeClaim } from "../../support/objects.ts";
 import { startSandbox } from "../../support/start-sandbox.ts";

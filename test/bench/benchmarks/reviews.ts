@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect } from "node:tls";
-import { SECOND } from "../../../shared/clock.ts";
-import { REVIEW_PATH } from "../../../shared/webhook-configuration.ts";
+import { REVIEW_PATH } from "../../../shared/service/webhook-configuration.ts";
+import { SECOND } from "../../../shared/util/clock.ts";
 import { caBundleOf, callWebhook, HASH, RECORD, reviewOf, VERSION } from "../../support/webhook.ts";
 import { atLeast, type Row } from "../report.ts";
 import type { Cluster } from "../rig/cluster.ts";

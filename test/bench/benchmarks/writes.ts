@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { SECOND } from "../../../shared/clock.ts";
-import { webhookConfiguration } from "../../../shared/webhook-configuration.ts";
+import { webhookConfiguration } from "../../../shared/service/webhook-configuration.ts";
+import { SECOND } from "../../../shared/util/clock.ts";
 import { sleep } from "../../soak/patience.ts";
 import { nodeClaim } from "../../support/objects.ts";
 import { configureWebhooks, HASH } from "../../support/webhook.ts";

@@ -1,7 +1,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { createAuthority, issueCertificate } from "../../../shared/certificates.ts";
-import { DAY } from "../../../shared/clock.ts";
+import { createAuthority, issueCertificate } from "../../../shared/service/certificates.ts";
+import { DAY } from "../../../shared/util/clock.ts";
 
 /** Starts the baseline webhook in a process of its own, with the same kind of certificate as ours. */
 export async function startNoOpWebhook() {

@@ -1,4 +1,4 @@
-import { pause, systemClock } from "../../../shared/clock.ts";
+import { pause, systemClock } from "../../../shared/util/clock.ts";
 
 const POLLED = ["create-vm", "delete-vm", "update-vm", "create-extension"];
 const OTHERS = [

@@ -1,10 +1,10 @@
 // Each fault resolves, once it is over, with whether it took effect.
 import { randomBytes } from "node:crypto";
 import { NAMESPACE } from "../../../plugin/sandbox/plan.ts";
-import { DAY, timestamp } from "../../../shared/clock.ts";
+import { createdAt } from "../../../shared/api/objects.ts";
 import { ignoring, isConflict } from "../../../shared/kube/errors.ts";
-import { createdAt } from "../../../shared/kube/objects.ts";
-import { WEBHOOK_NAME } from "../../../shared/webhook-configuration.ts";
+import { WEBHOOK_NAME } from "../../../shared/service/webhook-configuration.ts";
+import { DAY, timestamp } from "../../../shared/util/clock.ts";
 import { persist, waitUntil } from "../patience.ts";
 
 const TOKEN_TYPE = "bootstrap.kubernetes.io/token";

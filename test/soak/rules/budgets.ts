@@ -1,7 +1,7 @@
 import { isTrue } from "../../../shared/api/conditions.ts";
 import { Annotation } from "../../../shared/api/names.ts";
 
-import { isDeleting } from "../../../shared/kube/objects.ts";
+import { isDeleting } from "../../../shared/api/objects.ts";
 import { replay } from "../history.ts";
 import { POOLS } from "../scene.ts";
 import { isWorking, poolOf } from "./objects.ts";

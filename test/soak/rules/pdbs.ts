@@ -1,7 +1,7 @@
 import { findCondition, isTrue } from "../../../shared/api/conditions.ts";
 import { Label } from "../../../shared/api/names.ts";
-import { MINUTE } from "../../../shared/clock.ts";
-import { isDeleting } from "../../../shared/kube/objects.ts";
+import { isDeleting } from "../../../shared/api/objects.ts";
+import { MINUTE } from "../../../shared/util/clock.ts";
 import { replay, sightings } from "../history.ts";
 import { POOLS } from "../scene.ts";
 

@@ -1,5 +1,5 @@
 // Plays upstream Karpenter's part in a sandbox that has no controller: it stamps, resolves images and "launches".
-import { stringifyJson } from "../../../shared/json.ts";
+import { stringifyJson } from "../../../shared/util/json.ts";
 import { nodeClass, nodePool } from "../objects.ts";
 import { classStamp, classStatus, launchedClaim, nodeOfClaim, poolStamp } from "./objects.ts";
 

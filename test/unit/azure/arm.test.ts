@@ -5,11 +5,11 @@ import { afterEach, describe, expect, it, onTestFinished } from "vitest";
 import { Arm, NETWORK_API_VERSION } from "../../../shared/azure/arm.ts";
 import { networkResourceId } from "../../../shared/azure/ids.ts";
 import { poll } from "../../../shared/azure/operation.ts";
-import { systemClock } from "../../../shared/clock.ts";
-import { Machines } from "../../../shared/launch/machines.ts";
-import { createLogger } from "../../../shared/log.ts";
-import { operatorSettings } from "../../../shared/operator-settings.ts";
-import { readSettings } from "../../../shared/settings.ts";
+import { Machines } from "../../../shared/provider/launch/machines.ts";
+import { operatorSettings } from "../../../shared/provider/settings.ts";
+import { createLogger } from "../../../shared/service/log.ts";
+import { readSettings } from "../../../shared/service/settings.ts";
+import { systemClock } from "../../../shared/util/clock.ts";
 import { useAzure } from "../../support/azure.ts";
 import { nodeClaim, nodeClass } from "../../support/objects.ts";
 

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { createPipelineRequest } from "@azure/core-rest-pipeline";
 import { expect, it, onTestFinished } from "vitest";
 import { auxiliaryTokenPolicy } from "../../../shared/azure/auxiliary-token.ts";
-import { HOUR, MINUTE, timestamp } from "../../../shared/clock.ts";
+import { HOUR, MINUTE, timestamp } from "../../../shared/util/clock.ts";
 import { fakeClock } from "../../support/fake-clock.ts";
 
 const VM = "https://azure.example/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/a";

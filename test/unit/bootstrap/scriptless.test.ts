@@ -3,12 +3,12 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { parse as parseToml } from "smol-toml";
 import { describe, expect, it } from "vitest";
-import { gpuDriversSetting } from "../../../shared/bootstrap/gpu-drivers.ts";
-import { bootScript } from "../../../shared/bootstrap/script.ts";
-import { scriptlessBootstrapper } from "../../../shared/bootstrap/scriptless.ts";
-import { unsupportedFields } from "../../../shared/bootstrap/unsupported.ts";
-import { bootstrapVariables } from "../../../shared/bootstrap/variables.ts";
-import { UserError } from "../../../shared/errors.ts";
+import { gpuDriversSetting } from "../../../shared/provider/bootstrap/gpu-drivers.ts";
+import { bootScript } from "../../../shared/provider/bootstrap/script.ts";
+import { scriptlessBootstrapper } from "../../../shared/provider/bootstrap/scriptless.ts";
+import { unsupportedFields } from "../../../shared/provider/bootstrap/unsupported.ts";
+import { bootstrapVariables } from "../../../shared/provider/bootstrap/variables.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { firstBoot } from "../../support/first-boot.ts";
 import { newNode, pairs, requirement, subnetId, vmSize } from "../../support/sizes.ts";
 

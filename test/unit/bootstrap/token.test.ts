@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
-import { chooseToken } from "../../../shared/bootstrap/token.ts";
-import { MINUTE, timestamp } from "../../../shared/clock.ts";
+import { chooseToken } from "../../../shared/provider/bootstrap/token.ts";
+import { MINUTE, timestamp } from "../../../shared/util/clock.ts";
 
 const NOW = Date.parse("2026-06-01T00:00:00Z");
 const SECRET = "0123456789abcdef";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { planDrain } from "../../../controller/termination/drain-plan.ts";
+import { planDrain } from "../../../shared/disruption/drain.ts";
 import { NOW } from "../../support/claims.ts";
 
 const inSeconds = (seconds) => new Date(NOW + seconds * 1000).toISOString();

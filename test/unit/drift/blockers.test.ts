@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { blockers } from "../../../shared/drift/blockers.ts";
-import { indexPdbs } from "../../../shared/drift/pdbs.ts";
+import { blockers } from "../../../shared/disruption/blockers.ts";
+import { indexPdbs } from "../../../shared/state/pdbs.ts";
 import { annotated, claimsOf, deleting, WEDNESDAY } from "../../support/drift/fleet.ts";
 import { nodeOfClaim } from "../../support/drift/objects.ts";
 

@@ -3,10 +3,10 @@ import { describe, expect, it } from "vitest";
 import { describePace, standings } from "../../../plugin/budgets/allowance.ts";
 import { reportBudgets } from "../../../plugin/budgets/report.ts";
 import { parseTime } from "../../../plugin/budgets/time.ts";
-import { timeline } from "../../../plugin/budgets/timeline.ts";
-import { MINUTE } from "../../../shared/clock.ts";
-import { allowedDisruptions, driftRules } from "../../../shared/drift/budgets.ts";
-import { UserError } from "../../../shared/errors.ts";
+import { allowedDisruptions, driftRules } from "../../../shared/disruption/budgets/rules.ts";
+import { timeline } from "../../../shared/disruption/budgets/timeline.ts";
+import { MINUTE } from "../../../shared/util/clock.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import {
   annotated,
   claimsOf,

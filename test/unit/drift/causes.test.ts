@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { controllerCauses, describeCause } from "../../../shared/drift/cause.ts";
-import { driftCauses, driftVerdict } from "../../../shared/drift/causes.ts";
+import { controllerCauses, describeCause } from "../../../shared/disruption/drift/cause.ts";
+import { driftCauses, driftVerdict } from "../../../shared/disruption/drift/causes.ts";
 import { annotated, claimsOf, deleting, storedClass, storedPool, withCondition } from "../../support/drift/fleet.ts";
 import { condition, imageId, NEW_IMAGE, nodeOfClaim, OLD_IMAGE } from "../../support/drift/objects.ts";
 import { requirement } from "../../support/objects.ts";

@@ -1,7 +1,7 @@
 import { Cron } from "croner";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { nextHit, parseSchedule } from "../../../shared/drift/cron.ts";
+import { nextHit, parseSchedule } from "../../../shared/disruption/budgets/cron.ts";
 import { WEDNESDAY } from "../../support/drift/fleet.ts";
 
 const next = (text, after = WEDNESDAY) => new Date(nextHit(parseSchedule(text), after)).toJSON()?.slice(0, 16);

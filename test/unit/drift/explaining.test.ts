@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { Detective } from "../../../plugin/drift/detective.ts";
 import { examine } from "../../../plugin/drift/findings.ts";
 import { reportDrift } from "../../../plugin/drift/report.ts";
 import { brief } from "../../../plugin/fleet/brief.ts";
-import { withClassDefaults } from "../../../plugin/fleet/structural.ts";
-import { describeChange } from "../../../shared/drift/cause.ts";
-import { indexPdbs } from "../../../shared/drift/pdbs.ts";
+import { withClassDefaults } from "../../../shared/api/structural.ts";
+import { describeChange } from "../../../shared/disruption/drift/cause.ts";
+import { Detective } from "../../../shared/disruption/drift/explainer.ts";
 import { changedFields } from "../../../shared/hash/changes.ts";
+import { indexPdbs } from "../../../shared/state/pdbs.ts";
 import {
   annotated,
   claimsOf,

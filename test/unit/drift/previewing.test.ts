@@ -1,10 +1,10 @@
 import { describe, expect, it } from "vitest";
-import { classEdits, poolEdits } from "../../../plugin/diff/changes.ts";
-import { applyPatch, merged } from "../../../plugin/diff/merge.ts";
-import { preview } from "../../../plugin/diff/preview.ts";
 import { verdict } from "../../../plugin/diff/print.ts";
-import { asStored } from "../../../plugin/fleet/structural.ts";
-import { planFreeze } from "../../../plugin/steer/freeze-plan.ts";
+import { applyPatch, merged } from "../../../shared/api/merge.ts";
+import { asStored } from "../../../shared/api/structural.ts";
+import { planFreeze } from "../../../shared/disruption/budgets/freeze.ts";
+import { classEdits, poolEdits } from "../../../shared/disruption/preview/edits.ts";
+import { preview } from "../../../shared/disruption/preview/preview.ts";
 import {
   annotated,
   claimsOf,

@@ -2,8 +2,8 @@ import { describe, expect, it } from "vitest";
 import { kubernetesVersionStep, planKubernetesVersion } from "../../../controller/nodeclass/kubernetes-version.ts";
 import { problemWithSubnet } from "../../../controller/nodeclass/subnet.ts";
 import { localDnsStep } from "../../../controller/nodeclass/validation.ts";
-import { MINUTE } from "../../../shared/clock.ts";
-import { requestFor } from "../../../shared/images/class.ts";
+import { requestFor } from "../../../shared/provider/images/class.ts";
+import { MINUTE } from "../../../shared/util/clock.ts";
 import { fakeClock } from "../../support/fake-clock.ts";
 
 const classAt = (kubernetesVersion, status = "True") => ({

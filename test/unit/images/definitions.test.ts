@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { distroOf, imageFor, statusImage } from "../../../shared/images/choose.ts";
-import { definitionsFor, effectiveOs } from "../../../shared/images/definitions.ts";
-import { baseOf, describeImage, imageId, imageReference, versionIn } from "../../../shared/images/ids.ts";
+import { distroOf, imageFor, statusImage } from "../../../shared/provider/images/choose.ts";
+import { definitionsFor, effectiveOs } from "../../../shared/provider/images/definitions.ts";
+import { baseOf, describeImage, imageId, imageReference, versionIn } from "../../../shared/provider/images/ids.ts";
 
 const fips = { fipsMode: "FIPS" };
 const trusted = { security: { trustedLaunch: { vtpm: true } } };

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { DAY } from "../../../shared/clock.ts";
-import { statusImage } from "../../../shared/images/choose.ts";
-import { definitionsFor } from "../../../shared/images/definitions.ts";
-import { describeImage, imageId } from "../../../shared/images/ids.ts";
-import { judgeOwnImage, planOwnImages } from "../../../shared/images/own.ts";
-import { planImages } from "../../../shared/images/plan.ts";
+import { statusImage } from "../../../shared/provider/images/choose.ts";
+import { definitionsFor } from "../../../shared/provider/images/definitions.ts";
+import { describeImage, imageId } from "../../../shared/provider/images/ids.ts";
+import { judgeOwnImage, planOwnImages } from "../../../shared/provider/images/own.ts";
+import { planImages } from "../../../shared/provider/images/plan.ts";
+import { DAY } from "../../../shared/util/clock.ts";
 
 const now = Date.parse("2026-01-30T00:00:00Z");
 const source = { kind: "community" };

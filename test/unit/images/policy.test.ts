@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { DAY, HOUR } from "../../../shared/clock.ts";
-import { describePolicy, ImageAnnotation, readPolicy } from "../../../shared/images/policy.ts";
-import { formatUnlaunchable, parseUnlaunchable } from "../../../shared/images/unlaunchable.ts";
-import { describeWindow, windowAt } from "../../../shared/images/window.ts";
+import { describePolicy, ImageAnnotation, readPolicy } from "../../../shared/provider/images/policy.ts";
+import { formatUnlaunchable, parseUnlaunchable } from "../../../shared/provider/images/unlaunchable.ts";
+import { describeWindow, windowAt } from "../../../shared/provider/images/window.ts";
+import { DAY, HOUR } from "../../../shared/util/clock.ts";
 
 const { pin, minimumAge, skip, ownImages } = ImageAnnotation;
 const GROUP = "/subscriptions/109a5e88-712a-48ae-9078-9ca8b3c81345/resourceGroups";

@@ -1,10 +1,10 @@
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { Arm } from "../../../shared/azure/arm.ts";
-import { DAY, HOUR, MINUTE, systemClock } from "../../../shared/clock.ts";
-import { versionsOf } from "../../../shared/images/ids.ts";
-import { ImageAnnotation } from "../../../shared/images/policy.ts";
-import { ImageProvider } from "../../../shared/images/provider.ts";
-import { resolveImages } from "../../../shared/images/resolve.ts";
+import { versionsOf } from "../../../shared/provider/images/ids.ts";
+import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
+import { ImageProvider } from "../../../shared/provider/images/provider.ts";
+import { resolveImages } from "../../../shared/provider/images/resolve.ts";
+import { DAY, HOUR, MINUTE, systemClock } from "../../../shared/util/clock.ts";
 import { startAzure } from "../../support/azure.ts";
 import { fakeClock } from "../../support/fake-clock.ts";
 

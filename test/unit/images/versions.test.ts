@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { findDefinition } from "../../../shared/images/definitions.ts";
-import { communityCatalogue, sharedCatalogue } from "../../../shared/images/galleries.ts";
-import { compareVersions, dayInName, isImageVersion, latestOf } from "../../../shared/images/versions.ts";
+import { findDefinition } from "../../../shared/provider/images/definitions.ts";
+import { communityCatalogue, sharedCatalogue } from "../../../shared/provider/images/galleries.ts";
+import { compareVersions, dayInName, isImageVersion, latestOf } from "../../../shared/provider/images/versions.ts";
 
 describe("image versions", () => {
   it.each([

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { Annotation, Label } from "../../../shared/api/names.ts";
-import { MINUTE } from "../../../shared/clock.ts";
-import { allocate, whyNoAllocation } from "../../../shared/instance-types/allocate.ts";
-import { UnavailableOfferings } from "../../../shared/instance-types/unavailable.ts";
+import { allocate, whyNoAllocation } from "../../../shared/provider/instance-types/allocate.ts";
+import { UnavailableOfferings } from "../../../shared/provider/instance-types/unavailable.ts";
+import { MINUTE } from "../../../shared/util/clock.ts";
 import { fakeClock } from "../../support/fake-clock.ts";
 import { instanceType, requirement, vmSize } from "../../support/sizes.ts";
 

@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, it, onTestFinished } from "vitest";
-import { HOUR, MINUTE, SECOND } from "../../../shared/clock.ts";
-import { Refreshed } from "../../../shared/instance-types/refreshed.ts";
+import { Refreshed } from "../../../shared/provider/instance-types/refreshed.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/util/clock.ts";
 import { useAzure } from "../../support/azure.ts";
 import { fakeClock } from "../../support/fake-clock.ts";
 import { providerOn } from "../../support/sizes.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { parseSelector } from "../../../plugin/instance-types/selector.ts";
-import { UserError } from "../../../shared/errors.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 
 it.each([
   ["", ""],

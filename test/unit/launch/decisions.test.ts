@@ -2,14 +2,14 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { cloudNamed } from "../../../shared/azure/cloud.ts";
 import { AzureError } from "../../../shared/azure/errors.ts";
-import { HOUR, MINUTE } from "../../../shared/clock.ts";
-import { ATTEMPT_ANNOTATION, attemptAnnotation, attemptOf } from "../../../shared/launch/attempt.ts";
-import { desiredState } from "../../../shared/launch/desired-state.ts";
-import { extensionsFor } from "../../../shared/launch/extensions.ts";
-import { classifyFailure } from "../../../shared/launch/failures.ts";
-import { backendPoolsOf } from "../../../shared/launch/network.ts";
-import { whyNotReady } from "../../../shared/launch/readiness.ts";
-import { areOurs, sameTags } from "../../../shared/launch/tags.ts";
+import { ATTEMPT_ANNOTATION, attemptAnnotation, attemptOf } from "../../../shared/provider/launch/attempt.ts";
+import { desiredState } from "../../../shared/provider/launch/desired-state.ts";
+import { extensionsFor } from "../../../shared/provider/launch/extensions.ts";
+import { classifyFailure } from "../../../shared/provider/launch/failures.ts";
+import { backendPoolsOf } from "../../../shared/provider/launch/network.ts";
+import { whyNotReady } from "../../../shared/provider/launch/readiness.ts";
+import { areOurs, sameTags } from "../../../shared/provider/launch/tags.ts";
+import { HOUR, MINUTE } from "../../../shared/util/clock.ts";
 import { nodeClaim, nodeClass } from "../../support/objects.ts";
 
 describe("classifyFailure", () => {

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, describe, expect, it } from "vitest";
 import { cloudOf } from "../../../shared/azure/cloud.ts";
-import { UserError } from "../../../shared/errors.ts";
-import { checkOperatorSettings, operatorSettings } from "../../../shared/operator-settings.ts";
-import { readSettings } from "../../../shared/settings.ts";
+import { checkOperatorSettings, operatorSettings } from "../../../shared/provider/settings.ts";
+import { readSettings } from "../../../shared/service/settings.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 
 const UUID = "00000000-0000-0000-0000-000000000001";
 const VALID = {

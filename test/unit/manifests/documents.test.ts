@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { stringify } from "yaml";
-import { admit } from "../../../plugin/manifests/admit.ts";
-import { documentsOf } from "../../../plugin/manifests/documents.ts";
-import { UserError } from "../../../shared/errors.ts";
+import { admit } from "../../../shared/api/manifests/admit.ts";
+import { documentsOf } from "../../../shared/api/manifests/documents.ts";
+import { UserError } from "../../../shared/util/errors.ts";
 import { nodeClass, nodePool } from "../../support/objects.ts";
 
 const read = (content) => [...documentsOf("f", Buffer.from(content))];

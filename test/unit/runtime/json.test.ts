@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { parseJson, stringifyJson } from "../../../shared/json.ts";
+import { parseJson, stringifyJson } from "../../../shared/util/json.ts";
 
 it("keeps every 64-bit integer exact, there and back", () => {
   fc.assert(

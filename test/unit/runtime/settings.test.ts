@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { duration, integer, optional, readSettings, text } from "../../../shared/settings.ts";
+import { duration, integer, optional, readSettings, text } from "../../../shared/service/settings.ts";
 
 const table = {
   name: { variable: "CLUSTER_NAME", alsoVariable: "OLD_NAME", schema: text, describe: "the cluster's name" },

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { turnstile } from "../../../shared/turnstile.ts";
+import { turnstile } from "../../../shared/util/turnstile.ts";
 import { fakeClock } from "../../support/fake-clock.ts";
 
 it.each([

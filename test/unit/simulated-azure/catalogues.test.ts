@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { DAY } from "../../../shared/clock.ts";
+import { DAY } from "../../../shared/util/clock.ts";
 import { startAzure, useAzure } from "../../support/azure.ts";
 import { fakeClock } from "../../support/fake-clock.ts";
 import { AT_ONCE, collect, UBUNTU } from "./requests.ts";

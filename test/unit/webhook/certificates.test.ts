@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { toBase64 } from "../../../shared/base64.ts";
-import { createAuthority, issueCertificate } from "../../../shared/certificates.ts";
-import { DAY, MINUTE, SECOND } from "../../../shared/clock.ts";
-import { trustProblems } from "../../../shared/webhook-check.ts";
+import { createAuthority, issueCertificate } from "../../../shared/service/certificates.ts";
+import { trustProblems } from "../../../shared/service/webhook-check.ts";
+import { toBase64 } from "../../../shared/util/base64.ts";
+import { DAY, MINUTE, SECOND } from "../../../shared/util/clock.ts";
 import { planBundle, planRenewal, readIssue, switchAt } from "../../../webhook/tls/rotation.ts";
 
 const START = Date.parse("2026-01-01T00:00:00Z");

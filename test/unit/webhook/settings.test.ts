@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { readSettings } from "../../../shared/settings.ts";
+import { readSettings } from "../../../shared/service/settings.ts";
 import { checkWebhookSettings, webhookSettings } from "../../../webhook/settings.ts";
 
 const read = (env) => readSettings(webhookSettings, { env }, checkWebhookSettings);

@@ -1,6 +1,6 @@
-import { DAY, SECOND } from "../../../../shared/clock.ts";
-import { UserError } from "../../../../shared/errors.ts";
-import { count } from "../../../../shared/words.ts";
+import { DAY, SECOND } from "../../../../shared/util/clock.ts";
+import { UserError } from "../../../../shared/util/errors.ts";
+import { count } from "../../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
 import { durationFlag } from "../../../context.ts";
 import { ERROR_NAMES, type ErrorName, OPERATIONS, type Operation } from "../../../sandbox/azure/vocabulary.ts";

@@ -1,6 +1,6 @@
 import type { Options } from "yargs";
-import { UserError } from "../../../../shared/errors.ts";
-import { suggestion } from "../../../suggest.ts";
+import { UserError } from "../../../../shared/util/errors.ts";
+import { suggestion } from "../../../../shared/util/suggest.ts";
 
 const matching = { type: "string", requiresArg: true, group: "Which calls:" } as const;
 

@@ -1,6 +1,6 @@
-import { DAY } from "../../../../shared/clock.ts";
-import { UserError } from "../../../../shared/errors.ts";
-import { count } from "../../../../shared/words.ts";
+import { DAY } from "../../../../shared/util/clock.ts";
+import { UserError } from "../../../../shared/util/errors.ts";
+import { count } from "../../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
 import { age } from "../../../output/text.ts";
 import type { ImageVersion } from "../../../sandbox/azure/control-api.ts";

@@ -1,0 +1,108 @@
+import { isRecord, stringifyJson } from "../../util/json.ts";
+import { suggestion } from "../../util/suggest.ts";
+import { CLASS_GROUP, CLASS_KIND } from "../names.ts";
+import { type NodeClass, nodeClassSchema } from "../nodeclass.ts";
+import { type NodePool, nodePoolSchema } from "../nodepool.ts";
+import type { Schema } from "../schema.ts";
+import { type FieldProblem, type UnknownField, validate } from "../validate.ts";
+import type { ManifestDocument } from "./documents.ts";
+import { LIMITS } from "./limits.ts";
+
+/** A class or pool as the API server would store it: pruned, defaulted and valid, without its status. */
+export type Manifest = Pick<ManifestDocument, "source" | "file"> & {
+  /** The document as it was written. */
+  written: Record<string, unknown>;
+} & ({ kind: "AKSNodeClass"; object: NodeClass } | { kind: "NodePool"; object: NodePool });
+
+/** An object of another kind has neither a manifest nor problems. */
+export interface Admission {
+  manifest?: Manifest;
+  problems?: string[];
+  warnings?: string[];
+}
+
+const CLASS_API_VERSIONS: unknown[] = [`${CLASS_GROUP}/v1beta1`, `${CLASS_GROUP}/v1alpha2`];
+const POOL_API_VERSION = "karpenter.sh/v1";
+const OBJECT_NAME = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
+const LONGEST_SHOWN = 60;
+
+const shorten = (text: string, length = LONGEST_SHOWN) => (text.length > length ? `${text.slice(0, length)}...` : text);
+
+function describeProblem({ field, message, found }: FieldProblem): string {
+  if (found === undefined) return `${shorten(field, 200)}: ${message}`;
+  const needsQuotes = typeof found !== "string" && found !== null && message === "must be a string";
+  return `${shorten(field, 200)}: ${message}, not ${shorten(stringifyJson(found))}${needsQuotes ? "; put it in quotes" : ""}`;
+}
+
+function describeUnknown({ field, known }: UnknownField, otherwise: string): string {
+  const name = field.slice(field.lastIndexOf(".") + 1).slice(0, LONGEST_SHOWN);
+  const meant = known.find((each) => each.toLowerCase() === name.toLowerCase()) ?? suggestion(name, known);
+  return `${shorten(field, 200)}: unknown field; ${meant ? `did you mean ${meant}?` : otherwise}`;
+}
+
+/** Counts without recursion and stops at the limit, as aliases can make a small file deep and wide. */
+function hasTooManyValues(root: unknown): boolean {
+  const values = [root];
+  for (const value of values) {
+    if (typeof value !== "object" || value === null) continue;
+    for (const child of Object.values(value)) if (values.push(child) > LIMITS.objectValues) return true;
+  }
+  return false;
+}
+
+function nameOf(metadata: unknown): { name: string; problems: FieldProblem[] } {
+  const { name, generateName } = isRecord(metadata) ? metadata : { name: undefined, generateName: undefined };
+  if (!name && typeof generateName === "string" && generateName) return { name: generateName, problems: [] };
+  if (typeof name === "string" && name.length <= 253 && OBJECT_NAME.test(name)) return { name, problems: [] };
+  const wrong = typeof name === "string" ? "must be lower-case letters, digits, '-' and '.'" : "must be a string";
+  return {
+    name: "",
+    problems: [{ field: "metadata.name", message: name === undefined ? "is required" : wrong, found: name }],
+  };
+}
+
+function admitAs(
+  kind: Manifest["kind"],
+  { source, file }: ManifestDocument,
+  written: Record<string, unknown>,
+): Admission {
+  const { apiVersion, kind: _kind, metadata, status: _status, ...body } = written;
+  if (hasTooManyValues(body)) return { problems: [`it has more than ${LIMITS.objectValues} values`] };
+  const schema = (kind === "NodePool" ? nodePoolSchema : nodeClassSchema) as Schema<object>;
+  const { value, problems, pruned } = validate(schema, body);
+  const { name, problems: nameProblems } = nameOf(metadata);
+
+  // A field that we do not know may be one that a newer Karpenter hashes, so pruning it could give a wrong hash.
+  const mayBeHashed = ({ field }: UnknownField) => kind !== "NodePool" || field.startsWith("spec.template.");
+  const refusals = [
+    ...[...nameProblems, ...problems].map(describeProblem),
+    ...pruned.filter(mayBeHashed).map((each) => describeUnknown(each, "remove it, or upgrade aks-karpenter")),
+  ];
+  if (refusals.length > 0) return { problems: refusals };
+  const object = { apiVersion, kind, metadata: { ...(metadata as object), name }, ...value };
+  return {
+    manifest: { kind, source, file, written, object } as Manifest,
+    warnings: pruned.map((each) => describeUnknown(each, "kubectl apply will refuse it")),
+  };
+}
+
+/** Judges a document as a cluster with our CRDs would. */
+export function admit(document: ManifestDocument, { refuseUnserved = false } = {}): Admission {
+  const { value } = document;
+  if (!isRecord(value)) return { problems: ["it is not a Kubernetes object"] };
+  const { kind, apiVersion } = value;
+  if (typeof kind !== "string" || kind === "") return { problems: ["kind: is required"] };
+  if (typeof apiVersion !== "string") return { problems: ["apiVersion: is required"] };
+
+  if (kind === CLASS_KIND || apiVersion.startsWith(`${CLASS_GROUP}/`)) {
+    if (kind === CLASS_KIND && CLASS_API_VERSIONS.includes(apiVersion)) return admitAs(kind, document, value);
+    const [field, wanted] = kind === CLASS_KIND ? ["apiVersion", CLASS_API_VERSIONS[0]] : ["kind", CLASS_KIND];
+    return { problems: [describeProblem({ field, message: `must be ${wanted}`, found: value[field] })] };
+  }
+  if (kind.toLowerCase() !== "nodepool" || !apiVersion.startsWith("karpenter.sh/")) return {};
+  if (kind !== "NodePool")
+    return { problems: [describeProblem({ field: "kind", message: "must be NodePool", found: kind })] };
+  if (apiVersion === POOL_API_VERSION) return admitAs(kind, document, value);
+  const unserved = `a NodePool of ${shorten(apiVersion)}; only ${POOL_API_VERSION} is served`;
+  return refuseUnserved ? { problems: [`it is ${unserved}`] } : { warnings: [`skipped ${unserved}`] };
+}

@@ -1,0 +1,89 @@
+import { UserError } from "../../util/errors.ts";
+import { isRecord } from "../../util/json.ts";
+import { NotJson, parseJsonStream } from "./json.ts";
+import { LIMITS, type Parsed, SyntaxProblem, TOO_DEEP, TOO_MANY_DOCUMENTS } from "./limits.ts";
+import { parseYamlStream } from "./yaml.ts";
+
+export interface ManifestDocument {
+  /** For messages: `pools.yaml, document 2 (line 14)`. */
+  source: string;
+  file: string;
+  value: unknown;
+}
+
+/** By the byte order mark, as in kubectl: Windows PowerShell's `>` writes UTF-16. */
+function decode(bytes: Buffer): string {
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
+  const text = new TextDecoder(encoding).decode(bytes);
+  // Joining files leaves their marks at the start of later documents.
+  return text
+    .split(/\r\n?/)
+    .join("\n")
+    .replace(/^\ufeff/gm, "");
+}
+
+function* parseStream(text: string): Generator<Parsed> {
+  if (!text.trimStart().startsWith("{")) return yield* parseYamlStream(text);
+  let [count, last] = [0, 0];
+  try {
+    for (const document of parseJsonStream(text)) {
+      [count, last] = [count + 1, document.offset];
+      yield document;
+    }
+  } catch (error) {
+    if (!(error instanceof NotJson) || count > 1) throw error;
+    for (const document of parseYamlStream(text)) if (count === 0 || document.offset > last) yield document;
+  }
+}
+
+/** Gives the line of each offset. They must come in rising order, which keeps the counting linear. */
+function lineCounter(text: string): (offset: number) => number {
+  let [line, counted] = [1, 0];
+  return (offset) => {
+    for (; counted < offset; counted++) if (text[counted] === "\n") line++;
+    return line;
+  };
+}
+
+function* itemsOf(document: ManifestDocument, offset: number, depth = 0): Generator<ManifestDocument> {
+  const { value, source, file } = document;
+  if (!isRecord(value) || typeof value.kind !== "string" || !value.kind.endsWith("List")) return yield document;
+  if (depth > LIMITS.depth) throw new SyntaxProblem(TOO_DEEP, offset);
+  if (!Array.isArray(value.items ?? [])) throw new UserError(`${source}: items must be a list`);
+  // The items of a typed list, as the API serves it, may leave their own type out.
+  const type = { apiVersion: value.apiVersion, kind: value.kind.slice(0, -"List".length) };
+  for (const [index, item] of ((value.items ?? []) as unknown[]).entries()) {
+    const typed = isRecord(item) && item.kind === undefined ? { ...type, ...item } : item;
+    yield* itemsOf({ source: `${source}, item ${index + 1}`, file, value: typed }, offset, depth + 1);
+  }
+}
+
+/** The objects in a file's bytes, with Lists opened and empty documents left out. */
+export function* documentsOf(file: string, bytes: Buffer): Generator<ManifestDocument> {
+  const text = decode(bytes);
+  if (text.includes("\0")) throw new UserError(`${file} is not text; save it as UTF-8`);
+  const lineAt = lineCounter(text);
+  let [position, total] = [1, 0];
+  const count = (offset: number) => {
+    if (++total > LIMITS.fileDocuments) throw new SyntaxProblem(TOO_MANY_DOCUMENTS, offset);
+  };
+  try {
+    for (const { value, offset } of parseStream(text)) {
+      if (value === null) {
+        count(offset);
+        continue;
+      }
+      const source = `${file}, document ${position++} (line ${lineAt(offset)})`;
+      for (const item of itemsOf({ source, file, value }, offset)) {
+        count(offset);
+        yield item;
+      }
+    }
+  } catch (error) {
+    if (!(error instanceof SyntaxProblem)) throw error;
+    const line = lineAt(error.offset);
+    // Pasting from a web page brings these, and no editor shows them.
+    const hint = text.split("\n", line).at(-1)?.includes("\u00a0") ? "; the line has a non-breaking space" : "";
+    throw new UserError(`${file}, line ${line}: ${error.message}${hint}`);
+  }
+}

@@ -1,0 +1,45 @@
+import { isRecord } from "../util/json.ts";
+import { nodeClassSchema } from "./nodeclass.ts";
+import { openApiOf } from "./schema.ts";
+
+/** The parts of a CRD's schema that decide what gets stored. */
+export interface Structural {
+  type?: string;
+  properties?: Record<string, Structural>;
+  additionalProperties?: Structural | boolean;
+  items?: Structural;
+  default?: unknown;
+  nullable?: boolean;
+  enum?: unknown[];
+  minimum?: number;
+  maximum?: number;
+  "x-kubernetes-preserve-unknown-fields"?: boolean;
+}
+
+/** A class's spec, by our own CRD. */
+export const CLASS_SPEC = (openApiOf(nodeClassSchema) as Structural).properties?.spec ?? {};
+
+export const withClassDefaults = (spec: unknown): unknown => asStored(spec, CLASS_SPEC);
+
+/** Prunes and defaults a value as the API server does. */
+export function asStored(value: unknown, schema: Structural): unknown {
+  const { items, properties = {} } = schema;
+  if (Array.isArray(value) && items) return value.map((item) => asStored(item, items));
+  if (!isRecord(value) || schema.type !== "object") return value;
+
+  const stored: [string, unknown][] = [];
+  for (const key of new Set([...Object.keys(value), ...Object.keys(properties)])) {
+    const field = fieldSchema(schema, key);
+    const given = Object.hasOwn(value, key) ? value[key] : undefined;
+    const kept = given === null && field?.nullable ? null : (given ?? field?.default);
+    if (field && kept !== undefined) stored.push([key, asStored(kept, field)]);
+  }
+  return Object.fromEntries(stored);
+}
+
+function fieldSchema(schema: Structural, key: string): Structural | undefined {
+  const { properties = {}, additionalProperties } = schema;
+  if (Object.hasOwn(properties, key)) return properties[key];
+  if (isRecord(additionalProperties)) return additionalProperties;
+  return additionalProperties || schema["x-kubernetes-preserve-unknown-fields"] ? {} : undefined;
+}

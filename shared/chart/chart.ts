@@ -1,0 +1,69 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse, parseAllDocuments } from "yaml";
+import type { KubeObject } from "../api/objects.ts";
+import { renderTemplates } from "./template.ts";
+import { resolveValues, type Values } from "./values.ts";
+
+/** An object that says what it is, so that it can be applied. */
+export type Manifest = KubeObject & { apiVersion: string; kind: string; [field: string]: unknown };
+
+export const MANAGED_BY = "app.kubernetes.io/managed-by";
+/** What `install` writes under that label, where Helm writes its own name. */
+export const INSTALLER = "aks-karpenter";
+
+// What others depend on comes first, and the API server is told to call the webhook last.
+const FIRST = [
+  "CustomResourceDefinition",
+  "ServiceAccount",
+  "ClusterRole",
+  "Role",
+  "ClusterRoleBinding",
+  "RoleBinding",
+];
+const rank = ({ kind }: Manifest) =>
+  FIRST.includes(kind) ? FIRST.indexOf(kind) : FIRST.length + Number(kind === "MutatingWebhookConfiguration");
+
+/** The Helm chart that ships beside the executables. */
+export class Chart {
+  readonly #folder: string;
+
+  /** `dist` is the folder of the bundles. */
+  constructor(dist: string) {
+    this.#folder = join(dist, "..", "manifests", "chart");
+  }
+
+  values(...layers: unknown[]): Values {
+    return resolveValues(parse(this.#read("values.yaml")), ...layers);
+  }
+
+  /** The objects that Helm would install, in the order in which to apply them. */
+  render(values: Values, namespace: string): Manifest[] {
+    const names = readdirSync(join(this.#folder, "templates")).filter((name) => /\.(yaml|tpl)$/.test(name));
+    const sources = names.sort().map((name) => this.#read(join("templates", name)));
+    const rendered = renderTemplates(sources, {
+      Values: values,
+      Release: { Namespace: namespace, Service: INSTALLER },
+      Chart: { AppVersion: parse(this.#read("Chart.yaml")).appVersion },
+      Files: { Get: (path: string) => this.#read(path) },
+    });
+    return rendered
+      .flatMap((text) => parseAllDocuments(text, { version: "1.1" }))
+      .flatMap((document): Manifest[] => document.toJS() ?? [])
+      .sort((a, b) => rank(a) - rank(b));
+  }
+
+  /** All that any values could install there. */
+  everything(namespace: string): Manifest[] {
+    const allOn = {
+      standalone: true,
+      webhook: { certManager: { enabled: true } },
+      monitoring: { serviceMonitor: true, alerts: true },
+    };
+    return this.render(this.values(allOn), namespace);
+  }
+
+  #read(path: string): string {
+    return readFileSync(join(this.#folder, path), "utf8");
+  }
+}

@@ -1,0 +1,76 @@
+import * as z from "zod";
+import { UserError } from "../util/errors.ts";
+import { isRecord } from "../util/json.ts";
+
+const anyObject = z.record(z.string(), z.unknown());
+const labels = z.record(z.string(), z.string());
+const port = z.int().min(1024).max(65_535);
+
+const program = {
+  replicas: z.int().min(0).max(20),
+  env: z.array(
+    z.strictObject({ name: z.string().min(1), value: z.string().optional(), valueFrom: anyObject.optional() }),
+  ),
+  resources: anyObject,
+  volumes: z.array(anyObject),
+  volumeMounts: z.array(anyObject),
+};
+
+/** The chart's values.schema.json is generated from this. Its values.yaml has the defaults, and explains them. */
+export const valuesSchema = z.strictObject({
+  // Helm adds it when the chart is a dependency of another.
+  global: anyObject.optional(),
+  standalone: z.boolean(),
+  image: z.strictObject({
+    repository: z.string().regex(/^[^\s@]+$/),
+    tag: z.string().regex(/^\S*$/),
+    pullPolicy: z.enum(["Always", "IfNotPresent", "Never"]),
+  }),
+  imagePullSecrets: z.array(z.strictObject({ name: z.string() })),
+  logLevel: z.enum(["debug", "info", "warn", "error"]),
+  priorityClassName: z.string(),
+  nodeSelector: labels,
+  tolerations: z.array(anyObject),
+  crds: z.strictObject({ install: z.boolean() }),
+  workloadIdentity: z.strictObject({ clientId: z.string().regex(/^([0-9a-fA-F-]{36})?$/, "must be a UUID") }),
+  controller: z.strictObject({ ...program, ports: z.strictObject({ metrics: port, health: port }) }),
+  webhook: z.strictObject({
+    ...program,
+    enabled: z.boolean(),
+    ports: z.strictObject({ webhook: port, metrics: port, health: port }),
+    url: z.string().regex(/^(https:\/\/[A-Za-z0-9.-]+(:[0-9]{1,5})?)?$/, "must be https://HOST or https://HOST:PORT"),
+    certManager: z.strictObject({ enabled: z.boolean(), issuerRef: labels }),
+  }),
+  readers: z.array(
+    z.strictObject({
+      kind: z.enum(["User", "Group", "ServiceAccount"]),
+      name: z.string(),
+      namespace: z.string().optional(),
+    }),
+  ),
+  monitoring: z.strictObject({ serviceMonitor: z.boolean(), alerts: z.boolean(), labels }),
+});
+
+export type Values = z.infer<typeof valuesSchema>;
+
+/** Layers values as Helm does: maps merge, anything else replaces, and null removes. */
+export function resolveValues(...layers: unknown[]): Values {
+  const result = valuesSchema.safeParse(layers.reduce(merge));
+  if (result.success) return result.data;
+  const problems = result.error.issues.map(({ path, message }) => `${path.join(".") || "(top level)"}: ${message}`);
+  throw new UserError(["fix these values (the chart's values.yaml explains them):", ...problems].join("\n  - "));
+}
+
+function merge(base: unknown, layer: unknown): unknown {
+  if (!isRecord(base) || !isRecord(layer)) return layer === undefined ? base : layer;
+  const keys = [...new Set([...Object.keys(base), ...Object.keys(layer)])].filter((key) => layer[key] !== null);
+  return Object.fromEntries(keys.map((key) => [key, merge(base[key], layer[key])]));
+}
+
+/** `webhook.replicas=3` as a layer. As with Helm, only whole numbers, booleans and null are not text. */
+export function layerOfAssignment(assignment: string): unknown {
+  const [, path, text = ""] = /^([^=]+)=(.*)$/s.exec(assignment) ?? [];
+  if (!path) throw new UserError(`--set "${assignment}" is not KEY=VALUE, such as webhook.replicas=3`);
+  const value = /^(true|false|null|0|[1-9]\d{0,8})$/.test(text) ? JSON.parse(text) : text;
+  return path.split(/(?<!\\)\./).reduceRight((inner, key) => ({ [key.replaceAll("\\.", ".")]: inner }), value);
+}

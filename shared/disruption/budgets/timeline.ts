@@ -1,0 +1,60 @@
+import { DAY, MINUTE } from "../../util/clock.ts";
+import { nextHit } from "./cron.ts";
+import { activeUntil, type Rule, ruleAt } from "./rules.ts";
+
+export const WEEK = 7 * DAY;
+/** Each step passes one hit of a schedule: over a week of them if it hits each minute, and a year if each hour. */
+const MOST_STEPS = 11_000;
+
+/** A stretch of time under one rule. */
+export interface Window {
+  from: number;
+  to: number;
+  /** The strictest of those that are active; absent when none is. */
+  rule?: Rule;
+}
+
+/** The week from `start`, cut wherever the limit on a pool of `nodes` changes. */
+export function timeline(rules: readonly Rule[], nodes: number, start: number): Window[] {
+  const first = Math.floor(start / MINUTE) * MINUTE;
+  const active = rules.map((rule) => activeMinutes(rule, first));
+  const windows: Window[] = [];
+  const byStrictness = rules.map((_, at) => at).sort((a, b) => limitOf(rules[a], nodes) - limitOf(rules[b], nodes));
+  for (let minute = 0; minute < WEEK / MINUTE; minute++) {
+    const rule = rules[byStrictness.find((at) => active[at]?.[minute]) ?? -1];
+    const from = first + minute * MINUTE;
+    const last = windows.at(-1);
+    if (last && last.rule?.budget.nodes === rule?.budget.nodes) last.to = from + MINUTE;
+    else windows.push({ from, to: from + MINUTE, rule });
+  }
+  return windows;
+}
+
+/** The first moment from `start` on at which drift may take a node. Undefined if none is in sight. */
+export function nextOpening(rules: readonly Rule[], nodes: number, start: number): Omit<Window, "to"> | undefined {
+  const closing = rules.filter(isClosed);
+  for (let from = start, step = 0; from < Infinity && step < MOST_STEPS; step++) {
+    const reopens = Math.max(from, ...closing.map((rule) => activeUntil(rule, from)));
+    if (reopens === from) return { from, rule: ruleAt(rules, nodes, from) };
+    from = reopens;
+  }
+  return undefined;
+}
+
+export const isClosed = (rule: Rule | undefined): boolean => rule?.limit(1) === 0;
+
+/** An empty pool is judged as if it had one node, so that its percentages do not read as closed. */
+const limitOf = (rule: Rule | undefined, nodes: number): number => rule?.limit(nodes || 1) ?? Infinity;
+
+/** One flag for each minute of the week from `first`. Hits and durations are whole minutes. */
+function activeMinutes({ timing }: Rule, first: number): Uint8Array {
+  const minutes = new Uint8Array(WEEK / MINUTE);
+  if (!timing) return minutes.fill(1);
+  const { schedule, durationMs } = timing;
+  for (let at = first; at < first + WEEK; ) {
+    const hit = nextHit(schedule, at - durationMs) ?? Infinity;
+    minutes.fill(1, (Math.max(hit, at) - first) / MINUTE, (hit + durationMs - first) / MINUTE);
+    at = hit + durationMs;
+  }
+  return minutes;
+}

@@ -1,0 +1,45 @@
+import { isDeleting, type Pod } from "../api/objects.ts";
+import { hasEnded, isDoNotDisrupt, isOwnedBy, isUndrainable } from "../api/pods.ts";
+import { SECOND } from "../util/clock.ts";
+
+const CRITICAL_CLASSES = ["system-cluster-critical", "system-node-critical"];
+const DEFAULT_GRACE_SECONDS = 30;
+
+export interface DrainPlan {
+  /** Every pod that the node still has to be rid of. The drain is over when there is none. */
+  remaining: Pod[];
+  evict: Pod[];
+  /** Out of time: deleted whatever their PDBs and annotations say. */
+  force: { pod: Pod; gracePeriodSeconds: number }[];
+  /** Marked do-not-disrupt, and holding up the drain. */
+  held: Pod[];
+}
+
+/** The next step of draining a node. `deadline` is when its terminationGracePeriod ends, if it has one. */
+export function planDrain(pods: Pod[], now: number, deadline: number | undefined): DrainPlan {
+  const remaining = pods.filter((pod) => !hasEnded(pod) && !isUndrainable(pod, now));
+  const overdue = deadline === undefined ? [] : remaining.filter((pod) => wouldOutlast(pod, now, deadline));
+  const gracePeriodSeconds = Math.max(Math.floor(((deadline ?? now) - now) / SECOND), 1);
+
+  const tier = Math.min(...remaining.map(tierOf));
+  const due = remaining.filter((pod) => tierOf(pod) === tier && !isDeleting(pod) && !overdue.includes(pod));
+  return {
+    remaining,
+    evict: due.filter((pod) => !isDoNotDisrupt(pod, now)),
+    force: overdue.map((pod) => ({ pod, gracePeriodSeconds })),
+    held: due.filter((pod) => isDoNotDisrupt(pod, now)),
+  };
+}
+
+/** Workloads go before the DaemonSets that serve them, and both before critical pods. */
+function tierOf(pod: Pod): number {
+  const isCritical = CRITICAL_CLASSES.includes(pod.spec?.priorityClassName ?? "");
+  return (isCritical ? 2 : 0) + (isOwnedBy(pod, "DaemonSet") ? 1 : 0);
+}
+
+/** Whether the pod must be deleted now, or again with less grace, to have ended by the deadline. */
+function wouldOutlast(pod: Pod, now: number, deadline: number): boolean {
+  const { deletionTimestamp, deletionGracePeriodSeconds = 0 } = pod.metadata;
+  if (deletionTimestamp) return Date.parse(deletionTimestamp) > deadline && deletionGracePeriodSeconds > 1;
+  return now + (pod.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND >= deadline;
+}

@@ -1,0 +1,85 @@
+import { isDeepStrictEqual } from "node:util";
+import { keysOf, own } from "../../api/merge.ts";
+import type { NodeClass } from "../../api/nodeclass.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import { normalizeKey } from "../../api/requirements.ts";
+import { changedFields, changedTemplateFields, type FieldChange } from "../../hash/changes.ts";
+import { CLASS_VERSIONS, CURRENT_VERSION, classStampOf } from "../../hash/stamp.ts";
+import { ImageAnnotation } from "../../provider/images/policy.ts";
+import { isRecord } from "../../util/json.ts";
+import { describeRequirement } from "../drift/requirements.ts";
+
+/** A changed field, and the kind of drift by which it can replace nodes, if any. */
+export interface Edit extends FieldChange {
+  reason?: "NodeClassDrift" | "ImageDrift" | "NodePoolDrifted" | "RequirementsDrifted";
+  /** For a requirement: the label that it is about. */
+  label?: string;
+}
+
+const IMAGE_POLICY = [ImageAnnotation.pin, ImageAnnotation.minimumAge, ImageAnnotation.skip, ImageAnnotation.ownImages];
+
+/** The version at which a class's fields are compared: its own, where we implement that. */
+export function versionOf(nodeClass: NodeClass): string {
+  const version = classStampOf(nodeClass)?.version ?? CURRENT_VERSION;
+  return CLASS_VERSIONS.includes(version) ? version : CURRENT_VERSION;
+}
+
+export function classEdits(was: NodeClass, now: NodeClass): Edit[] {
+  const hashed = changedFields(was.spec, now.spec, versionOf(was));
+  const policy = IMAGE_POLICY.map((field) => ({
+    field,
+    was: was.metadata.annotations?.[field],
+    now: now.metadata.annotations?.[field],
+  }));
+  return [
+    ...hashed.map((change) => ({ ...change, reason: "NodeClassDrift" as const })),
+    ...policy.filter(({ was, now }) => was !== now).map((change) => ({ ...change, reason: "ImageDrift" as const })),
+    ...besides(hashed, differences(was.spec, now.spec)),
+  ];
+}
+
+export function poolEdits(was: NodePool, now: NodePool): Edit[] {
+  const hashed = changedTemplateFields(was.spec.template, now.spec.template).map((change) => ({
+    ...change,
+    field: `template.${change.field}`,
+  }));
+  const requirements = requirementEdits(was, now);
+  return [
+    ...hashed.map((change) => ({ ...change, reason: "NodePoolDrifted" as const })),
+    ...requirements,
+    ...besides([...hashed, ...requirements], differences(was.spec, now.spec)),
+  ];
+}
+
+function requirementEdits(was: NodePool, now: NodePool): Edit[] {
+  const labels = [was, now].flatMap((pool) => pool.spec.template.spec.requirements.map(({ key }) => normalizeKey(key)));
+  return [...new Set(labels)]
+    .map((label) => ({
+      field: `template.spec.requirements[${label}]`,
+      was: describeRequirement(was, label),
+      now: describeRequirement(now, label),
+      reason: "RequirementsDrifted" as const,
+      label,
+    }))
+    .filter(({ was, now }) => was !== now);
+}
+
+/** Every value that differs. A list counts as one value. */
+function differences(was: unknown, now: unknown, path: string[] = []): FieldChange[] {
+  if (isDeepStrictEqual(was, now)) return [];
+  const [before, after] = [was ?? {}, now ?? {}];
+  const within =
+    isRecord(before) && isRecord(after)
+      ? keysOf(before, after).flatMap((key) => differences(own(before, key), own(after, key), [...path, key]))
+      : [];
+  return within.length > 0 || path.length === 0 ? within : [{ field: path.join("."), was, now }];
+}
+
+/** The changes that none of `shown` already covers, as the same field, a part of it or its parent. */
+function besides(shown: FieldChange[], changes: FieldChange[]): FieldChange[] {
+  const fields = new Set(shown.map(({ field }) => field));
+  const parents = new Set([...fields].flatMap(pathsTo));
+  return changes.filter(({ field }) => !parents.has(field) && !pathsTo(field).some((path) => fields.has(path)));
+}
+
+const pathsTo = (field: string): string[] => [...field.matchAll(/[.[]|$/g)].map(({ index }) => field.slice(0, index));

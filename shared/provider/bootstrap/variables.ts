@@ -1,0 +1,93 @@
+import { cloudNamed } from "../../azure/cloud.ts";
+import { toBase64 } from "../../util/base64.ts";
+import type { Cluster, NewNode } from "./bootstrapper.ts";
+import { checked, checkedSubnet, checkedToken, checkedVersion } from "./checks.ts";
+import { CONSTANT_VARIABLES } from "./constants.ts";
+import { GPU_DRIVERS, type GpuDriverOverrides } from "./gpu-drivers.ts";
+import { kubeletFlags } from "./kubelet-flags.ts";
+import { containerdConfig, SYSCTL_CONFIG } from "./node-files.ts";
+import { nodeLabels } from "./node-labels.ts";
+
+const MIRROR = "https://acs-mirror.azureedge.net";
+const CREDENTIAL_PROVIDERS: Record<number, string> = { 30: "1.30.12", 31: "1.31.6", 32: "1.32.5" };
+
+function clusterVariables(cluster: Cluster) {
+  const cloud = cloudNamed(cluster.cloudName)?.name ?? "AzurePublicCloud";
+  return {
+    TARGET_CLOUD: cloud,
+    TARGET_ENVIRONMENT: cloud,
+    TENANT_ID: checked("word", "the tenant", cluster.tenantId),
+    SUBSCRIPTION_ID: checked("word", "the subscription", cluster.subscriptionId),
+    LOCATION: checked("word", "the location", cluster.location),
+    RESOURCE_GROUP: checked("name", "the node resource group", cluster.nodeResourceGroup),
+    USER_ASSIGNED_IDENTITY_ID: checked("word", "the kubelet's client ID", cluster.kubeletIdentityClientId ?? ""),
+    ADMINUSER: checked("word", "the admin user", cluster.adminUsername),
+    API_SERVER_NAME: checked("host", "the API server", new URL(cluster.clusterEndpoint).hostname),
+    KUBE_CA_CRT: toBase64(cluster.caBundle),
+  };
+}
+
+function networkVariables({ cluster, subnetId }: NewNode) {
+  const { subnet, vnet, resourceGroup } = checkedSubnet(subnetId);
+  const agentPool = `aks-agentpool-${checked("word", "the cluster's ID", cluster.clusterId)}`;
+  // In every other variant a DaemonSet brings the plugin, and the image must install none.
+  const imageInstallsPlugin =
+    cluster.networkPlugin === "azure" &&
+    cluster.networkPluginMode !== "overlay" &&
+    cluster.networkDataplane !== "cilium";
+  return {
+    SUBNET: subnet,
+    VIRTUAL_NETWORK: vnet,
+    VIRTUAL_NETWORK_RESOURCE_GROUP: resourceGroup,
+    NETWORK_SECURITY_GROUP: `${agentPool}-nsg`,
+    ROUTE_TABLE: `${agentPool}-routetable`,
+    NETWORK_PLUGIN: imageInstallsPlugin ? "azure" : "none",
+    NETWORK_POLICY: checked("word", "the network policy", cluster.networkPolicy),
+  };
+}
+
+function downloadVariables(version: string, minor: number, arch: string) {
+  const provider = CREDENTIAL_PROVIDERS[minor] ?? "1.33.0";
+  const url = (product: string, release: string, file: string) => `${MIRROR}/${product}/v${release}/binaries/${file}`;
+  return {
+    KUBERNETES_VERSION: version,
+    // From 1.34 the image installs the kubelet from its OS's packages.
+    KUBE_BINARY_URL: minor < 34 ? url("kubernetes", version, `kubernetes-node-linux-${arch}.tar.gz`) : "",
+    VNET_CNI_PLUGINS_URL: url("azure-cni", "1.4.32", `azure-vnet-cni-linux-${arch}-v1.4.32.tgz`),
+    CNI_PLUGINS_URL: url("cni-plugins", "1.1.1", `cni-plugins-linux-${arch}-v1.1.1.tgz`),
+    CREDENTIAL_PROVIDER_DOWNLOAD_URL:
+      minor < 30
+        ? ""
+        : url("cloud-provider-azure", provider, `azure-acr-credential-provider-linux-${arch}-v${provider}.tar.gz`),
+  };
+}
+
+function gpuVariables({ nodeClass, allocation }: NewNode, overrides: GpuDriverOverrides) {
+  const type = nodeClass.spec?.gpu?.mode === "None" ? undefined : allocation.instanceType.size.gpu?.driver;
+  const driver = type && (overrides[type] ?? GPU_DRIVERS[type]);
+  return {
+    GPU_NODE: String(type !== undefined),
+    CONFIG_GPU_DRIVER_IF_NEEDED: String(type !== undefined),
+    GPU_DRIVER_TYPE: type ?? "",
+    GPU_DRIVER_VERSION: driver?.version ?? "",
+    GPU_IMAGE_SHA: driver?.imageSuffix ?? "",
+    CONTAINERD_CONFIG_CONTENT: toBase64(containerdConfig(type ? "nvidia-container-runtime" : "runc")),
+  };
+}
+
+/** The environment of the provisioning scripts on AKS's node images. */
+export function bootstrapVariables(node: NewNode, gpuDrivers: GpuDriverOverrides): Record<string, string> {
+  const { version, minor } = checkedVersion(node.nodeClass.status?.kubernetesVersion);
+  const labels = Object.entries(nodeLabels(node)).map(([key, value]) => `${key}=${value}`);
+  return {
+    ...CONSTANT_VARIABLES,
+    ...clusterVariables(node.cluster),
+    ...networkVariables(node),
+    ...downloadVariables(version, minor, node.allocation.instanceType.size.arch),
+    ...gpuVariables(node, gpuDrivers),
+    TLS_BOOTSTRAP_TOKEN: checkedToken(node.token),
+    KUBELET_FLAGS: kubeletFlags(node, minor).join(" "),
+    KUBELET_NODE_LABELS: labels.sort().join(),
+    SYSCTL_CONTENT: toBase64(SYSCTL_CONFIG),
+  };
+}

@@ -1,0 +1,38 @@
+import { Label } from "../../api/names.ts";
+import type { NodeImage } from "../../api/nodeclass.ts";
+import { definitionsFor, type ImageDefinition, type ImageSpec } from "./definitions.ts";
+import { describeImage } from "./ids.ts";
+
+/** An entry of a class's `status.images`. */
+export type StatusImage = NodeImage;
+
+/** What a VM size can boot. Generations are Hyper-V's: "1", "2" or both. */
+interface Bootable {
+  arch: string;
+  generations: readonly string[];
+}
+
+export type Hardware = Pick<ImageDefinition, "arch" | "generation">;
+
+export const statusImage = (id: string, { arch, generation }: Hardware) => ({
+  id,
+  requirements: [
+    { key: Label.arch, operator: "In" as const, values: [arch] },
+    { key: Label.hyperVGeneration, operator: "In" as const, values: [generation] },
+  ],
+});
+
+function canBoot({ arch, generations }: Bootable, { requirements }: StatusImage): boolean {
+  const offered: Record<string, readonly string[]> = { [Label.arch]: [arch], [Label.hyperVGeneration]: generations };
+  return requirements.every(({ key, values }) => values?.some((value) => offered[key]?.includes(value)));
+}
+
+/** The first image that the size can boot, so generation 2 where it has both. */
+export const imageFor = <Image extends StatusImage>(images: readonly Image[] | undefined, size: Bootable) =>
+  images?.find((image) => canBoot(size, image));
+
+/** An admin's own image is bootstrapped as the AKS image that it stands in for. */
+export function distroOf(image: StatusImage, spec: ImageSpec | undefined, kubernetesVersion: string) {
+  const standsInFor = ({ arch, generation }: ImageDefinition) => canBoot({ arch, generations: [generation] }, image);
+  return describeImage(image.id)?.distro ?? definitionsFor(spec, kubernetesVersion).find(standsInFor)?.distro;
+}

@@ -1,0 +1,66 @@
+import type { NodeClass } from "../../api/nodeclass.ts";
+import { imageFor, type StatusImage, statusImage } from "../images/choose.ts";
+import { definitionsFor, effectiveOs, wantsFips } from "../images/definitions.ts";
+import type { VmSize } from "./sizes.ts";
+
+export interface NetworkSettings {
+  networkPlugin: string;
+  networkPluginMode?: string;
+}
+
+export type ClassToSize = Pick<NodeClass, "spec" | "status">;
+
+/** Stands in for the version of a class that has no status yet. */
+const NEWEST_KUBERNETES = "1.999.0";
+
+/** Without an overlay, Azure's plugin takes an address of the subnet for each possible pod. */
+const defaultMaxPods = ({ networkPlugin, networkPluginMode }: NetworkSettings): number =>
+  networkPlugin === "azure" && networkPluginMode !== "overlay" ? 30 : 250;
+
+export const hasLocalDns = ({ spec, status }: ClassToSize): boolean =>
+  spec?.localDNS?.mode === "Required" || (spec?.localDNS?.mode === "Preferred" && status?.localDNSState === "Enabled");
+
+/** All that a class's instance types depend on, so that it can also be the key of their cache. */
+export function needsOf(nodeClass: ClassToSize, network: NetworkSettings) {
+  const { spec = {}, status = {} } = nodeClass;
+  const version = status.kubernetesVersion ?? NEWEST_KUBERNETES;
+  const images: StatusImage[] = status.images?.length
+    ? status.images
+    : definitionsFor(spec, version).map((definition) => statusImage(definition.name, definition));
+  return {
+    os: effectiveOs(spec, version),
+    images,
+    osDiskSizeGB: spec.osDiskSizeGB ?? 128,
+    maxPods: spec.maxPods ?? defaultMaxPods(network),
+    fips: wantsFips(spec),
+    gpuDriver: spec.gpu?.mode !== "None",
+    encryptionAtHost: spec.security?.encryptionAtHost === true,
+    trustedLaunch: Boolean(spec.security?.trustedLaunch?.vtpm || spec.security?.trustedLaunch?.secureBoot),
+    localDns: hasLocalDns(nodeClass),
+    artifactStreaming: spec.artifactStreaming?.enabled === true,
+  };
+}
+
+export type ClassNeeds = ReturnType<typeof needsOf>;
+
+function whyNoDriver({ gpu }: VmSize, { os, gpuDriver }: ClassNeeds): string | undefined {
+  if (!gpu) return undefined;
+  const azureLinux = os === "AzureLinux2" ? 2 : os === "AzureLinux3" ? 3 : undefined;
+  if (azureLinux && azureLinux < (gpu.sinceAzureLinux ?? Infinity)) {
+    return `has a GPU that Azure Linux ${azureLinux} does not support`;
+  }
+  return gpuDriver && !gpu.driver ? "has an AMD GPU, which needs gpu.mode: None and a driver of your own" : undefined;
+}
+
+/** Why a class cannot use a size, as the rest of a sentence that starts with the size's name. */
+export function whyUnsuitable(size: VmSize, needs: ClassNeeds): string | undefined {
+  const { supports, arch, generations } = size;
+  if (needs.encryptionAtHost && !supports.encryptionAtHost) return "does not support security.encryptionAtHost";
+  if (needs.trustedLaunch && !supports.trustedLaunch) return "does not support security.trustedLaunch";
+  if (needs.localDns && size.vCpus < 4) return "has fewer than the 4 vCPUs that localDNS needs";
+  if (needs.artifactStreaming && arch === "arm64") return "is arm64, which artifactStreaming does not support";
+  if (!imageFor(needs.images, size)) {
+    return `can boot none of the class's images: it is ${arch}, Hyper-V generation ${generations.join(" or ") || "unknown"}`;
+  }
+  return whyNoDriver(size, needs);
+}

@@ -1,0 +1,66 @@
+import {
+  createDefaultHttpClient,
+  createPipelineFromOptions,
+  createPipelineRequest,
+  type TlsSettings,
+} from "@azure/core-rest-pipeline";
+import * as z from "zod/mini";
+import type { Cloud } from "../../azure/cloud.ts";
+
+const API_VERSION = "2023-01-01-preview";
+const MOST_PAGES = 200;
+
+const page = z.object({ Items: z.array(z.unknown()), NextPageLink: z.nullish(z.string()) });
+
+/** Azure publishes the prices of its public cloud only. */
+export const defaultPricesUrl = ({ name, isCustom }: Pick<Cloud, "name" | "isCustom">): string | undefined =>
+  name === "AzurePublicCloud" && !isCustom ? "https://prices.azure.com/api/retail/prices" : undefined;
+
+function firstPageUrl(base: string, region: string): string {
+  const filter = [
+    "priceType eq 'Consumption'",
+    "currencyCode eq 'USD'",
+    "serviceFamily eq 'Compute'",
+    "serviceName eq 'Virtual Machines'",
+    `armRegionName eq '${region.toLowerCase()}'`,
+  ].join(" and ");
+  const url = new URL(base);
+  url.searchParams.set("api-version", API_VERSION);
+  url.searchParams.set("$filter", filter);
+  return url.href;
+}
+
+function readPage(text: string) {
+  try {
+    return page.parse(JSON.parse(text));
+  } catch {
+    throw new Error("the answer is not a page of prices");
+  }
+}
+
+/** Every row of a region from the Retail Prices API, or an error. The API is public, and is sent no token. */
+export async function fetchPriceList(
+  { url: base, region, tlsOptions }: { url: string; region: string; tlsOptions?: TlsSettings },
+  abortSignal: AbortSignal,
+): Promise<unknown[]> {
+  const pipeline = createPipelineFromOptions({
+    tlsOptions,
+    redirectOptions: { maxRetries: 0 },
+    retryOptions: { maxRetries: 0 },
+  });
+  const client = createDefaultHttpClient();
+  const { origin } = new URL(base);
+  const pages: unknown[][] = [];
+  let url: string | null | undefined = firstPageUrl(base, region);
+  while (url) {
+    if (new URL(url).origin !== origin) throw new Error(`the next page of prices is not at ${origin}`);
+    if (pages.length === MOST_PAGES) throw new Error(`the prices do not end after ${MOST_PAGES} pages`);
+    const request = createPipelineRequest({ url, abortSignal, allowInsecureConnection: true });
+    const { status, bodyAsText } = await pipeline.sendRequest(client, request);
+    if (status !== 200) throw new Error(`${origin} answered with status ${status}`);
+    const { Items, NextPageLink } = readPage(bodyAsText ?? "");
+    pages.push(Items);
+    url = NextPageLink;
+  }
+  return pages.flat();
+}

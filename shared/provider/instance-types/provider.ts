@@ -1,0 +1,138 @@
+import type { TlsSettings } from "@azure/core-rest-pipeline";
+import { LRUCache } from "lru-cache";
+import type { Arm } from "../../azure/arm.ts";
+import { sameId } from "../../azure/ids.ts";
+import type { Logger } from "../../service/log.ts";
+import { type Clock, HOUR, MINUTE, pause, SECOND } from "../../util/clock.ts";
+import { type InstanceType, instanceTypeOf } from "./instance-type.ts";
+import { type ClassNeeds, type ClassToSize, type NetworkSettings, needsOf, whyUnsuitable } from "./needs.ts";
+import { fetchPriceList } from "./price-list.ts";
+import { type Prices, pricesOf } from "./prices.ts";
+import { type Quota, quotaOf } from "./quota.ts";
+import { Refreshed } from "./refreshed.ts";
+import { type Catalogue, catalogueOf, type Exclusion, type VmSize } from "./sizes.ts";
+import { vmSkusOf } from "./sku.ts";
+import { UnavailableOfferings } from "./unavailable.ts";
+
+const SKUS_API_VERSION = "2021-07-01";
+const USAGES_API_VERSION = "2026-03-01";
+/** How long the first launches wait for prices and quota before they do without. */
+const FIRST_LOAD_WAIT_MS = 30 * SECOND;
+
+interface InstanceTypeOptions {
+  arm: Arm;
+  settings: NetworkSettings & { nodeResourceGroup?: string; memoryOverhead: number };
+  /** Without one, no price is ever asked for. */
+  pricesUrl?: string;
+  tlsOptions?: TlsSettings;
+  clock: Clock;
+  log?: Logger;
+}
+
+export async function loadCatalogue(arm: Arm, signal?: AbortSignal): Promise<Catalogue> {
+  const path = `/subscriptions/${arm.subscriptionId}/providers/Microsoft.Compute/skus`;
+  const skus = vmSkusOf(await arm.list(path, SKUS_API_VERSION, signal, { $filter: `location eq '${arm.location}'` }));
+  if (skus.length === 0) throw new Error(`Azure lists no VM sizes in ${arm.location}`);
+  return catalogueOf(skus, arm.location);
+}
+
+async function loadQuota(arm: Arm, signal: AbortSignal): Promise<Quota> {
+  const path = `/subscriptions/${arm.subscriptionId}/providers/Microsoft.Compute/locations/${arm.location}/usages`;
+  return quotaOf(await arm.list(path, USAGES_API_VERSION, signal));
+}
+
+async function loadPrices(options: InstanceTypeOptions, signal: AbortSignal, previous?: Prices) {
+  const { pricesUrl: url, arm, tlsOptions, clock } = options;
+  const items = url ? await fetchPriceList({ url, region: arm.location, tlsOptions }, signal) : [];
+  return pricesOf(items, clock.now(), previous);
+}
+
+/** The sizes of the region, with their prices and availability. Each is loaded when first needed. */
+export class InstanceTypeProvider {
+  readonly unavailable: UnavailableOfferings;
+  readonly #options: InstanceTypeOptions;
+  readonly #catalogue: Refreshed<Catalogue>;
+  readonly #prices: Refreshed<Prices>;
+  readonly #quota: Refreshed<Quota>;
+  readonly #lists = new LRUCache<string, { revision: string; instanceTypes: InstanceType[] }>({ max: 16 });
+  #firstLoad: Promise<void> | undefined;
+
+  constructor(options: InstanceTypeOptions) {
+    const { arm, clock } = options;
+    this.#options = options;
+    this.unavailable = new UnavailableOfferings(clock);
+    this.#catalogue = new Refreshed(
+      { name: "VM sizes", everyMs: 12 * HOUR, load: (signal) => loadCatalogue(arm, signal) },
+      options,
+    );
+    this.#prices = new Refreshed<Prices>(
+      { name: "prices", everyMs: 12 * HOUR, load: (signal, previous) => loadPrices(options, signal, previous) },
+      options,
+    );
+    this.#quota = new Refreshed(
+      { name: "quota", everyMs: 10 * MINUTE, trustForMs: 15 * MINUTE, load: (signal) => loadQuota(arm, signal) },
+      options,
+    );
+  }
+
+  /** Refreshes sizes, prices and quota until `signal` aborts. */
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.#catalogue, this.#prices, this.#quota].map((source) => source.run(signal)));
+  }
+
+  /** What the class can launch. The list is shared between callers, who must not change it. */
+  async list(nodeClass: ClassToSize): Promise<readonly InstanceType[]> {
+    const { sizes } = await this.#loaded();
+    const needs = needsOf(nodeClass, this.#options.settings);
+    const key = JSON.stringify(needs);
+    const revision = [this.#catalogue, this.#prices, this.#quota, this.unavailable].map((each) => each.revision).join();
+    const cached = this.#lists.get(key);
+    if (cached?.revision === revision) return cached.instanceTypes;
+    const instanceTypes = sizes.filter((size) => !whyUnsuitable(size, needs)).map((size) => this.#build(size, needs));
+    this.#lists.set(key, { revision, instanceTypes });
+    return instanceTypes;
+  }
+
+  /** The size of an existing VM, even if the class could no longer launch it. */
+  async find(nodeClass: ClassToSize, name: string): Promise<InstanceType | undefined> {
+    const size = (await this.#loaded()).sizes.find((each) => sameId(each.name, name));
+    return size && this.#build(size, needsOf(nodeClass, this.#options.settings));
+  }
+
+  /** The region's sizes that `list` leaves out. */
+  async exclusions(nodeClass: ClassToSize): Promise<Exclusion[]> {
+    const { sizes, excluded } = await this.#loaded();
+    const needs = needsOf(nodeClass, this.#options.settings);
+    const unsuitable = sizes.map((size) => ({ name: size.name, reason: whyUnsuitable(size, needs) ?? "" }));
+    return [...excluded, ...unsuitable.filter(({ reason }) => reason)];
+  }
+
+  /** Why prices or quota could not be read, if so. Neither is needed to launch. */
+  get failures(): { prices?: unknown; quota?: unknown } {
+    return { prices: this.#prices.error, quota: this.#quota.error };
+  }
+
+  async #loaded(): Promise<Catalogue> {
+    if (!this.#catalogue.value) await this.#catalogue.refresh();
+    if (!this.#catalogue.value) throw this.#catalogue.error;
+    this.#firstLoad ??= this.#awaitMarket();
+    await this.#firstLoad;
+    return this.#catalogue.value;
+  }
+
+  async #awaitMarket(): Promise<void> {
+    const patience = new AbortController();
+    const untried = [this.#prices, this.#quota].filter((source) => source.isUntried);
+    // Giving up aborts only the loads begun here, so that a command can exit; those of `run` go on.
+    const loads = Promise.all(untried.map((source) => source.refresh(patience.signal)));
+    await Promise.race([loads, pause(this.#options.clock, FIRST_LOAD_WAIT_MS, patience.signal)]);
+    patience.abort();
+  }
+
+  #build(size: VmSize, needs: ClassNeeds): InstanceType {
+    const { arm, settings } = this.#options;
+    const { nodeResourceGroup, memoryOverhead } = settings;
+    const market = { prices: this.#prices.value, quota: this.#quota.value, unavailable: this.unavailable };
+    return instanceTypeOf(size, needs, { location: arm.location, nodeResourceGroup, memoryOverhead }, market);
+  }
+}

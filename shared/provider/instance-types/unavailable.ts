@@ -1,0 +1,78 @@
+import type { Clock } from "../../util/clock.ts";
+import type { CapacityType, Offering } from "./offerings.ts";
+import type { VmSize } from "./sizes.ts";
+
+type Place = Pick<Offering, "zone" | "capacityType">;
+type Sized = Pick<VmSize, "name" | "quotaFamily" | "vCpus">;
+
+interface Mark {
+  /** Shown to whoever asks why an offering was passed over. */
+  reason: string;
+  ttlMs: number;
+  zones: readonly string[];
+  capacityTypes: readonly CapacityType[];
+}
+
+const ALL_SPOT = "spot";
+const sizeKey = ({ name }: Sized, { zone, capacityType }: Place) => `size/${name}/${zone}/${capacityType}`;
+const familyKey = ({ quotaFamily }: Sized, { zone, capacityType }: Place) =>
+  `family/${quotaFamily.toLowerCase()}/${zone}/${capacityType}`;
+
+/** Offerings that Azure has lately refused. They are kept in memory, so a restart tries each once more. */
+export class UnavailableOfferings {
+  readonly #blocks = new Map<string, { reason: string; until: number; fromVCpus: number }>();
+  readonly #clock: Pick<Clock, "now">;
+  #nextExpiry = Infinity;
+  #revision = 0;
+
+  constructor(clock: Pick<Clock, "now">) {
+    this.#clock = clock;
+  }
+
+  /** Changes whenever a block starts or ends. */
+  get revision(): number {
+    this.#sweep();
+    return this.#revision;
+  }
+
+  /** Also blocks the sizes of its family that have as many vCPUs or more: they would fail alike. */
+  mark(size: Sized, mark: Mark): void {
+    for (const zone of mark.zones) {
+      for (const capacityType of mark.capacityTypes) {
+        this.#block(sizeKey(size, { zone, capacityType }), mark, 0);
+        if (size.quotaFamily) this.#block(familyKey(size, { zone, capacityType }), mark, size.vCpus);
+      }
+    }
+  }
+
+  markAllSpot(mark: Pick<Mark, "reason" | "ttlMs">): void {
+    this.#block(ALL_SPOT, mark, 0);
+  }
+
+  /** Undefined when nothing blocks the offering. */
+  reasonFor(size: Sized, place: Place): string | undefined {
+    this.#sweep();
+    if (this.#blocks.size === 0) return undefined;
+    const keys = [sizeKey(size, place), familyKey(size, place), ...(place.capacityType === "spot" ? [ALL_SPOT] : [])];
+    return keys.map((key) => this.#blocks.get(key)).find((block) => block && size.vCpus >= block.fromVCpus)?.reason;
+  }
+
+  #block(key: string, { reason, ttlMs }: Pick<Mark, "reason" | "ttlMs">, vCpus: number): void {
+    this.#sweep();
+    const until = this.#clock.now() + ttlMs;
+    this.#blocks.set(key, { reason, until, fromVCpus: Math.min(vCpus, this.#blocks.get(key)?.fromVCpus ?? vCpus) });
+    this.#nextExpiry = Math.min(this.#nextExpiry, until);
+    this.#revision++;
+  }
+
+  #sweep(): void {
+    const now = this.#clock.now();
+    if (now < this.#nextExpiry) return;
+    this.#nextExpiry = Infinity;
+    for (const [key, { until }] of this.#blocks) {
+      if (until <= now) this.#blocks.delete(key);
+      else this.#nextExpiry = Math.min(this.#nextExpiry, until);
+    }
+    this.#revision++;
+  }
+}

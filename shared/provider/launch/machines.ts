@@ -1,0 +1,183 @@
+import type { VirtualMachine } from "@azure/arm-compute";
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodeClass } from "../../api/nodeclass.ts";
+import { type Arm, NETWORK_API_VERSION } from "../../azure/arm.ts";
+import { hasCode, ignoreNotFound } from "../../azure/errors.ts";
+import { networkResourceId, sameId, vmProviderID } from "../../azure/ids.ts";
+import type { Logger } from "../../service/log.ts";
+import type { OperatorSettings } from "../settings.ts";
+import { type DesiredState, desiredState } from "./desired-state.ts";
+import { EXTENSION_NAMES } from "./extensions.ts";
+import { buildOf, type Machine, machineName, type Nic } from "./machine.ts";
+import { areOurs, sameTags, type Tags } from "./tags.ts";
+import { identityOf } from "./vm-body.ts";
+
+interface NetworkInterface {
+  name: string;
+  tags?: Tags;
+  properties?: { provisioningState?: string; virtualMachine?: { id: string } };
+}
+
+/** Reads, updates and deletes the VMs and NICs of the node resource group. No method waits for Azure to finish. */
+export class Machines {
+  readonly #group: string;
+
+  constructor(
+    private readonly arm: Arm,
+    private readonly settings: OperatorSettings,
+    private readonly log: Logger,
+  ) {
+    this.#group = settings.nodeResourceGroup;
+  }
+
+  providerID(claimName: string): string {
+    return vmProviderID(this.arm.subscriptionId, this.#group, machineName(claimName));
+  }
+
+  async find(claimName: string, abortSignal?: AbortSignal): Promise<Machine | undefined> {
+    const request = this.arm.compute.virtualMachines.get(this.#group, machineName(claimName), { abortSignal });
+    const vm = await request.catch(ignoreNotFound);
+    return vm && this.#machine(vm);
+  }
+
+  /** Every VM, whoever made it, or an error. */
+  async list(abortSignal?: AbortSignal): Promise<Machine[]> {
+    const machines: Machine[] = [];
+    for await (const vm of this.arm.compute.virtualMachines.list(this.#group, { abortSignal })) {
+      abortSignal?.throwIfAborted();
+      machines.push(this.#machine(vm));
+    }
+    return machines;
+  }
+
+  async #findNic(name: string, signal?: AbortSignal): Promise<Nic | undefined> {
+    const nic = await this.arm
+      .get<NetworkInterface>(this.#nicId(name), NETWORK_API_VERSION, signal)
+      .catch(ignoreNotFound);
+    return nic && this.#nic(nic);
+  }
+
+  /** Every NIC, whoever made it, or an error. */
+  async listNics(signal?: AbortSignal): Promise<Nic[]> {
+    const path = networkResourceId(this.settings, "networkInterfaces");
+    const nics: Nic[] = [];
+    for await (const page of this.arm.pages<NetworkInterface>(path, NETWORK_API_VERSION, signal)) {
+      nics.push(...page.map((nic) => this.#nic(nic)));
+    }
+    return nics;
+  }
+
+  #nicId(name: string): string {
+    return networkResourceId(this.settings, "networkInterfaces", name);
+  }
+
+  /**
+   * One step towards the end of a claim's VM; call it until it says "gone". A VM without our tags is deleted only when
+   * `providerID`, from the claim's status, names it. Otherwise it is a stranger's, and the claim has none.
+   */
+  async remove(
+    claimName: string,
+    { providerID }: { providerID?: string } = {},
+    abortSignal?: AbortSignal,
+  ): Promise<"gone" | "deleting"> {
+    const name = machineName(claimName);
+    const machine = await this.find(claimName, abortSignal);
+    if (!machine) {
+      // A NIC goes with its VM, so there is one only if no VM came to be.
+      await this.releaseNic(claimName, abortSignal);
+      return "gone";
+    }
+    if (!machine.isOurs && !sameId(providerID, machine.providerID)) {
+      this.log.warn({ vm: name }, "leaving a VM alone: it has a claim's name but not our tags");
+      return "gone";
+    }
+    if (machine.state !== "Deleting") {
+      const options = { forceDeletion: true, abortSignal };
+      await this.arm.compute.virtualMachines.delete(this.#group, name, options).submitted().catch(ignoreNotFound);
+    }
+    return "deleting";
+  }
+
+  /** Tries once to delete a claim's NIC. Garbage collection gets one that Azure holds on to. */
+  async releaseNic(claimName: string, signal?: AbortSignal): Promise<void> {
+    const nic = machineName(claimName);
+    await this.removeNic(nic, signal).catch((error) => {
+      signal?.throwIfAborted();
+      this.log.warn({ error, nic }, "could not delete a NIC; leaving it to garbage collection");
+    });
+  }
+
+  /** Says "kept" of a NIC that is not ours, that a VM holds, or that Azure still reserves for a VM which it refused. */
+  async removeNic(name: string, signal?: AbortSignal): Promise<"gone" | "deleting" | "kept"> {
+    const nic = await this.#findNic(name, signal);
+    if (!nic) return "gone";
+    if (!nic.isOurs || nic.isAttached) return "kept";
+    if (nic.state === "Deleting") return "deleting";
+    try {
+      await this.arm.request("DELETE", this.#nicId(name), { apiVersion: NETWORK_API_VERSION, signal });
+      return "deleting";
+    } catch (error) {
+      return hasCode(error, "NicReservedForAnotherVm", "NicInUse") ? "kept" : (ignoreNotFound(error) ?? "gone");
+    }
+  }
+
+  desiredState(claim: NodeClaim, nodeClass: NodeClass): DesiredState {
+    return desiredState(this.settings, claim, nodeClass);
+  }
+
+  /** One step towards `desiredState`; call it until it says "done", and only then store the hash. */
+  async updateInPlace(
+    claim: NodeClaim,
+    nodeClass: NodeClass,
+    abortSignal?: AbortSignal,
+  ): Promise<"done" | "updating" | "gone"> {
+    const machine = await this.find(claim.metadata.name, abortSignal);
+    if (!machine || machine.state === "Deleting") return "gone";
+    // Writing our tags would make a stranger's VM ours to delete.
+    if (!machine.isOurs && !sameId(claim.status?.providerID, machine.providerID)) return "gone";
+    if (["Creating", "Updating"].includes(machine.state)) return "updating";
+
+    const desired = this.desiredState(claim, nodeClass);
+    const tags = sameTags(desired.tags, machine.tags) ? undefined : desired.tags;
+    const identity = identityOf(desired.identities.filter((id) => !machine.identities.some((has) => sameId(id, has))));
+    if (!tags && !identity) return "done";
+    // The VM comes last, since its tags are what tells the next call that the rest is done.
+    if (tags) await this.#retagParts(machine.name, tags, abortSignal);
+    const { virtualMachines } = this.arm.compute;
+    await virtualMachines.update(this.#group, machine.name, { tags, identity }, { abortSignal }).submitted();
+    return "updating";
+  }
+
+  async #retagParts(name: string, tags: Tags, signal?: AbortSignal): Promise<void> {
+    await this.arm.request("PATCH", this.#nicId(name), { apiVersion: NETWORK_API_VERSION, body: { tags }, signal });
+    // Which of them a VM has depends on the mode in which it was launched, not on today's.
+    for (const extension of EXTENSION_NAMES) {
+      const options = { abortSignal: signal };
+      const update = this.arm.compute.virtualMachineExtensions.update(this.#group, name, extension, { tags }, options);
+      await update.submitted().catch(ignoreNotFound);
+    }
+  }
+
+  #machine(vm: VirtualMachine): Machine {
+    const name = (vm.name ?? "").toLowerCase();
+    return {
+      ...this.#resource(name, vm.tags, vm.provisioningState),
+      ...buildOf(vm),
+      providerID: vmProviderID(this.arm.subscriptionId, this.#group, name),
+      ultraSsd: vm.additionalCapabilities?.ultraSSDEnabled === true,
+      identities: Object.keys(vm.identity?.userAssignedIdentities ?? {}),
+    };
+  }
+
+  #nic({ name, tags, properties }: NetworkInterface): Nic {
+    return {
+      ...this.#resource(name.toLowerCase(), tags, properties?.provisioningState),
+      isAttached: Boolean(properties?.virtualMachine),
+    };
+  }
+
+  #resource(name: string, given: Tags | undefined, state = "Updating") {
+    const tags = given ?? {};
+    return { name, tags, state, isOurs: areOurs(tags, this.settings.clusterName) };
+  }
+}

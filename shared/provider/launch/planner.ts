@@ -1,0 +1,191 @@
+import { Annotation, Label } from "../../api/names.ts";
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodeClass } from "../../api/nodeclass.ts";
+import { labelsOf, requirementsOf } from "../../api/requirements.ts";
+import { type AzureError, hasCode } from "../../azure/errors.ts";
+import { isManagedSubnet, networkResourceId, parseSubnetId, sameId } from "../../azure/ids.ts";
+import { launchAnnotations } from "../../hash/record.ts";
+import { imageFor } from "../images/choose.ts";
+import type { ImageProvider } from "../images/provider.ts";
+import { type Allocation, allocate, candidatesOf, whyNoAllocation } from "../instance-types/allocate.ts";
+import { demandOf } from "../instance-types/demand.ts";
+import type { InstanceType } from "../instance-types/instance-type.ts";
+import { offeringLabels } from "../instance-types/labels.ts";
+import type { ClassToSize } from "../instance-types/needs.ts";
+import type { InstanceTypeProvider } from "../instance-types/provider.ts";
+import { formatResources } from "../instance-types/resources.ts";
+import type { OperatorSettings } from "../settings.ts";
+import { type Attempt, attemptOf } from "./attempt.ts";
+import { desiredState } from "./desired-state.ts";
+import type { ExtensionName } from "./extensions.ts";
+import { classifyFailure, type Failure, LaunchProblem } from "./failures.ts";
+import { type Build, type Machine, machineName, nameProblem } from "./machine.ts";
+import type { ClusterNetwork } from "./network.ts";
+import type { NicDesign } from "./nic-body.ts";
+import type { NodeData } from "./node-data.ts";
+import { type Tags, tagProblems } from "./tags.ts";
+import type { VmDesign } from "./vm-body.ts";
+
+/** All that one attempt will ask of Azure. `vm` and `joinCommand` hold the bootstrap token. */
+export interface LaunchPlan {
+  /** The class as it was read, which is what the claim is stamped with. */
+  nodeClass: NodeClass;
+  attempt: Attempt;
+  inPlaceHash: string;
+  nic: NicDesign;
+  vm: VmDesign;
+  joinCommand?: string;
+  /** Should Azure refuse this size, the claim allows another that it has not refused. */
+  hasOtherSizes: boolean;
+}
+
+interface PlannerParts {
+  settings: OperatorSettings;
+  instanceTypes: InstanceTypeProvider;
+  images: ImageProvider;
+  network: ClusterNetwork;
+  nodeData: NodeData;
+  extensions: readonly ExtensionName[];
+  random: () => number;
+}
+
+/** Decides what to launch, and writes nothing: the controller and a dry run share it. */
+export class Planner {
+  readonly extensions: readonly ExtensionName[];
+
+  constructor(private readonly parts: PlannerParts) {
+    this.extensions = parts.extensions;
+  }
+
+  async plan(
+    claim: NodeClaim,
+    nodeClass: NodeClass,
+    refusedSizes: ReadonlySet<string> = new Set(),
+    signal?: AbortSignal,
+  ): Promise<LaunchPlan> {
+    const { settings, nodeData } = this.parts;
+    const badName = nameProblem(claim.metadata.name);
+    if (badName) throw new LaunchProblem("InvalidName", badName);
+    const { tags, identities, hash } = desiredState(settings, claim, nodeClass);
+    const [badTag] = tagProblems(Object.entries(tags));
+    if (badTag) throw new LaunchProblem("InvalidTags", `${badTag}; change the class's tags or ADDITIONAL_TAGS`);
+
+    const { allocation, hasOtherSizes } = await this.#allocate(claim, nodeClass, refusedSizes);
+    const { instanceType, offering, ultraSsd } = allocation;
+    const image = imageFor(nodeClass.status?.images, instanceType.size);
+    if (!image) throw new LaunchProblem("ImageNotFound", `the class has no image that ${instanceType.name} can boot`);
+    const { customData, extensionCommand } = await nodeData({ claim, nodeClass, allocation, image }, signal);
+
+    const name = machineName(claim.metadata.name);
+    const build = {
+      size: instanceType.name,
+      zone: offering.zone,
+      capacityType: offering.capacityType,
+      imageID: image.id,
+    };
+    return {
+      nodeClass,
+      attempt: attemptAt(build, claim, allocation),
+      inPlaceHash: hash,
+      nic: await this.#nic(name, tags, nodeClass, allocation),
+      vm: {
+        ...build,
+        name,
+        tags,
+        identities,
+        nicId: networkResourceId(settings, "networkInterfaces", name),
+        customData,
+        osDisk: instanceType.osDisk,
+        security: nodeClass.spec?.security,
+        ultraSsd,
+      },
+      joinCommand: extensionCommand,
+      hasOtherSizes,
+    };
+  }
+
+  /** The attempt that made a VM: the claim's own if it fits, else one pieced together from the VM. */
+  async describe(machine: Machine, claim: NodeClaim, nodeClass: NodeClass | undefined): Promise<Attempt> {
+    const { size, zone, capacityType, ultraSsd } = machine;
+    const recorded = attemptOf(claim);
+    const isRecorded = sameId(recorded?.size, size) && sameId(recorded?.imageID, machine.imageID);
+    if (isRecorded && recorded?.zone === zone && recorded.capacityType === capacityType) return recorded;
+
+    // Azure may change the case of an ID, and an image ID that differs at all counts as drift.
+    const imageID = nodeClass?.status?.images?.find(({ id }) => sameId(id, machine.imageID))?.id ?? machine.imageID;
+    const build = { size, zone, capacityType, imageID };
+    const allocation = await this.#allocationOf(build, ultraSsd, nodeClass ?? {});
+    if (allocation) return attemptAt(build, claim, allocation);
+    return { ...build, labels: { [Label.instanceType]: size, ...offeringLabels(build, ultraSsd) } };
+  }
+
+  /** The join command of a VM that an earlier process asked for. There is none if the class has changed since. */
+  async joinCommand(claim: NodeClaim, nodeClass: NodeClass | undefined, attempt: Attempt, signal?: AbortSignal) {
+    const stamped = claim.metadata.annotations?.[Annotation.classHash];
+    const image = nodeClass?.status?.images?.find(({ id }) => id === attempt.imageID);
+    if (!nodeClass || !image || launchAnnotations(nodeClass)[Annotation.classHash] !== stamped) return undefined;
+    const allocation = await this.#allocationOf(attempt, attempt.labels[Label.ultraSsd] === "true", nodeClass);
+    return allocation && (await this.parts.nodeData({ claim, nodeClass, allocation, image }, signal)).extensionCommand;
+  }
+
+  /** Keeps later plans, of any claim, away from what has just failed. */
+  async learnFrom(error: AzureError, build: Build): Promise<Failure> {
+    const { instanceTypes, images } = this.parts;
+    if (hasCode(error, "GalleryImageNotFound")) images.reportMissing(build.imageID);
+    const size = (await instanceTypes.find({}, build.size))?.size;
+    const failure = classifyFailure(error, build, size?.zones ?? []);
+    const { mark, reason } = failure;
+    if (mark && "allSpot" in mark) instanceTypes.unavailable.markAllSpot({ reason, ...mark });
+    else if (mark && size) instanceTypes.unavailable.mark(size, { reason, ...mark });
+    return failure;
+  }
+
+  async #allocate(claim: NodeClaim, nodeClass: NodeClass, refusedSizes: ReadonlySet<string>) {
+    const { instanceTypes, random } = this.parts;
+    const all = await instanceTypes.list(nodeClass);
+    const untried = all.filter(({ name }) => !refusedSizes.has(name));
+    const allocation = allocate(untried, claim, random) ?? allocate(all, claim, random);
+    if (!allocation) throw new LaunchProblem("InsufficientCapacity", whyNoAllocation(all, claim));
+    const demand = demandOf(claim);
+    const isOther = (each: InstanceType) => each !== allocation.instanceType && candidatesOf(each, demand).length > 0;
+    return { allocation, hasOtherSizes: untried.some(isOther) };
+  }
+
+  async #allocationOf(build: Build, ultraSsd: boolean, nodeClass: ClassToSize): Promise<Allocation | undefined> {
+    const instanceType = await this.parts.instanceTypes.find(nodeClass, build.size);
+    const offering = instanceType?.offerings.find(
+      ({ zone, capacityType }) => zone === build.zone && capacityType === build.capacityType,
+    );
+    return instanceType && offering && { instanceType, offering, ultraSsd };
+  }
+
+  async #nic(name: string, tags: Tags, nodeClass: NodeClass, { instanceType }: Allocation): Promise<NicDesign> {
+    const { settings, network } = this.parts;
+    const subnetId = nodeClass.spec?.vnetSubnetID ?? settings.subnetId;
+    const subnet = parseSubnetId(subnetId);
+    const isManaged = subnet && isManagedSubnet(subnet, settings.nodeResourceGroup);
+    const podsUseSubnet = settings.networkPlugin === "azure" && settings.networkPluginMode !== "overlay";
+    return {
+      name,
+      location: settings.location,
+      tags,
+      subnetId,
+      isAccelerated: instanceType.size.supports.acceleratedNetworking,
+      securityGroupId: isManaged ? undefined : (await network.securityGroup()).id,
+      backendPoolIds: await network.backendPoolIds(),
+      addresses: podsUseSubnet ? instanceType.capacity.pods : 1,
+    };
+  }
+}
+
+const attemptAt = (build: Build, claim: NodeClaim, { instanceType, offering, ultraSsd }: Allocation): Attempt => ({
+  ...build,
+  price: offering.price,
+  labels: {
+    ...labelsOf(requirementsOf(claim.spec.requirements)),
+    ...instanceType.labels,
+    ...offeringLabels(offering, ultraSsd),
+  },
+  capacity: formatResources(instanceType.capacity),
+  allocatable: formatResources(instanceType.allocatable),
+});

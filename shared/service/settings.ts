@@ -1,0 +1,85 @@
+import * as z from "zod";
+import { parseDurationMs } from "../api/duration.ts";
+import { UserError } from "../util/errors.ts";
+
+export interface Setting<Value = unknown> {
+  variable: string;
+  /** The variable in lower case with dashes, unless given; `false` for a setting that has no flag. */
+  flag?: string | false;
+  /** An older name, read when `variable` is not set. */
+  alsoVariable?: string;
+  describe: string;
+  /** Reads the text. With no `default`, the setting is required unless this accepts `undefined`. */
+  schema: z.ZodType<Value, string | undefined>;
+  default?: string;
+}
+
+export type SettingsTable = Record<string, Setting>;
+export type SettingsOf<Table extends SettingsTable> = { [Key in keyof Table]: z.output<Table[Key]["schema"]> };
+
+/** Rules across settings. Those that could not be read are absent; it returns a sentence for each problem. */
+export type SettingsCheck<Table extends SettingsTable> = (settings: Partial<SettingsOf<Table>>) => string[];
+
+export const flagOf = ({ flag, variable }: Setting): string | undefined =>
+  flag === false ? undefined : (flag ?? variable.toLowerCase().replaceAll("_", "-"));
+
+export const isRequired = (setting: Setting): boolean =>
+  setting.default === undefined && !setting.schema.safeParse(undefined).success;
+
+/** A flag beats its variable, and a variable that is set, even to nothing, beats the default. */
+export function readSettings<Table extends SettingsTable>(
+  table: Table,
+  { flags = {}, env }: { flags?: Record<string, unknown>; env: NodeJS.ProcessEnv },
+  check?: SettingsCheck<Table>,
+): SettingsOf<Table> {
+  const settings: Record<string, unknown> = {};
+  const problems: string[] = [];
+  for (const [key, setting] of Object.entries(table)) {
+    const flag = flagOf(setting);
+    const given = (flag && flags[flag]) ?? env[setting.variable] ?? env[setting.alsoVariable ?? ""] ?? setting.default;
+    const result = setting.schema.safeParse(given === undefined ? given : String(given));
+    const name = flag ? `${setting.variable} (--${flag})` : setting.variable;
+    // The value itself is left out, as it may be a secret.
+    if (result.success) settings[key] = result.data;
+    else if (!given) problems.push(`${name} is required: ${setting.describe}`);
+    else problems.push(...result.error.issues.map((issue) => `${name}: ${issue.message}`));
+  }
+  problems.push(...(check?.(settings as Partial<SettingsOf<Table>>) ?? []));
+  if (problems.length > 0) throw new UserError(["fix these settings:", ...problems].join("\n  - "));
+  return settings as SettingsOf<Table>;
+}
+
+export const text = z.string().min(1);
+
+/** Takes nothing, or the empty string, as "not set". */
+export const optional = <Value>(schema: z.ZodType<Value, string>) =>
+  z
+    .string()
+    .optional()
+    .transform((value) => value || undefined)
+    .pipe(schema.optional());
+
+export const trueOrFalse = z.stringbool({ error: "must be true or false" });
+
+export const integer = (least: number, most = Number.MAX_SAFE_INTEGER) =>
+  z
+    .string()
+    .refine((value) => /^\d+$/.test(value) && Number(value) >= least && Number(value) <= most, {
+      error: `must be a whole number ${most === Number.MAX_SAFE_INTEGER ? `of ${least} or more` : `from ${least} to ${most}`}`,
+    })
+    .transform(Number);
+
+export const port = integer(0, 65_535);
+
+/** In milliseconds. */
+export const duration = z
+  .string()
+  .transform((value) => parseDurationMs(value) ?? 0)
+  .refine((ms) => ms > 0, "must be a duration such as 30s, 5m or 1h");
+
+export const commaList = z.string().transform((value) =>
+  value
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean),
+);

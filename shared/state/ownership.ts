@@ -1,0 +1,84 @@
+// Two Karpenters in one cluster delete each other's VMs, and one that we overlook is the greater danger.
+// So a single sign of another is enough, and the absence of all signs proves nothing.
+
+import { type Event, keyOf, type Lease } from "../api/objects.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { ignoring, isForbidden } from "../kube/errors.ts";
+import { MINUTE, SECOND } from "../util/clock.ts";
+
+export const CONTROLLER_LEASE = "aks-karpenter-controller";
+const UPSTREAM_LEASE = "karpenter-leader-election";
+const MANAGED_RELEASES = "aks-managed-karpenter-overlay,aks-managed-karpenter-overlay-base";
+
+/** Long enough to span a restart of the holder, and clocks that disagree. */
+const LEASE_COUNTS_FOR_MS = 2 * MINUTE;
+const EVENT_COUNTS_FOR_MS = 15 * MINUTE;
+
+export interface Ownership {
+  mode: "standalone" | "companion";
+  /** What shows it, as a clause that can follow "because". */
+  reason: string;
+  /** The sign of another Karpenter, when one was seen and not merely assumed. */
+  other?: string;
+}
+
+type Look = (kube: KubeClient, now: number, signal?: AbortSignal) => Promise<string | undefined>;
+
+/**
+ * The first sign of another Karpenter, as a clause. It throws if it cannot look for the Lease;
+ * the other signs need wide permissions, and are skipped without them.
+ */
+export const findOtherKarpenter: Look = async (...args) => {
+  const weaker = [readyDeployment, managedRelease, managedEvent].map((look) =>
+    look(...args).catch(ignoring(isForbidden)),
+  );
+  return (await Promise.all([renewedLease(UPSTREAM_LEASE)(...args), ...weaker])).find((sign) => sign !== undefined);
+};
+
+/** Standalone only while our controller holds its Lease and there is no sign of another Karpenter. */
+export async function whoManages(kube: KubeClient, now: number, signal?: AbortSignal): Promise<Ownership> {
+  const looks = Promise.all([findOtherKarpenter(kube, now, signal), renewedLease(CONTROLLER_LEASE)(kube, now, signal)]);
+  const seen = await looks.catch(ignoring(isForbidden));
+  if (!seen) return { mode: "companion", reason: "you may not list Leases, so another Karpenter is assumed" };
+  const [other, ours] = seen;
+  if (other) return { mode: "companion", reason: other, other };
+  if (ours) return { mode: "standalone", reason: ours };
+  return { mode: "companion", reason: "our controller is not running, so another Karpenter is assumed" };
+}
+
+const renewedLease =
+  (name: string): Look =>
+  async (kube, now, signal) => {
+    const leases = await kube.leases.list({ fieldSelector: `metadata.name=${name}`, signal });
+    const lease = leases.find((each) => now < heldUntil(each));
+    return lease && `the Lease ${keyOf(lease)} is being renewed`;
+  };
+
+const heldUntil = ({ spec }: Lease): number =>
+  Date.parse(spec?.renewTime ?? spec?.acquireTime ?? "") +
+  Math.max((spec?.leaseDurationSeconds ?? 0) * SECOND, LEASE_COUNTS_FOR_MS);
+
+// Upstream's suggested values turn leader election off, so it may well have no Lease.
+const readyDeployment: Look = async (kube, _now, signal) => {
+  const deployments = await kube.deployments.list({ labelSelector: "app.kubernetes.io/name=karpenter", signal });
+  const ready = deployments.find(({ status }) => status?.readyReplicas);
+  return ready && `the Deployment ${keyOf(ready)} runs Karpenter`;
+};
+
+// Node Auto Provisioning has no pod in the cluster. It leaves only these two traces.
+const managedRelease: Look = async (kube, _now, signal) => {
+  const labelSelector = `owner=helm,status=deployed,name in (${MANAGED_RELEASES})`;
+  const [release] = await kube.secrets.in("kube-system").list({ labelSelector, metadataOnly: true, signal });
+  return release && `Node Auto Provisioning's Helm release ${release.metadata.labels?.name} is installed`;
+};
+
+const managedEvent: Look = async (kube, now, signal) => {
+  const events = await kube.events.list({ fieldSelector: "source=karpenter-events", signal });
+  const isRecent = events.some((event) => now < lastSeen(event) + EVENT_COUNTS_FOR_MS);
+  return isRecent ? "Node Auto Provisioning is recording events (source karpenter-events)" : undefined;
+};
+
+const lastSeen = (event: Event): number =>
+  Date.parse(
+    event.series?.lastObservedTime ?? event.lastTimestamp ?? event.eventTime ?? event.metadata.creationTimestamp ?? "",
+  );

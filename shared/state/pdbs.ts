@@ -1,0 +1,36 @@
+import type { Pod, PodDisruptionBudget } from "../api/objects.ts";
+
+type Selector = NonNullable<NonNullable<PodDisruptionBudget["spec"]>["selector"]>;
+
+/** Finds the PDBs that cover a pod. */
+export type PdbIndex = (pod: Pod) => PodDisruptionBudget[];
+
+/** Files each PDB under one label that it requires, so that a pod is not tried against its whole namespace. */
+export function indexPdbs(pdbs: readonly PodDisruptionBudget[]): PdbIndex {
+  const shelves = new Map<string, PodDisruptionBudget[]>();
+  const shelfOf = (namespace = "", label: string[] = []) => `${namespace} ${label.join("=")}`;
+  for (const pdb of pdbs) {
+    // Of the labels that it requires, the least used so far: charts give many PDBs one label in common.
+    const choices = Object.entries(pdb.spec?.selector?.matchLabels ?? {})
+      .map((label) => shelfOf(pdb.metadata.namespace, label))
+      .sort((a, b) => (shelves.get(a)?.length ?? 0) - (shelves.get(b)?.length ?? 0));
+    const shelf = choices[0] ?? shelfOf(pdb.metadata.namespace);
+    if (!shelves.get(shelf)?.push(pdb)) shelves.set(shelf, [pdb]);
+  }
+  return ({ metadata: { namespace, labels = {} } }) =>
+    [[], ...Object.entries(labels)]
+      .flatMap((label) => shelves.get(shelfOf(namespace, label)) ?? [])
+      .filter((pdb) => pdb.spec?.selector && selects(pdb.spec.selector, new Map(Object.entries(labels))));
+}
+
+function selects({ matchLabels = {}, matchExpressions = [] }: Selector, labels: Map<string, string>): boolean {
+  return (
+    Object.entries(matchLabels).every(([key, value]) => labels.get(key) === value) &&
+    matchExpressions.every(({ key, operator, values = [] }) => {
+      const value = labels.get(key);
+      const isListed = value !== undefined && values.includes(value);
+      if (operator === "In" || operator === "NotIn") return isListed === (operator === "In");
+      return labels.has(key) === (operator === "Exists");
+    })
+  );
+}
