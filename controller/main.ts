@@ -2,7 +2,7 @@
 import { checkOperatorSettings } from "../shared/provider/settings.ts";
 import { runService } from "../shared/service/run.ts";
 import { runController } from "./run.ts";
-import { controllerSettings } from "./settings.ts";
+import { controllerSettings } from "./settings/controller.ts";
 
 await runService(
   {

@@ -1,15 +1,15 @@
-import { driftDetection } from "./claims/drift.ts";
-import { inPlaceUpdates } from "./claims/in-place.ts";
-import { claimLifecycle } from "./claims/lifecycle.ts";
-import { claimMetrics } from "./claims/metrics.ts";
-import { retirer } from "./claims/retire.ts";
-import { garbageCollection } from "./collection/collect.ts";
-import type { ControllerContext } from "./context.ts";
+import { garbageCollection } from "./garbage-collection/collect.ts";
 import { hashControllers } from "./hash/controllers.ts";
+import { driftDetection } from "./nodeclaim/drift.ts";
+import { inPlaceUpdates } from "./nodeclaim/in-place.ts";
+import { claimLifecycle } from "./nodeclaim/lifecycle.ts";
+import { retirer } from "./nodeclaim/retire.ts";
+import { unclaimedNodes } from "./nodeclaim/termination/unclaimed-nodes.ts";
 import { nodeClassControllers } from "./nodeclass/controllers.ts";
-import { poolLifecycle } from "./pools/lifecycle.ts";
+import { poolLifecycle } from "./nodepool/lifecycle.ts";
+import { claimMetrics } from "./runtime/claim-metrics.ts";
+import type { ControllerContext } from "./runtime/context.ts";
 import type { Controller } from "./runtime/controller.ts";
-import { unclaimedNodes } from "./termination/unclaimed-nodes.ts";
 
 export function allControllers(context: ControllerContext): Controller[] {
   const metrics = claimMetrics(context.metrics);

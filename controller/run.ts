@@ -4,13 +4,13 @@ import { hostname } from "node:os";
 import { createOperator } from "../shared/provider/operator.ts";
 import type { ServiceContext } from "../shared/service/run.ts";
 import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/state/ownership.ts";
-import { createCaches } from "./caches.ts";
-import { Duty } from "./duty.ts";
 import { allControllers } from "./reconcilers.ts";
+import { createCaches } from "./runtime/caches.ts";
 import { Events } from "./runtime/events.ts";
 import { Election } from "./runtime/leader.ts";
+import { Duty } from "./runtime/leadership.ts";
 import { manage } from "./runtime/manager.ts";
-import type { ControllerSettings } from "./settings.ts";
+import type { ControllerSettings } from "./settings/controller.ts";
 
 /** Fills the caches, then reconciles whenever this replica is on duty. */
 export async function runController(service: ServiceContext<ControllerSettings>): Promise<void> {

@@ -1,7 +1,7 @@
 import { Counter } from "prom-client";
 import { classNameOf } from "../../shared/api/class-ref.ts";
 import { CLASSES, POOLS } from "../../shared/hash/rehash/kinds.ts";
-import type { ControllerContext } from "../context.ts";
+import type { ControllerContext } from "../runtime/context.ts";
 import type { Controller } from "../runtime/controller.ts";
 import { hashController } from "./reconciler.ts";
 

@@ -6,7 +6,7 @@ import { planRehash, writesOf } from "../../shared/hash/rehash/plan.ts";
 import { stampParts } from "../../shared/hash/stamp.ts";
 import type { Informer } from "../../shared/kube/informer.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import type { ControllerContext } from "../context.ts";
+import type { ControllerContext } from "../runtime/context.ts";
 import type { Controller } from "../runtime/controller.ts";
 
 const OWNERS_AT_ONCE = 10;

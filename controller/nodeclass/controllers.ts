@@ -1,6 +1,6 @@
 import { classNameOf } from "../../shared/api/class-ref.ts";
 import { Finalizer } from "../../shared/api/names.ts";
-import type { ControllerContext } from "../context.ts";
+import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, periodic } from "../runtime/controller.ts";
 import { finalizer } from "./finalizer.ts";
 import { statusUpdater } from "./status.ts";

@@ -5,7 +5,7 @@ import { hasFinalizer } from "../../shared/api/objects.ts";
 import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
 import { MINUTE } from "../../shared/util/clock.ts";
 import { someOf } from "../../shared/util/words.ts";
-import type { ControllerContext } from "../context.ts";
+import type { ControllerContext } from "../runtime/context.ts";
 import type { Outcome } from "../runtime/controller.ts";
 
 const REMINDER_MS = 10 * MINUTE;

@@ -1,4 +1,4 @@
-import { controllerSettings } from "../../controller/settings.ts";
+import { controllerSettings } from "../../controller/settings/controller.ts";
 import { serviceSettings } from "../../shared/service/common-settings.ts";
 import { flagOf, isRequired, type Setting, type SettingsTable } from "../../shared/service/settings.ts";
 import { webhookSettings } from "../../webhook/settings.ts";

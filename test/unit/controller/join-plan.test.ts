@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { judgeInitialization, planRegistration, planSoftening } from "../../../controller/claims/join-plan.ts";
+import { judgeInitialization, planRegistration, planSoftening } from "../../../controller/nodeclaim/join-plan.ts";
 import { claimAt } from "../../support/claims.ts";
 
 const taint = (key, effect = "NoSchedule") => ({ key, effect });

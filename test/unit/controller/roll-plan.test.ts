@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { sortMembers } from "../../../controller/pools/members.ts";
-import { planRoll } from "../../../controller/pools/roll-plan.ts";
+import { sortMembers } from "../../../controller/nodepool/members.ts";
+import { planRoll } from "../../../controller/nodepool/roll-plan.ts";
 import { Annotation } from "../../../shared/api/names.ts";
 import { claimAt, NOW } from "../../support/claims.ts";
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { chooseSurplus, spread } from "../../../controller/pools/scale-plan.ts";
+import { chooseSurplus, spread } from "../../../controller/nodepool/scale-plan.ts";
 import { Annotation, Label } from "../../../shared/api/names.ts";
 import { claimAt } from "../../support/claims.ts";
 

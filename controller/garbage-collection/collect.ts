@@ -1,0 +1,94 @@
+import pMap from "p-map";
+import { Counter } from "prom-client";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { sameId } from "../../shared/azure/ids.ts";
+import { isConflict } from "../../shared/kube/errors.ts";
+import { claimNameOf, type Machine, type Nic } from "../../shared/provider/launch/machine.ts";
+import { findStrays } from "../../shared/provider/launch/orphans.ts";
+import type { Retire } from "../nodeclaim/retire.ts";
+import { removeNode } from "../nodeclaim/termination/remove-node.ts";
+import type { ControllerContext } from "../runtime/context.ts";
+import { type Controller, periodic } from "../runtime/controller.ts";
+import { Probation } from "./orphan-tracker.ts";
+
+const AT_ONCE = 10;
+
+/** Deletes our VMs and NICs that have no claim, and the claims whose VM is gone. */
+export function garbageCollection(context: ControllerContext, retire: Retire): Controller {
+  const { kube, caches, operator, settings, metrics, log, clock } = context;
+  const { machines } = operator;
+  const vmProbation = new Probation(settings.orphanGraceMs);
+  const nicProbation = new Probation(settings.orphanGraceMs);
+  const collected = new Counter({
+    name: "aks_karpenter_orphans_deleted_total",
+    help: "VMs and NICs deleted for having no claim",
+    labelNames: ["kind"],
+    registers: [metrics],
+  });
+  const failed = new Counter({
+    name: "aks_karpenter_collection_errors_total",
+    help: "Failures to delete an orphan, or a claim whose VM is gone",
+    registers: [metrics],
+  });
+  const report = (kind: "vm" | "nic", name: string) => {
+    collected.inc({ kind });
+    log.info({ kind, name }, "deleted an orphan");
+  };
+
+  async function removeOrphan(vm: Machine, signal: AbortSignal): Promise<void> {
+    const claimName = claimNameOf(vm.name);
+    if (!claimName) return;
+    await machines.remove(claimName, {}, signal);
+    report("vm", vm.name);
+    for (const node of caches.nodes.byIndex("providerID", vm.providerID)) await removeNode(kube, node, signal);
+  }
+
+  async function removeOrphanNic({ name }: Nic, signal: AbortSignal): Promise<void> {
+    if ((await machines.removeNic(name, signal)) === "deleting") report("nic", name);
+  }
+
+  async function retireIfVmIsGone(claim: NodeClaim, signal: AbortSignal): Promise<void> {
+    const { name } = claim.metadata;
+    if (!sameId(claim.status?.providerID ?? "", machines.providerID(name))) return;
+    // It may have been launched since the list was made.
+    const vm = await machines.find(name, signal);
+    if (vm && vm.state !== "Deleting") return;
+    await retire(claim, { reason: "VmNotFound", message: "its VM was evicted or deleted" }, signal);
+  }
+
+  /** One stray that cannot be deleted, such as a locked VM, must not hold up the others or slow down the passes. */
+  function collectEach<T extends Machine | Nic | NodeClaim>(
+    strays: T[],
+    collect: (stray: T, signal: AbortSignal) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<unknown> {
+    const attempt = (stray: T) =>
+      collect(stray, signal).catch((error) => {
+        if (signal.aborted || isConflict(error)) return;
+        const name = "metadata" in stray ? stray.metadata.name : stray.name;
+        failed.inc();
+        log.error({ name, error }, "could not collect a stray; will try again");
+      });
+    return pMap(strays, attempt, { concurrency: AT_ONCE });
+  }
+
+  return periodic("garbagecollection", settings.collectionMs, async (signal) => {
+    // Azure first: a claim is older than its VM, so whatever is listed here has its claim in any later list.
+    const azure = { vms: await machines.list(signal), nics: await machines.listNics(signal) };
+    const suspects = findStrays({ ...azure, claims: caches.claims.list(), nodes: caches.nodes.list() });
+    const due = new Set([
+      ...vmProbation.review(suspects.vms, clock.now()),
+      ...nicProbation.review(suspects.nics, clock.now()),
+    ]);
+    const isDue = (orphan: Machine | Nic) => due.has(orphan);
+
+    if (due.size > 0) {
+      // A cache may be stale for any length of time. Only the API server's own answer justifies a deletion.
+      const [claims, nodes] = [await kube.claims.list({ signal }), await kube.nodes.list({ signal })];
+      const confirmed = findStrays({ ...azure, claims, nodes });
+      await collectEach(confirmed.vms.filter(isDue), removeOrphan, signal);
+      await collectEach(confirmed.nics.filter(isDue), removeOrphanNic, signal);
+    }
+    await collectEach(suspects.claims, retireIfVmIsGone, signal);
+  });
+}

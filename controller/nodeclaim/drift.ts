@@ -1,0 +1,82 @@
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Label } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import type { NodeClass } from "../../shared/api/nodeclass.ts";
+import type { NodePool } from "../../shared/api/nodepool.ts";
+import { createdAt, isDeleting } from "../../shared/api/objects.ts";
+import { driftCauses, driftVerdict } from "../../shared/disruption/drift/causes.ts";
+import { hashClassSpec, hashPoolTemplate } from "../../shared/hash/hash.ts";
+import { CURRENT_VERSION, classStampOf, POOL_VERSION, poolStampOf } from "../../shared/hash/stamp.ts";
+import { HOUR, MINUTE } from "../../shared/util/clock.ts";
+import { claimOf, classOfPool, nodeOf, watchClaims } from "../runtime/caches.ts";
+import type { ControllerContext } from "../runtime/context.ts";
+import type { Controller } from "../runtime/controller.ts";
+import { writeClaimStatus } from "../runtime/status.ts";
+
+/** Keeps each claim's Drifted condition true to its pool and class. */
+export function driftDetection(context: ControllerContext): Controller {
+  const { caches, operator, settings, clock } = context;
+
+  /** Undefined when Azure cannot be asked, which must neither start a roll nor call one off. */
+  async function instanceTypeExists(claim: NodeClaim, nodeClass: NodeClass | undefined): Promise<boolean | undefined> {
+    const labels = claim.metadata.labels ?? {};
+    const size = labels[Label.instanceType];
+    // The list of sizes may be older than a young claim.
+    if (!size || !nodeClass || clock.now() - createdAt(claim) < HOUR) return true;
+    return operator.instanceTypes.find(nodeClass, size).then(
+      (found) => found?.offerings.some(({ zone }) => zone === (labels[Label.zone] ?? zone)) ?? false,
+      () => undefined,
+    );
+  }
+
+  return {
+    name: "nodeclaim.disruption",
+    concurrency: 20,
+    watch(enqueue) {
+      const enqueueClaimsOf = ({ metadata }: NodePool) => {
+        for (const claim of caches.claims.byIndex("pool", metadata.name)) enqueue(claim.metadata.name);
+      };
+      watchClaims(caches, (claim) => enqueue(claim.metadata.name));
+      // A pool's status changes with each of its claims, and must not send them all round again.
+      caches.pools.onChange((pool, before) => pool && revisionOf(pool) !== revisionOf(before) && enqueueClaimsOf(pool));
+      caches.classes.onChange((nodeClass, before) => {
+        for (const pool of caches.pools.byIndex("class", (nodeClass ?? before)?.metadata.name)) enqueueClaimsOf(pool);
+      });
+    },
+    async reconcile(name, signal) {
+      const claim = claimOf(caches, name);
+      const pool = caches.pools.get(claim?.metadata.labels?.[Label.nodePool] ?? "");
+      if (!claim || !pool || isDeleting(claim) || !isTrue(claim, "Launched")) return {};
+      const nodeClass = classOfPool(caches, pool);
+      if (!areStampsCurrent(pool, nodeClass)) return {};
+
+      const drift = driftCauses({
+        claim,
+        pool,
+        nodeClass,
+        node: nodeOf(caches, claim),
+        kubeletIdentityClientId: settings.kubeletIdentityClientId,
+        instanceTypeExists: await instanceTypeExists(claim, nodeClass),
+      });
+      await writeClaimStatus(context, claim, { Drifted: driftVerdict(claim, drift) }, signal);
+      // Everything else that drift depends on announces its changes.
+      return { requeueAfterMs: 30 * MINUTE };
+    },
+  };
+}
+
+const revisionOf = (pool: NodePool | undefined) => `${pool?.metadata.generation} ${JSON.stringify(poolStampOf(pool))}`;
+
+/**
+ * False between an edit and its new stamp, and during a migration. A claim launched meanwhile has the new hash, and
+ * would look drifted beside the old one.
+ */
+function areStampsCurrent(pool: NodePool, nodeClass: NodeClass | undefined): boolean {
+  const isCurrent = (stamp: ReturnType<typeof poolStampOf>, version: string, hash: string | undefined) =>
+    hash === undefined || (stamp?.version === version && stamp.hash === hash);
+  return (
+    isCurrent(poolStampOf(pool), POOL_VERSION, hashPoolTemplate(pool.spec.template).hash) &&
+    (!nodeClass ||
+      isCurrent(classStampOf(nodeClass), CURRENT_VERSION, hashClassSpec(nodeClass.spec, CURRENT_VERSION).hash))
+  );
+}

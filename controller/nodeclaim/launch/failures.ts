@@ -1,0 +1,70 @@
+import { falseBecause, unknownBecause, type Verdict } from "../../../shared/api/conditions.ts";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import { AzureError } from "../../../shared/azure/errors.ts";
+import { LaunchProblem } from "../../../shared/provider/launch/failures.ts";
+import type { Build } from "../../../shared/provider/launch/machine.ts";
+import { describeBuild } from "../../../shared/provider/launch/progress.ts";
+import { backoffMs, MINUTE } from "../../../shared/util/clock.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
+import type { ControllerContext } from "../../runtime/context.ts";
+
+const LONGEST_MESSAGE = 1200;
+/** After this many sizes, it is probably not the size that Azure objects to. */
+const MOST_REFUSED_SIZES = 3;
+
+interface Setback {
+  /** For Launched: False while only somebody's change can help, though the launch is still retried. */
+  verdict: NonNullable<Verdict>;
+  waitMs: number;
+}
+
+/** What has gone wrong for one claim so far, and what follows from it. */
+export class Setbacks {
+  /** Sizes that Azure refused for this claim alone, as a policy may. The others are tried first. */
+  readonly refusedSizes = new Set<string>();
+  readonly #lacking = new Set<string>();
+  #failures = 0;
+  #lastShortage: string | undefined;
+
+  constructor(private readonly context: ControllerContext) {}
+
+  /** Azure refused or failed a part of `build`. */
+  async ofAzure(claim: NodeClaim, error: AzureError, build: Build, hasOtherSizes = true): Promise<Setback> {
+    const { reason, remedy } = await this.context.operator.planner.learnFrom(error, build);
+    const message = `${describeBuild(build)}: ${error.message}`;
+    if (remedy === "offering") {
+      this.#lastShortage = message;
+      // An offering that comes up again was not ruled out by its failure, so hurrying would be a tight loop.
+      const isRepeat = this.#lacking.has(describeBuild(build));
+      this.#lacking.add(describeBuild(build));
+      return this.#report(claim, unknownBecause(reason, message), isRepeat ? undefined : 0);
+    }
+    if (remedy === "size") this.refusedSizes.add(build.size);
+    const isOutOfSizes = remedy === "size" && (!hasOtherSizes || this.refusedSizes.size >= MOST_REFUSED_SIZES);
+    return this.#report(claim, (remedy === "admin" || isOutOfSizes ? falseBecause : unknownBecause)(reason, message));
+  }
+
+  /** Anything else that kept a step from finishing. */
+  ofError(claim: NodeClaim, error: unknown): Setback {
+    if (error instanceof LaunchProblem) {
+      const shortage = error.reason === "InsufficientCapacity" && this.#lastShortage;
+      const message = shortage ? `no offering is left; the last to fail was ${shortage}` : error.message;
+      return this.#report(claim, falseBecause(error.reason, message));
+    }
+    const needsAdmin = error instanceof UserError || (error instanceof AzureError && [403, 404].includes(error.status));
+    return this.#report(claim, (needsAdmin ? falseBecause : unknownBecause)("LaunchFailed", messageOf(error)));
+  }
+
+  #report(
+    claim: NodeClaim,
+    verdict: ReturnType<typeof falseBecause | typeof unknownBecause>,
+    waitMs?: number,
+  ): Setback {
+    const message = verdict.message.replace(/\s+/g, " ").slice(0, LONGEST_MESSAGE);
+    this.context.events.warning(claim, verdict.reason, message);
+    return {
+      verdict: { ...verdict, message },
+      waitMs: waitMs ?? backoffMs(++this.#failures, this.context.operator.settings.launchPollMs, MINUTE),
+    };
+  }
+}

@@ -1,0 +1,82 @@
+import type { Verdict } from "../../../shared/api/conditions.ts";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import { isDeleting } from "../../../shared/api/objects.ts";
+import { isConflict } from "../../../shared/kube/errors.ts";
+import { isCreatingVm } from "../../../shared/provider/launch/progress.ts";
+import type { ControllerContext } from "../../runtime/context.ts";
+import type { Outcome } from "../../runtime/controller.ts";
+import { writeClaimStatus } from "../../runtime/status.ts";
+import { type Annotations, annotate } from "./claim-writes.ts";
+import { Setbacks } from "./failures.ts";
+import type { LaunchMetrics } from "./metrics.ts";
+
+/** What a step has to tell the claim, and what to do next. Nothing follows the last step. */
+export interface Next {
+  step?: Step;
+  waitMs?: number;
+  /** For the Launched condition. */
+  verdict?: Verdict;
+  annotations?: Annotations;
+}
+
+export type Step = (launch: Launch) => Promise<Next>;
+
+/**
+ * Runs the steps of one claim's launch, none of which sleeps. What it remembers only saves requests: `first` finds out
+ * from the claim and from Azure where things stand, so any step may be the last that this process takes.
+ */
+export class Launch {
+  readonly setbacks: Setbacks;
+  #next: Next;
+  #dueAt = 0;
+
+  constructor(
+    readonly context: ControllerContext,
+    readonly metrics: LaunchMetrics,
+    public claim: NodeClaim,
+    readonly signal: AbortSignal,
+    private readonly first: Step,
+  ) {
+    this.setbacks = new Setbacks(context);
+    this.#next = { step: first };
+  }
+
+  /** Takes the steps that are due. Each of our own writes brings the claim back here, and must not hurry a poll. */
+  async advance(): Promise<Outcome> {
+    const { clock } = this.context;
+    while (this.#catchUp()) {
+      await this.#report();
+      const { step } = this.#next;
+      if (!step) break;
+      if (this.#dueAt > clock.now()) return { requeueAfterMs: this.#dueAt - clock.now() };
+      this.#next = await step(this).catch((error) => this.#stumble(error));
+      this.#dueAt = clock.now() + (this.#next.waitMs ?? 0);
+    }
+    return {};
+  }
+
+  /** A step can wait long for its turn at Azure, and the claim may be deleted meanwhile. */
+  #catchUp(): boolean {
+    const latest = this.context.caches.claims.get(this.claim.metadata.name);
+    if (!latest || latest.metadata.uid !== this.claim.metadata.uid || isDeleting(latest)) return false;
+    this.claim = latest;
+    return true;
+  }
+
+  async #report(): Promise<void> {
+    const { step, verdict, annotations } = this.#next;
+    if (annotations) this.claim = await annotate(this.context, this.claim, annotations, this.signal);
+    if (verdict) this.claim = await writeClaimStatus(this.context, this.claim, { Launched: verdict }, this.signal);
+    this.#next = { step };
+  }
+
+  #stumble(error: unknown): Next {
+    // After a conflict the queue brings a fresher claim, and the same step runs again.
+    if (this.signal.aborted || isConflict(error)) throw error;
+    const { verdict, waitMs } = this.setbacks.ofError(this.claim, error);
+    // A check that failed says nothing about the VM that is being made.
+    return { step: this.first, waitMs, verdict: isCreatingVm(this.claim) && !isFinal(verdict) ? undefined : verdict };
+  }
+}
+
+const isFinal = (verdict: Verdict) => verdict?.status === "False";

@@ -1,0 +1,81 @@
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Finalizer, Label } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { hasFinalizer, isDeleting } from "../../shared/api/objects.ts";
+import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
+import { claimOf, nodeOf, watchClaims } from "../runtime/caches.ts";
+import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
+import type { ControllerContext } from "../runtime/context.ts";
+import { type Controller, type Outcome, soonest } from "../runtime/controller.ts";
+import { nextDeadline } from "./deadline.ts";
+import { joinStage } from "./join.ts";
+import { launchStage } from "./launch/stage.ts";
+import type { Retire } from "./retire.ts";
+import { terminationStage } from "./termination/terminate.ts";
+
+/** Takes a claim from creation to a working node, and from deletion to nothing. */
+export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics, retire: Retire): Controller {
+  const { kube, caches, settings, clock } = context;
+  const launch = launchStage(context);
+  const join = joinStage(context, metrics);
+  const terminate = terminationStage(context, metrics);
+
+  /** The finalizer comes before anything exists in Azure, so that nothing there can outlive its claim. */
+  async function adopt(claim: NodeClaim, signal: AbortSignal): Promise<NodeClaim> {
+    const { finalizers = [], labels } = claim.metadata;
+    if (hasFinalizer(claim, Finalizer.termination) && labels?.[Label.nodeClass]) return claim;
+    const metadata = {
+      finalizers: [...new Set([...finalizers, Finalizer.termination])],
+      labels: { [Label.nodeClass]: claim.spec.nodeClassRef.name },
+    };
+    return caches.claims.observe(await kube.claims.patchAsRead(claim, { metadata }, { signal }));
+  }
+
+  async function hasLostItsNode(claim: NodeClaim, signal: AbortSignal): Promise<boolean> {
+    const nodeName = claim.status?.nodeName;
+    if (!nodeName || !isTrue(claim, "Registered")) return false;
+    // The cache may only be behind, so its silence is not enough.
+    const node = nodeOf(caches, claim) ?? (await kube.nodes.get(nodeName, { signal }));
+    return !node || isDeleting(node);
+  }
+
+  async function enforceDeadline(name: string, signal: AbortSignal): Promise<Outcome> {
+    const claim = caches.claims.get(name);
+    if (!claim || isDeleting(claim)) return {};
+    const patience = { ...settings, onDutySince: context.onDutySince(), isCreatingVm: isCreatingVm(claim) };
+    const deadline = nextDeadline(claim, patience);
+    if (!deadline) return {};
+    if (deadline.at > clock.now()) return { requeueAfterMs: deadline.at - clock.now() };
+    await retire(claim, deadline, signal);
+    return {};
+  }
+
+  return {
+    name: "nodeclaim.lifecycle",
+    // A launch may wait its turn in Azure's rate limits, and must not keep the others waiting too.
+    concurrency: 500,
+    watch(enqueue) {
+      watchClaims(caches, (claim) => enqueue(claim.metadata.name));
+    },
+    async reconcile(name, signal) {
+      const found = claimOf(caches, name);
+      if (!found) return {};
+      if (isDeleting(found)) return hasFinalizer(found, Finalizer.termination) ? terminate(found, signal) : {};
+
+      const claim = await adopt(found, signal);
+      if (await hasLostItsNode(claim, signal)) {
+        await retire(claim, { reason: "NodeDeleted", message: "its Node was deleted" }, signal);
+        return {};
+      }
+      const stage = isTrue(claim, "Launched") ? join : launch;
+      const progress = await stage(claim, signal).catch(async (error) => {
+        // A stage that always fails must still time out.
+        await enforceDeadline(name, signal);
+        throw error;
+      });
+      // Just launched, it first gets a pass at joining: its Node may have been there all along.
+      if (stage === launch && isTrue(caches.claims.get(name), "Launched")) return { requeueAfterMs: 0 };
+      return soonest(progress, await enforceDeadline(name, signal));
+    },
+  };
+}

@@ -1,0 +1,83 @@
+import pMap from "p-map";
+import { DISRUPTED_TAINT } from "../../../shared/api/names.ts";
+import { keyOf, type Node, type Pod } from "../../../shared/api/objects.ts";
+import { isUndrainable } from "../../../shared/api/pods.ts";
+import { isSameTaint } from "../../../shared/api/taints.ts";
+import { planDrain } from "../../../shared/disruption/drain.ts";
+import { ignoring, isConflict, KubeError } from "../../../shared/kube/errors.ts";
+import type { ClaimMetrics } from "../../runtime/claim-metrics.ts";
+import type { ControllerContext } from "../../runtime/context.ts";
+import { podsOn } from "../../runtime/pods.ts";
+
+const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/** Empties a node, a step at a call. Each step says what it still waits for, or nothing when it is done. */
+export function drainer({ kube, caches, events, clock }: ControllerContext, metrics: ClaimMetrics) {
+  async function evict(pod: Pod, node: Node, signal: AbortSignal): Promise<void> {
+    const { name, namespace, uid } = pod.metadata;
+    const path = kube.pods.in(namespace).path(name, "eviction");
+    const body = {
+      apiVersion: "policy/v1",
+      kind: "Eviction",
+      metadata: { name },
+      deleteOptions: { preconditions: { uid } },
+    };
+    try {
+      await kube.request({ method: "POST", path, body, failWhenThrottled: true, signal });
+      metrics.evictionAnswered(200);
+    } catch (error) {
+      if (!(error instanceof KubeError)) throw error;
+      metrics.evictionAnswered(error.code);
+      const isGone = error.code === 404 || error.code === 409;
+      if (!isGone) events.warning(node, "FailedDraining", `pod ${keyOf(pod)} was not evicted: ${error.message}`);
+    }
+  }
+
+  /** The volumes of pods that stay to the end, and which therefore never detach. */
+  async function volumesThatStay(node: Node, signal: AbortSignal): Promise<(string | undefined)[]> {
+    const staying = (await podsOn(kube, node, signal)).filter((pod) => isUndrainable(pod, clock.now()));
+    const volumeClaims = staying.flatMap(({ metadata, spec }) =>
+      (spec?.volumes ?? []).flatMap((volume) => {
+        const name = volume.ephemeral ? `${metadata.name}-${volume.name}` : volume.persistentVolumeClaim?.claimName;
+        return name ? [kube.volumeClaims.in(metadata.namespace).get(name, { signal })] : [];
+      }),
+    );
+    return (await Promise.all(volumeClaims)).map((volumeClaim) => volumeClaim?.spec?.volumeName);
+  }
+
+  return {
+    /** Keeps new pods and load-balancer traffic away. */
+    async close(node: Node, signal: AbortSignal): Promise<void> {
+      const taints = node.spec?.taints ?? [];
+      const isTainted = taints.some((taint) => isSameTaint(taint, DISRUPTED_TAINT));
+      if (isTainted && node.metadata.labels?.[OUT_OF_LOAD_BALANCERS] !== undefined) return;
+      const patch = {
+        metadata: { labels: { [OUT_OF_LOAD_BALANCERS]: "karpenter" } },
+        spec: { taints: isTainted ? taints : [...taints, DISRUPTED_TAINT] },
+      };
+      caches.nodes.observe(await kube.nodes.patchAsRead(node, patch, { signal }));
+    },
+
+    async evictPods(node: Node, deadline: number | undefined, signal: AbortSignal): Promise<string | undefined> {
+      const plan = planDrain(await podsOn(kube, node, signal), clock.now(), deadline);
+      for (const { pod, gracePeriodSeconds } of plan.force) {
+        const { name, namespace, uid } = pod.metadata;
+        await kube.pods.in(namespace).delete(name, { uid, gracePeriodSeconds, signal }).catch(ignoring(isConflict));
+        events.warning(node, "TerminationGracePeriodExpiring", `deleted pod ${keyOf(pod)}, as the node is out of time`);
+      }
+      await pMap(plan.evict, (pod) => evict(pod, node, signal), { concurrency: 10 });
+      const [held] = plan.held;
+      if (held) return `pod ${keyOf(held)} is marked do-not-disrupt`;
+      const [first] = plan.remaining;
+      return first && `${plan.remaining.length} left to evict, among them pod ${keyOf(first)}`;
+    },
+
+    async awaitVolumes(node: Node, signal: AbortSignal): Promise<string | undefined> {
+      const attachments = caches.volumeAttachments.byIndex("node", node.metadata.name);
+      const attached = attachments.flatMap(({ spec }) => spec.source.persistentVolumeName ?? []);
+      const staying = attached.length > 0 ? await volumesThatStay(node, signal) : [];
+      const awaited = attached.filter((volume) => !staying.includes(volume));
+      return awaited.length > 0 ? `still attached: ${awaited.join(", ")}` : undefined;
+    },
+  };
+}
