@@ -1,4 +1,4 @@
-import type { Command } from "./command.ts";
+import type { Command } from "./cli/command.ts";
 
 /** Every top-level command. Only the one that is asked for gets loaded, which keeps start-up short. */
 export const CATALOGUE = {
@@ -25,5 +25,5 @@ export const CATALOGUE = {
 } as const;
 
 export async function loadCommand(name: string): Promise<Command> {
-  return (await import(`./commands/${name}.ts`)).default;
+  return (await import(`./commands/${name}/command.ts`)).default;
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { fileURLToPath } from "node:url";
-import { runCli } from "./cli.ts";
+import { runCli } from "./run.ts";
 
 // A reader such as `head` has seen enough. The command still finishes, so that it leaves no write half done.
 for (const stream of [process.stdout, process.stderr]) {

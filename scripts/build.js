@@ -8,7 +8,7 @@ const bundles = {
   "dist/plugin": {
     "kubectl-aks_karpenter": "plugin/main.ts",
     "kubectl_complete-aks_karpenter": "plugin/completion/main.ts",
-    "sandbox-supervisor": "plugin/sandbox/main.ts",
+    "sandbox-supervisor": "sandbox/main.ts",
   },
   "dist/cluster": { "aks-karpenter-webhook": "webhook/main.ts", "aks-karpenter-controller": "controller/main.ts" },
 };

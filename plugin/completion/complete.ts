@@ -1,6 +1,6 @@
 import type { Options } from "yargs";
 import { CATALOGUE } from "../catalogue.ts";
-import { type Action, nameOf, positionalsOf } from "../command.ts";
+import { type Action, nameOf, positionalsOf } from "../cli/command.ts";
 import { printable } from "../output/text.ts";
 import { type Line, readFlag, readLine } from "./line.ts";
 import type { NameKind } from "./names.ts";

@@ -1,7 +1,7 @@
 import type { Options } from "yargs";
 import { CATALOGUE, loadCommand } from "../catalogue.ts";
-import { type Command, flagsOf, nameOf } from "../command.ts";
-import { globalFlags } from "../context.ts";
+import { type Command, flagsOf, nameOf } from "../cli/command.ts";
+import { globalFlags } from "../cli/context.ts";
 
 /** What the finished words of a command line say. */
 export interface Line {

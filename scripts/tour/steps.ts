@@ -1,7 +1,7 @@
 // The main path through all three programs, as a user would type it. The demo shows it, and tests run it.
 import assert from "node:assert/strict";
 import { parse } from "yaml";
-import type { VirtualMachine } from "../../plugin/sandbox/azure/control-api.ts";
+import type { VirtualMachine } from "../../sandbox/azure/control-api.ts";
 import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";

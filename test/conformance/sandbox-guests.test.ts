@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { API_SERVER_NAME } from "../../plugin/sandbox/credentials.ts";
-import { provision } from "../../plugin/sandbox/guests/provision.ts";
+import { API_SERVER_NAME } from "../../sandbox/credentials.ts";
+import { provision } from "../../sandbox/kubelet/provision.ts";
 import { createAuthority } from "../../shared/service/certificates.ts";
 import { toBase64 } from "../../shared/util/base64.ts";
 import { shellWord } from "../../shared/util/shell.ts";

@@ -1,5 +1,5 @@
 import { afterEach, beforeAll, describe, expect, it } from "vitest";
-import { ENCRYPTION_SET_ID } from "../../plugin/sandbox/azure/estate.ts";
+import { ENCRYPTION_SET_ID } from "../../sandbox/azure/subscription.ts";
 import { Finalizer, Label } from "../../shared/api/names.ts";
 import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
 import { DAY } from "../../shared/util/clock.ts";

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, it } from "vitest";
-import { ENCRYPTION_SET_ID } from "../../plugin/sandbox/azure/estate.ts";
+import { ENCRYPTION_SET_ID } from "../../sandbox/azure/subscription.ts";
 import { Annotation, Label } from "../../shared/api/names.ts";
 import { launchesOf, onDemand, QUICK, sizes, spot, zones } from "../support/launching.ts";
 import { nodeClaim, requirement } from "../support/objects.ts";

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
-import { Fleet } from "../../plugin/sandbox/guests/fleet.ts";
+import { Fleet } from "../../sandbox/kubelet/kubelets.ts";
 import { createAuthority } from "../../shared/service/certificates.ts";
 import { createLogger } from "../../shared/service/log.ts";
 import { toBase64 } from "../../shared/util/base64.ts";

@@ -7,8 +7,8 @@ import { ComputeManagementClient } from "@azure/arm-compute";
 import { WorkloadIdentityCredential } from "@azure/identity";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
 import { afterAll, beforeAll } from "vitest";
-import { AzureControl } from "../../plugin/sandbox/azure/control-client.ts";
-import { startSimulatedAzure } from "../../plugin/sandbox/azure/simulator.ts";
+import { AzureControl } from "../../sandbox/azure/control-client.ts";
+import { startSimulatedAzure } from "../../sandbox/azure/simulator.ts";
 import { createAuthority, issueCertificate } from "../../shared/service/certificates.ts";
 import { DAY } from "../../shared/util/clock.ts";
 

@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
-import { findConda, installFromConda } from "../../plugin/sandbox/binaries/conda.ts";
-import { ensureBinaries } from "../../plugin/sandbox/binaries/ensure.ts";
-import { executablesIn, KUBERNETES_VERSION } from "../../plugin/sandbox/binaries/find.ts";
+import { findConda, installFromConda } from "../../sandbox/control-plane/binaries/conda.ts";
+import { ensureBinaries } from "../../sandbox/control-plane/binaries/ensure.ts";
+import { executablesIn, KUBERNETES_VERSION } from "../../sandbox/control-plane/binaries/find.ts";
 
 export const installer = { env: process.env, progress: (step) => process.stderr.write(`${step}\n`) };
 

@@ -1,10 +1,10 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { AzureControl } from "../../plugin/sandbox/azure/control-client.ts";
-import { Folder } from "../../plugin/sandbox/folder.ts";
-import { ask, takeDown } from "../../plugin/sandbox/remote.ts";
-import { startSupervisor } from "../../plugin/sandbox/start.ts";
+import { AzureControl } from "../../sandbox/azure/control-client.ts";
+import { Folder } from "../../sandbox/folder.ts";
+import { ask, takeDown } from "../../sandbox/remote.ts";
+import { startSupervisor } from "../../sandbox/start.ts";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
 import { stringifyJson } from "../../shared/util/json.ts";

@@ -13,12 +13,12 @@ import {
 } from "../../../shared/provider/images/versions.ts";
 import { DAY } from "../../../shared/util/clock.ts";
 import { UserError } from "../../../shared/util/errors.ts";
-import { defineCommand, outputFlags } from "../../command.ts";
-import { readNodes } from "../../images/cluster.ts";
-import { ageColumn, timestampOf } from "../../images/dates.ts";
-import { Galleries } from "../../images/galleries.ts";
-import { readTargets, type Target, targetOptions } from "../../images/target.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
 import type { Column } from "../../output/table.ts";
+import { readNodes } from "./cluster.ts";
+import { ageColumn, timestampOf } from "./dates.ts";
+import { Galleries } from "./galleries.ts";
+import { readTargets, type Target, targetOptions } from "./target.ts";
 
 export default defineCommand({
   usage: "list [class]",

@@ -5,8 +5,8 @@ import { imageFor, type StatusImage } from "../../../shared/provider/images/choo
 import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
 import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
-import { defineCommand } from "../../command.ts";
-import { changeFlags, changeImages } from "../../images/change.ts";
+import { defineCommand } from "../../cli/command.ts";
+import { changeFlags, changeImages } from "./change.ts";
 
 export default defineCommand({
   usage: "pin <class> [image-version]",

@@ -4,13 +4,13 @@ import { baseOf, describeImage } from "../../../shared/provider/images/ids.ts";
 import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
 import { type Resolution, resolveImages } from "../../../shared/provider/images/resolve.ts";
 import { UserError } from "../../../shared/util/errors.ts";
-import { defineCommand, outputFlags } from "../../command.ts";
-import type { Context } from "../../context.ts";
-import { ageColumn, dateOf } from "../../images/dates.ts";
-import { Galleries } from "../../images/galleries.ts";
-import { findSize } from "../../images/size.ts";
-import { readTargets, type Target, targetOptions } from "../../images/target.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
+import type { Context } from "../../cli/context.ts";
 import type { Column } from "../../output/table.ts";
+import { ageColumn, dateOf } from "./dates.ts";
+import { Galleries } from "./galleries.ts";
+import { findSize } from "./size.ts";
+import { readTargets, type Target, targetOptions } from "./target.ts";
 
 export default defineCommand({
   usage: "resolve [class]",

@@ -10,13 +10,13 @@ import { latestOf, WITHDRAWALS, withdrawalOf } from "../../../shared/provider/im
 import { describeWindow, type MaintenanceWindow } from "../../../shared/provider/images/window.ts";
 import { whoManages } from "../../../shared/state/ownership.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
-import { azureFlags } from "../../azure.ts";
-import { defineCommand, outputFlags } from "../../command.ts";
-import { findWindow, readClasses, readNodes } from "../../images/cluster.ts";
-import { ageColumn, dateOf, timestampOf } from "../../images/dates.ts";
-import { Galleries } from "../../images/galleries.ts";
+import { azureFlags } from "../../cli/azure.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
 import type { Column } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
+import { findWindow, readClasses, readNodes } from "./cluster.ts";
+import { ageColumn, dateOf, timestampOf } from "./dates.ts";
+import { Galleries } from "./galleries.ts";
 
 export default defineCommand({
   usage: "status [classes..]",

@@ -1,6 +1,6 @@
 import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
-import { defineCommand } from "../../command.ts";
-import { changeFlags, changeImages } from "../../images/change.ts";
+import { defineCommand } from "../../cli/command.ts";
+import { changeFlags, changeImages } from "./change.ts";
 
 export default defineCommand({
   usage: "unpin <class>",

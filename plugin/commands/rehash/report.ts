@@ -7,7 +7,7 @@ import { CURRENT_VERSION, isAbove, type Stamp } from "../../../shared/hash/stamp
 import type { Ownership } from "../../../shared/state/ownership.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
-import type { Context } from "../../context.ts";
+import type { Context } from "../../cli/context.ts";
 import type { Colour, Column } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
 import { writesClaims } from "./passes.ts";

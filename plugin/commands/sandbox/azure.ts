@@ -1,4 +1,4 @@
-import { defineGroup } from "../../command.ts";
+import { defineGroup } from "../../cli/command.ts";
 import deleteVm from "./azure/delete-vm.ts";
 import fail from "./azure/fail.ts";
 import faults from "./azure/faults.ts";

@@ -1,6 +1,6 @@
-import { defineCommand } from "../../command.ts";
-import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
-import { takeDown } from "../../sandbox/remote.ts";
+import { takeDown } from "../../../sandbox/remote.ts";
+import { defineCommand } from "../../cli/command.ts";
+import { dirFlag, folderOf } from "./dir-flag.ts";
 
 export default defineCommand({
   usage: "down",

@@ -1,7 +1,7 @@
 import type { Argv } from "yargs";
-import { defineCommand } from "../../command.ts";
-import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
-import { ask } from "../../sandbox/remote.ts";
+import { ask } from "../../../sandbox/remote.ts";
+import { defineCommand } from "../../cli/command.ts";
+import { dirFlag, folderOf } from "./dir-flag.ts";
 
 /** Which process to end, and how. */
 export const componentOptions = (parser: Argv) =>

@@ -1,7 +1,7 @@
+import { ask, isRunning } from "../../../sandbox/remote.ts";
 import { Refusal } from "../../../shared/util/errors.ts";
-import { defineCommand, outputFlags } from "../../command.ts";
-import { dirFlag, folderOf } from "../../sandbox/dir-flag.ts";
-import { ask, isRunning } from "../../sandbox/remote.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { dirFlag, folderOf } from "./dir-flag.ts";
 
 export default defineCommand({
   usage: "status",

@@ -1,6 +1,6 @@
-import { defineCommand } from "../../command.ts";
-import { folderOf } from "../../sandbox/dir-flag.ts";
-import { ask } from "../../sandbox/remote.ts";
+import { ask } from "../../../sandbox/remote.ts";
+import { defineCommand } from "../../cli/command.ts";
+import { folderOf } from "./dir-flag.ts";
 import { componentOptions } from "./restart.ts";
 
 export default defineCommand({

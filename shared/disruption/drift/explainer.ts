@@ -1,4 +1,4 @@
-import { type Fleet, groupBy } from "../../../plugin/fleet/fleet.ts";
+import { type Fleet, groupBy } from "../../../plugin/cli/fleet.ts";
 import { lastApplied, valueAt } from "../../api/last-applied.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";

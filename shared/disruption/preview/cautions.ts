@@ -1,7 +1,7 @@
-import { malformedBudgets } from "../../../plugin/budgets/allowance.ts";
-import type { Proposal } from "../../../plugin/diff/proposal.ts";
-import { blindSpots } from "../../../plugin/drift/blind-spots.ts";
-import { classNameFor, classNameOfPool, type Fleet } from "../../../plugin/fleet/fleet.ts";
+import { classNameFor, classNameOfPool, type Fleet } from "../../../plugin/cli/fleet.ts";
+import { malformedBudgets } from "../../../plugin/commands/budgets/allowance.ts";
+import type { Proposal } from "../../../plugin/commands/diff/proposal.ts";
+import { blindSpots } from "../../../plugin/commands/drift/blind-spots.ts";
 import { classStampOf, POOL_VERSION, poolStampOf } from "../../hash/stamp.ts";
 import { readPolicy } from "../../provider/images/policy.ts";
 import { count, someOf } from "../../util/words.ts";

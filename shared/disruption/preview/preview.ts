@@ -1,7 +1,7 @@
-import { describePace, type Standing, standings } from "../../../plugin/budgets/allowance.ts";
-import type { Proposal } from "../../../plugin/diff/proposal.ts";
-import { NO_EXPLANATIONS } from "../../../plugin/drift/findings.ts";
-import { classNameFor, type Fleet, groupBy, poolNameOf, poolOf, surroundings } from "../../../plugin/fleet/fleet.ts";
+import { classNameFor, type Fleet, groupBy, poolNameOf, poolOf, surroundings } from "../../../plugin/cli/fleet.ts";
+import { describePace, type Standing, standings } from "../../../plugin/commands/budgets/allowance.ts";
+import type { Proposal } from "../../../plugin/commands/diff/proposal.ts";
+import { NO_EXPLANATIONS } from "../../../plugin/commands/drift/findings.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import { isDeleting } from "../../api/objects.ts";
 import { timestamp } from "../../util/clock.ts";

@@ -1,5 +1,5 @@
 // Clusters in memory, for the tests of pure plans.
-import { fleetOf } from "../../../plugin/fleet/fleet.ts";
+import { fleetOf } from "../../../plugin/cli/fleet.ts";
 import { nodeClass, nodePool } from "../objects.ts";
 import { classStamp, classStatus, launchedClaim, nodeOfClaim, poolStamp } from "./objects.ts";
 

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { examine } from "../../../plugin/drift/findings.ts";
-import { reportDrift } from "../../../plugin/drift/report.ts";
-import { brief } from "../../../plugin/fleet/brief.ts";
+import { examine } from "../../../plugin/commands/drift/findings.ts";
+import { reportDrift } from "../../../plugin/commands/drift/report.ts";
+import { brief } from "../../../plugin/output/changes.ts";
 import { withClassDefaults } from "../../../shared/api/structural.ts";
 import { describeChange } from "../../../shared/disruption/drift/cause.ts";
 import { Detective } from "../../../shared/disruption/drift/explainer.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { verdict } from "../../../plugin/diff/print.ts";
+import { verdict } from "../../../plugin/commands/diff/print.ts";
 import { applyPatch, merged } from "../../../shared/api/merge.ts";
 import { asStored } from "../../../shared/api/structural.ts";
 import { planFreeze } from "../../../shared/disruption/budgets/freeze.ts";

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { whoWillUndo } from "../../../plugin/steer/gitops.ts";
-import { planAccept, planRoll, restamped } from "../../../plugin/steer/restamp-plan.ts";
+import { whoWillUndo } from "../../../plugin/commands/freeze/gitops.ts";
 import { merged } from "../../../shared/api/merge.ts";
 import { isFrozen, planFreeze, planUnfreeze, wasThawedByOthers } from "../../../shared/disruption/budgets/freeze.ts";
+import { planAccept, planRoll, restamped } from "../../../shared/disruption/restamp.ts";
 import { recordedSpec } from "../../../shared/hash/record.ts";
 import { annotated, claimsOf, clusterOf, deleting, storedClass, storedPool } from "../../support/drift/fleet.ts";
 import { withBudgets } from "../../support/drift/stage.ts";

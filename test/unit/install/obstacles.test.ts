@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { obstaclesIn } from "../../../plugin/configure/obstacles.ts";
+import { obstaclesIn } from "../../../plugin/commands/configure/obstacles.ts";
 
 const fit = { networkProfile: { networkPlugin: "azure" }, identityProfile: { kubeletidentity: {} } };
 const network = (more) => ({ networkProfile: { ...fit.networkProfile, ...more } });

@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { describe, expect, it } from "vitest";
 import { CATALOGUE, loadCommand } from "../../../plugin/catalogue.ts";
-import { nameOf } from "../../../plugin/command.ts";
-import { helpFor } from "../../../plugin/help.ts";
-import { parseAndRun } from "../../../plugin/parser.ts";
+import { nameOf } from "../../../plugin/cli/command.ts";
+import { helpFor } from "../../../plugin/cli/help.ts";
+import { parseAndRun } from "../../../plugin/cli/parser.ts";
 
 const commands = await Promise.all(Object.keys(CATALOGUE).map(loadCommand));
 

@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { create } from "tar";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { ensureBinaries } from "../../../plugin/sandbox/binaries/ensure.ts";
+import { ensureBinaries } from "../../../sandbox/control-plane/binaries/ensure.ts";
 import { scratchFolder } from "../../support/run.ts";
 
 const FITTING = {

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { readInputs } from "../../../plugin/sandbox/inputs.ts";
+import { readInputs } from "../../../sandbox/inputs.ts";
 import { ROOT, scratchFolder } from "../../support/run.ts";
 
 const OLD_POOLS = `kind: CustomResourceDefinition

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { parseKubeletFlags } from "../../../plugin/sandbox/guests/kubelet-flags.ts";
-import { parseLabels, parseTaints } from "../../../plugin/sandbox/guests/kubelet-labels.ts";
-import { nodeOf } from "../../../plugin/sandbox/guests/node-object.ts";
-import { BootFailure } from "../../../plugin/sandbox/guests/script.ts";
+import { parseKubeletFlags } from "../../../sandbox/kubelet/kubelet-flags.ts";
+import { parseLabels, parseTaints } from "../../../sandbox/kubelet/kubelet-labels.ts";
+import { nodeOf } from "../../../sandbox/kubelet/node-object.ts";
+import { BootFailure } from "../../../sandbox/kubelet/script.ts";
 
 describe("a simulated kubelet", () => {
   it.each([

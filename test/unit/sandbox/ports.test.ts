@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
-import { reservePorts } from "../../../plugin/sandbox/ports.ts";
+import { reservePorts } from "../../../sandbox/ports.ts";
 
 function closedAfterTest() {
   const server = createServer();

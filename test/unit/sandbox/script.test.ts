@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { BootFailure, provisioningEnvironment } from "../../../plugin/sandbox/guests/script.ts";
+import { BootFailure, provisioningEnvironment } from "../../../sandbox/kubelet/script.ts";
 import { shellWord } from "../../../shared/util/shell.ts";
 
 const START = "/usr/bin/nohup /bin/bash /opt/azure/containers/provision_start.sh";

@@ -3,8 +3,8 @@ import { json } from "node:stream/consumers";
 import { ClientSecretCredential } from "@azure/identity";
 import fc from "fast-check";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { AzureControl } from "../../../plugin/sandbox/azure/control-client.ts";
-import { CLUSTER_ID } from "../../../plugin/sandbox/azure/estate.ts";
+import { AzureControl } from "../../../sandbox/azure/control-client.ts";
+import { CLUSTER_ID } from "../../../sandbox/azure/subscription.ts";
 import { startAzure, useAzure } from "../../support/azure.ts";
 import { AT_ONCE, idOf, launch, nicId, vmId } from "./requests.ts";
 

@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, it } from "vitest";
-import { ERROR_NAMES } from "../../../plugin/sandbox/azure/vocabulary.ts";
+import { ERROR_NAMES } from "../../../sandbox/azure/vocabulary.ts";
 import { useAzure } from "../../support/azure.ts";
 import { AT_ONCE, collect, groupOf, launch, nicId, putNic, putVm, UBUNTU } from "./requests.ts";
 

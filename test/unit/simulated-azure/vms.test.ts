@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished } from "vitest";
-import { ENCRYPTION_SET_ID } from "../../../plugin/sandbox/azure/estate.ts";
+import { ENCRYPTION_SET_ID } from "../../../sandbox/azure/subscription.ts";
 import { useAzure } from "../../support/azure.ts";
 import { AT_ONCE, collect, groupOf, image, launch, nicId, putNic, putVm, vmId } from "./requests.ts";
 

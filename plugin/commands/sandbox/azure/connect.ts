@@ -1,7 +1,7 @@
-import type { Context } from "../../../context.ts";
-import { AzureControl } from "../../../sandbox/azure/control-client.ts";
-import { folderOf } from "../../../sandbox/dir-flag.ts";
-import { ask } from "../../../sandbox/remote.ts";
+import { AzureControl } from "../../../../sandbox/azure/control-client.ts";
+import { ask } from "../../../../sandbox/remote.ts";
+import type { Context } from "../../../cli/context.ts";
+import { folderOf } from "../dir-flag.ts";
 
 /** The simulated Azure of the sandbox that `--dir` names. */
 export async function connect(args: { dir?: string }, context: Context): Promise<AzureControl> {

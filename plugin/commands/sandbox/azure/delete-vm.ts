@@ -1,5 +1,5 @@
-import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
-import { dirFlag } from "../../../sandbox/dir-flag.ts";
+import { defineCommand, dryRunFlag, outputFlags } from "../../../cli/command.ts";
+import { dirFlag } from "../dir-flag.ts";
 import { connect, report } from "./connect.ts";
 
 export default defineCommand({

@@ -1,10 +1,10 @@
+import { ERROR_NAMES, type ErrorName, OPERATIONS, type Operation } from "../../../../sandbox/azure/vocabulary.ts";
 import { DAY, SECOND } from "../../../../shared/util/clock.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
-import { durationFlag } from "../../../context.ts";
-import { ERROR_NAMES, type ErrorName, OPERATIONS, type Operation } from "../../../sandbox/azure/vocabulary.ts";
-import { dirFlag } from "../../../sandbox/dir-flag.ts";
+import { defineCommand, dryRunFlag, outputFlags } from "../../../cli/command.ts";
+import { durationFlag } from "../../../cli/context.ts";
+import { dirFlag } from "../dir-flag.ts";
 import { connect, report } from "./connect.ts";
 import { matchFlags, oneOf } from "./fault-flags.ts";
 import { describeCalls, describeEffect } from "./faults.ts";

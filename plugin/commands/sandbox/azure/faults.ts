@@ -1,6 +1,6 @@
-import { defineCommand, outputFlags } from "../../../command.ts";
-import type { ActiveFault } from "../../../sandbox/azure/control-api.ts";
-import { dirFlag } from "../../../sandbox/dir-flag.ts";
+import type { ActiveFault } from "../../../../sandbox/azure/control-api.ts";
+import { defineCommand, outputFlags } from "../../../cli/command.ts";
+import { dirFlag } from "../dir-flag.ts";
 import { connect } from "./connect.ts";
 
 export const describeCalls = ({ operation, name, size, zone, priority, laterPage }: ActiveFault): string =>

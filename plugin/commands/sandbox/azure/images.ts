@@ -1,10 +1,10 @@
+import type { ImageVersion } from "../../../../sandbox/azure/control-api.ts";
 import { DAY } from "../../../../shared/util/clock.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { defineCommand, dryRunFlag, outputFlags } from "../../../command.ts";
+import { defineCommand, dryRunFlag, outputFlags } from "../../../cli/command.ts";
 import { age } from "../../../output/text.ts";
-import type { ImageVersion } from "../../../sandbox/azure/control-api.ts";
-import { dirFlag } from "../../../sandbox/dir-flag.ts";
+import { dirFlag } from "../dir-flag.ts";
 import { connect, report } from "./connect.ts";
 
 const writeFlags = {

@@ -1,6 +1,6 @@
-import { defineCommand, outputFlags } from "../../../command.ts";
-import { OPERATIONS } from "../../../sandbox/azure/vocabulary.ts";
-import { dirFlag } from "../../../sandbox/dir-flag.ts";
+import { OPERATIONS } from "../../../../sandbox/azure/vocabulary.ts";
+import { defineCommand, outputFlags } from "../../../cli/command.ts";
+import { dirFlag } from "../dir-flag.ts";
 import { connect } from "./connect.ts";
 import { matchFlags, oneOf } from "./fault-flags.ts";
 

@@ -1,0 +1,83 @@
+import type { Options } from "yargs";
+import { parseDurationMs } from "../../shared/api/duration.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import type { TransportOptions } from "../../shared/kube/transport.ts";
+import { type Clock, SECOND, systemClock } from "../../shared/util/clock.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { userAgent } from "../../shared/util/version.ts";
+import { type Streams, Terminal, type TerminalArgs } from "../output/terminal.ts";
+
+const connection = { type: "string", requiresArg: true, group: "Cluster options:" } as const;
+
+/** The flags that every command takes, with kubectl's meanings. */
+export const globalFlags = {
+  kubeconfig: { ...connection, describe: "Path of the kubeconfig file" },
+  context: { ...connection, describe: "Kubeconfig context to use" },
+  as: { ...connection, describe: "User to impersonate" },
+  "as-group": { ...connection, array: true, nargs: 1, describe: "Group to impersonate; repeatable" },
+  "request-timeout": { ...connection, describe: "Longest wait for one request; 30s by default" },
+} as const satisfies Record<string, Options>;
+
+export interface GlobalArgs extends TerminalArgs {
+  kubeconfig?: string;
+  context?: string;
+  as?: string;
+  asGroup?: string[];
+  requestTimeout?: string;
+}
+
+/** What `main` takes from the process. */
+export interface Host extends Streams {
+  env: NodeJS.ProcessEnv;
+  /** The path of the plugin's executable. */
+  executable: string;
+  /** From the first call on, Ctrl-C and SIGTERM abort the signal instead of ending the process. */
+  interrupted(): AbortSignal;
+}
+
+/** All that a command may touch. */
+export class Context extends Terminal {
+  readonly clock: Clock = systemClock;
+  #kube: Promise<KubeClient> | undefined;
+
+  constructor(
+    readonly host: Host,
+    private readonly flags: GlobalArgs,
+  ) {
+    super(host, host.env, flags);
+  }
+
+  /** The cluster's client, loaded on first use so that offline commands start quickly. The first call's options hold. */
+  kube(options: Partial<TransportOptions> = {}): Promise<KubeClient> {
+    this.#kube ??= this.#connect(options);
+    return this.#kube;
+  }
+
+  async #connect(options: Partial<TransportOptions>): Promise<KubeClient> {
+    const [{ KubeClient }, { loadKubeConfig }] = await Promise.all([
+      import("../../shared/kube/client.ts"),
+      import("../../shared/kube/config.ts"),
+    ]);
+    const { kubeconfig, context, as, asGroup, requestTimeout } = this.flags;
+    const { env } = this.host;
+    const warned = new Set<string>();
+    return new KubeClient(loadKubeConfig({ kubeconfig, context, env }), {
+      userAgent: userAgent("plugin"),
+      env,
+      impersonate: { user: as, groups: asGroup },
+      timeoutMs: requestTimeout === undefined ? undefined : durationFlag("request-timeout", requestTimeout),
+      onWarning: (warning) => {
+        if (!warned.has(warning)) this.warn(warning);
+        warned.add(warning);
+      },
+      ...options,
+    });
+  }
+}
+
+/** A flag's duration in milliseconds. A bare number counts seconds, as in kubectl. */
+export function durationFlag(flag: string, value: string): number {
+  const ms = /^\d{1,9}$/.test(value) ? Number(value) * SECOND : parseDurationMs(value);
+  if (ms === undefined || ms < 0) throw new UserError(`--${flag} "${value}" is not a duration; try 30s, 5m or 1h`);
+  return ms;
+}

@@ -1,0 +1,65 @@
+import type { Options } from "yargs";
+import { admit, type Manifest } from "../../shared/api/manifests/admit.ts";
+import { documentsOf, type ManifestDocument } from "../../shared/api/manifests/documents.ts";
+import { filesAt, readBounded, STDIN } from "../../shared/api/manifests/files.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import type { Context } from "./context.ts";
+
+export const manifestFlags = {
+  filename: {
+    alias: "f",
+    type: "string",
+    array: true,
+    demandOption: true,
+    requiresArg: true,
+    describe: "Files or folders of YAML or JSON; - for stdin",
+  },
+  recursive: { alias: "R", type: "boolean", default: false, describe: "Also read subfolders" },
+} as const satisfies Record<string, Options>;
+
+interface ReadOptions {
+  filename: string[];
+  recursive?: boolean;
+  /** Makes a pool of an old API version an error. Otherwise it is skipped with a warning. */
+  refuseUnserved?: boolean;
+}
+
+const MOST_PROBLEMS = 20;
+
+const nameOf = (path: string) => (path === STDIN ? "stdin" : path);
+
+function firstOf(messages: string[]): string[] {
+  const more = messages.length - MOST_PROBLEMS;
+  return more > 0 ? [...messages.slice(0, MOST_PROBLEMS), `and ${more} more`] : messages;
+}
+
+/** A document's problems under a heading that says where it is. */
+export const problemsIn = ({ source }: Pick<ManifestDocument, "source">, problems: string[]): string =>
+  [`${source}:`, ...firstOf(problems)].join("\n  ");
+
+/**
+ * The classes and pools in the files, read as kubectl would and then defaulted and validated as a cluster would.
+ * Other kinds are skipped. If any is invalid, or there is none, it throws one error that lists the problems.
+ */
+export async function readManifests(
+  { filename, recursive = false, refuseUnserved }: ReadOptions,
+  context: Context,
+): Promise<Manifest[]> {
+  const manifests: Manifest[] = [];
+  const refusals: string[] = [];
+  const files = new Set(filename.flatMap((path) => filesAt(path, recursive)));
+  for (const file of files) {
+    const name = nameOf(file);
+    const bytes = await readBounded(name, file === STDIN ? context.host.stdin : undefined);
+    for (const document of documentsOf(name, bytes)) {
+      const { manifest, problems, warnings = [] } = admit(document, { refuseUnserved });
+      if (warnings.length > 0) context.warn(problemsIn(document, warnings));
+      if (manifest) manifests.push(manifest);
+      if (problems) refusals.push(problemsIn(document, problems));
+      if (refusals.length === MOST_PROBLEMS) throw new UserError([...refusals, "stopped reading here"].join("\n"));
+    }
+  }
+  if (refusals.length > 0) throw new UserError(refusals.join("\n"));
+  if (manifests.length > 0) return manifests;
+  throw new UserError(`there is no AKSNodeClass or NodePool in ${filename.map(nameOf).join(", ")}`);
+}

@@ -1,0 +1,67 @@
+import { isDeepStrictEqual } from "node:util";
+import { isTrue } from "../../../shared/api/conditions.ts";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import { type DriftCause, describeChange } from "../../../shared/disruption/drift/cause.ts";
+import { driftCauses } from "../../../shared/disruption/drift/causes.ts";
+import { Detective } from "../../../shared/disruption/drift/explainer.ts";
+import { planAccept, restamped } from "../../../shared/disruption/restamp.ts";
+import { count, someOf } from "../../../shared/util/words.ts";
+import { defineCommand } from "../../cli/command.ts";
+import { groupBy, surroundings } from "../../cli/fleet.ts";
+import { brief } from "../../output/changes.ts";
+import { warnAll } from "../../output/layout.ts";
+import { carryOut, chooseClaims, claimChoice } from "../roll/restamp-claims.ts";
+
+const NEXT_STEPS: Record<string, string> = {
+  NodePoolDrifted: "add --include-pool to accept the pool's changes too",
+  ImageDrift: "pin the image or freeze the pool",
+};
+
+export default defineCommand({
+  usage: "accept [names..]",
+  describe: "Call off a roll: re-baseline claims on their class as it is now",
+  options: (parser) =>
+    claimChoice(parser).option("include-pool", {
+      type: "boolean",
+      describe: "Also accept changes to the pool's template",
+    }),
+  examples: [
+    ["accept --nodeclass general --dry-run", "Which changes would the nodes go without?"],
+    ["accept --nodepool web", "Keep a pool's nodes; only new ones get the edit"],
+  ],
+  async run(args, context) {
+    const { fleet, claims } = await chooseClaims(context, args);
+    const explainer = new Detective().study(fleet);
+    const causesOf = (claim: NodeClaim) => driftCauses({ ...surroundings(fleet, claim), explainer }).causes;
+    const steps = claims.map((claim) => planAccept(fleet, claim, args.includePool ?? false));
+    const left = new Map(steps.map((step) => [step.claim, causesOf(restamped(step))]));
+    const isLeft = (claim: NodeClaim, cause: DriftCause) =>
+      left.get(claim)?.some((other) => isDeepStrictEqual(other, cause));
+    const accepted = steps.filter(({ action }) => action === "write").map(({ claim }) => claim);
+
+    await carryOut(context, args.dryRun, {
+      // Only a claim that was asked for by name is worth a line saying that it stays as it is.
+      steps: args.names?.length ? steps : steps.filter(({ action }) => action === "write"),
+      verb: "accept",
+      describe: (claim) => brief(causesOf(claim).filter((cause) => !isLeft(claim, cause))).map(describeChange),
+      advise: () => warnAll(context, [...stillDrifted(left), ...underWay(accepted)]),
+      question: `Re-baseline ${count(accepted.length, "node")}?`,
+      done: `Accepted ${count(accepted.length, "node")}. Only new nodes get the changes.`,
+    });
+  },
+});
+
+function stillDrifted(left: Map<NodeClaim, DriftCause[]>): string[] {
+  const pairs = [...left].flatMap(([claim, causes]) =>
+    causes.map(({ reason }) => ({ reason, name: claim.metadata.name })),
+  );
+  return [...groupBy(pairs, ({ reason }) => reason)].map(([reason, group]) => {
+    const names = [...new Set(group.map(({ name }) => name))];
+    return `${reason} remains on ${someOf(names, 3)}; ${NEXT_STEPS[reason] ?? "freeze the pool to hold it"}`;
+  });
+}
+
+function underWay(claims: NodeClaim[]): string[] {
+  const names = claims.filter((claim) => isTrue(claim, "DisruptionReason")).map(({ metadata }) => metadata.name);
+  return names.length > 0 ? [`Karpenter has begun to replace ${someOf(names, 3)}, and may finish`] : [];
+}

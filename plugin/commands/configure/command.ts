@@ -1,0 +1,99 @@
+import { readBounded } from "../../../shared/api/manifests/files.ts";
+import type { Arm } from "../../../shared/azure/arm.ts";
+import { isResourceName, networkResourceId } from "../../../shared/azure/ids.ts";
+import { Refusal, UserError } from "../../../shared/util/errors.ts";
+import { azureFlags, connectAzure } from "../../cli/azure.ts";
+import { defineCommand } from "../../cli/command.ts";
+import { wrap } from "../../output/text.ts";
+import { namespaceFlag } from "../install/namespace.ts";
+import { type ManagedCluster, readManagedCluster } from "./managed-cluster.ts";
+import { obstaclesIn } from "./obstacles.ts";
+import { commandsFor, settingsFor } from "./plan.ts";
+
+const value = { type: "string", requiresArg: true } as const;
+
+export default defineCommand({
+  usage: "configure <cluster>",
+  describe: "Print the chart values for standalone mode, and the az commands for its identity. It changes nothing.",
+  options: (parser) =>
+    parser.positional("cluster", { type: "string", demandOption: true, describe: "Name of the AKS cluster" }).options({
+      "resource-group": { ...value, alias: "g", demandOption: true, describe: "Resource group of the cluster" },
+      identity: { ...value, default: "aks-karpenter", describe: "Name for the controller's managed identity" },
+      "ssh-public-key": { ...value, describe: "File with the nodes' public key (default: the cluster's)" },
+      output: { alias: "o", type: "string", choices: ["yaml", "json"], default: "yaml", describe: "Output format" },
+      ...namespaceFlag,
+      ...azureFlags,
+    }),
+  examples: [
+    ["configure shop -g shop-rg > values.yaml", "The values to a file, and the commands to the terminal"],
+    ["configure shop -g shop-rg -o json", "Both, for a script"],
+  ],
+  async run(args, context) {
+    const { resourceGroup, namespace, identity: identityName } = args;
+    if (!isResourceName(identityName))
+      throw new UserError(`"${identityName}" cannot name an identity; use letters, digits and dashes`);
+    const arm = await connectAzure(context, args);
+    const cluster = await readManagedCluster(arm, resourceGroup, args.cluster);
+    const obstacles = obstaclesIn(cluster).map((why) => wrap(`- ${why}`, context.width, "  "));
+    if (obstacles.length > 0) {
+      const instead = "The plugin and the webhook work here all the same: `install` needs no settings.";
+      throw new Refusal([`Our controller cannot serve ${cluster.name}:`, ...obstacles, instead].join("\n"));
+    }
+
+    const { subscriptionId } = arm;
+    const [subnetId, sshPublicKey] = [await subnetOf(arm, cluster), await sshKeyFor(cluster, args.sshPublicKey)];
+    const site = {
+      cluster,
+      subscriptionId,
+      resourceGroup,
+      cloudName: context.host.env.ARM_CLOUD,
+      subnetId,
+      sshPublicKey,
+      namespace,
+      identityName,
+    };
+    const env = Object.entries(settingsFor(site)).map(([name, value]) => ({ name, value }));
+    const values = { standalone: true, controller: { env } };
+    const commands = commandsFor(site);
+    if (args.output === "json") return context.document({ items: [{ name: cluster.name, values, commands }] });
+
+    await context.document(values);
+    const install = `kubectl aks-karpenter install -n ${namespace} -f values.yaml --set workloadIdentity.clientId="$CLIENT_ID" --image REPOSITORY:TAG`;
+    context.note(
+      [
+        "\n# Make the controller's identity and grant its roles:",
+        ...commands,
+        "\n# Then, with the values saved:",
+        install,
+      ].join("\n"),
+    );
+  },
+});
+
+/** That of the system pool; where AKS made the network, the one that it made for nodes. */
+async function subnetOf(
+  arm: Arm,
+  { properties: { agentPoolProfiles = [], nodeResourceGroup } }: ManagedCluster,
+): Promise<string> {
+  const own = (agentPoolProfiles.find(({ mode }) => mode === "System") ?? agentPoolProfiles[0])?.vnetSubnetID;
+  if (own) return own;
+  const { NETWORK_API_VERSION } = await import("../../../shared/azure/arm.ts");
+  const path = networkResourceId({ subscriptionId: arm.subscriptionId, nodeResourceGroup }, "virtualNetworks");
+  const vnets = await arm.list<{ id: string; name: string }>(path, NETWORK_API_VERSION);
+  const vnet = vnets.find(({ name }) => /^aks-vnet-/i.test(name));
+  if (!vnet) throw new UserError(`${nodeResourceGroup} has no VNet of AKS's; wait until the cluster is created`);
+  return `${vnet.id}/subnets/aks-subnet`;
+}
+
+async function sshKeyFor({ properties }: ManagedCluster, file: string | undefined): Promise<string> {
+  const key = file
+    ? new TextDecoder().decode(await readBounded(file))
+    : properties.linuxProfile?.ssh?.publicKeys?.[0]?.keyData;
+  if (!key)
+    throw new UserError("the cluster has no SSH key, and Azure wants one for each VM; pass --ssh-public-key FILE");
+  const { operatorSettings } = await import("../../../shared/provider/settings.ts");
+  // The file is not quoted: it may be the private half.
+  const checked = operatorSettings.sshPublicKey.schema.safeParse(key).data;
+  if (!checked) throw new UserError(`${file ?? "the cluster's key"} is not one OpenSSH public key; pass a .pub file`);
+  return checked;
+}

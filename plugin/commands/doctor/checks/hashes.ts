@@ -1,0 +1,35 @@
+import { ignoring, isForbidden } from "../../../../shared/kube/errors.ts";
+import { count } from "../../../../shared/util/words.ts";
+import { REHASH } from "../commands.ts";
+import { type Check, notApplicable, ok } from "../finding.ts";
+import { stampedOwners } from "../stamped.ts";
+
+const hashes: Check = async (examination) => {
+  const compared = (await stampedOwners(examination)).flatMap(({ title, hash, version, ourHash }) =>
+    hash === undefined || version === undefined ? [] : { title, stored: hash, ...ourHash(version) },
+  );
+  if (compared.length === 0) return notApplicable("No class or pool has a hash yet.");
+  const differing = compared.filter(({ stored, hash }) => stored !== hash);
+  const all = count(compared.length, "stored hash", "stored hashes");
+  if (differing.length === 0) return ok(`We reproduce every stored hash (${compared.length}).`);
+
+  const finding = {
+    status: "failed",
+    message: `We do not reproduce ${differing.length} of ${all}.`,
+    details: differing.map(({ title, stored, hash, unhashable }) =>
+      unhashable ? `${title}: ${unhashable}` : `${title}: stored ${stored}, ours ${hash}`,
+    ),
+  } as const;
+  if (differing.some(({ unhashable }) => unhashable)) {
+    return { ...finding, fix: "Upgrade aks-karpenter. Until then it cannot tell what an edit of these replaces." };
+  }
+  if (await examination.hasController().catch(ignoring(isForbidden))) {
+    return { ...finding, fix: "An edit slipped past the webhook and the controller. Catch up:", commands: REHASH };
+  }
+  return {
+    ...finding,
+    fix: "Just after an edit, give Karpenter a moment to store the new hash. If it lasts, Karpenter is down or hashes otherwise than we do: do not rely on diff for these, and upgrade aks-karpenter.",
+  };
+};
+
+export default hashes;

@@ -1,0 +1,51 @@
+import { Refusal } from "../../../shared/util/errors.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { namespaceFlag } from "../install/namespace.ts";
+import { CHECK_NAMES } from "./checks.ts";
+import { Examination } from "./examination.ts";
+import { printReport, tally } from "./report.ts";
+import { runCheck } from "./run.ts";
+
+export default defineCommand({
+  usage: "doctor [checks..]",
+  describe: "Check the installation and say how to fix it. It changes nothing, and exits with 1 if a check fails.",
+  options: (parser) =>
+    parser
+      .positional("checks", {
+        type: "string",
+        array: true,
+        choices: CHECK_NAMES,
+        describe: "Checks to run, if not all",
+      })
+      .options({
+        namespace: { ...namespaceFlag.namespace, describe: "Where our programs are, if they have no Deployment" },
+        ...outputFlags,
+      }),
+  examples: [
+    ["doctor", "Is everything in order?"],
+    ["doctor webhook webhook-ca -o json", "Only the webhook, for a monitor"],
+  ],
+  async run({ checks = [], namespace, output }, context) {
+    const kube = await context.kube();
+    // Without a cluster there is one thing to say, not one for each check.
+    await kube.serverVersion();
+
+    const examination = new Examination(context, kube, namespace);
+    const chosen = CHECK_NAMES.filter((name) => checks.length === 0 || checks.includes(name));
+    const pending = new Set(chosen);
+    const results = await Promise.all(
+      chosen.map(async (name) => {
+        const result = await runCheck(name, examination);
+        pending.delete(name);
+        context.progress(`Checking ${[...pending].join(", ")}`);
+        return result;
+      }),
+    );
+
+    if (context.isStructured) await context.document({ items: results });
+    else printReport(context, results, { allDetails: output === "wide" });
+    const summary = (context.isStructured ? "" : "\n") + tally(results);
+    if (results.some(({ status }) => status === "failed")) throw new Refusal(summary);
+    context.note(summary);
+  },
+});

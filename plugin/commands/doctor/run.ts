@@ -1,0 +1,33 @@
+import { isForbidden, isMissingKind } from "../../../shared/kube/errors.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
+import { CHECKS, type CheckName } from "./checks.ts";
+import type { Examination } from "./examination.ts";
+import { Conclusion, type Finding, skipped } from "./finding.ts";
+
+export interface Result extends Finding {
+  check: CheckName;
+}
+
+/** Always gives a result, so that one check's trouble never hides another's finding. */
+export async function runCheck(check: CheckName, examination: Examination): Promise<Result> {
+  const { default: run } = await CHECKS[check]();
+  return { check, ...(await run(examination).catch(findingOf)) };
+}
+
+function findingOf(error: unknown): Finding {
+  if (error instanceof Conclusion) return error.finding;
+  if (isMissingKind(error)) return skipped("It needs Karpenter's CRDs.");
+  if (isForbidden(error)) return skipped(`You may not ${deniedAction(messageOf(error))}.`);
+  return {
+    status: "failed",
+    message: `The check broke off: ${messageOf(error)}`,
+    fix: "Mend that cause, and run the check again.",
+  };
+}
+
+/** The API server's sentence, less the user and the API group. */
+function deniedAction(message: string): string {
+  const [, verb, resource] = /cannot (\w+) (?:resource|path) "([^"]+)"/.exec(message) ?? [];
+  const namespace = /in the namespace "([^"]+)"/.exec(message)?.[1];
+  return verb ? `${verb} ${resource}${namespace ? ` in ${namespace}` : ""}` : `make this check: ${message}`;
+}

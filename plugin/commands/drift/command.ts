@@ -1,0 +1,45 @@
+import { UserError } from "../../../shared/util/errors.ts";
+import { readFleet } from "../../cli/cluster.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { durationFlag } from "../../cli/context.ts";
+import { chooser, namesPositional, selectionFlags } from "../../cli/select.ts";
+import { waitForNoDrift, watchDrift } from "./follow.ts";
+import { printDrift } from "./print.ts";
+import { Surveyor } from "./survey.ts";
+
+export default defineCommand({
+  usage: "drift [names..]",
+  describe: "Explain why nodes are being replaced, and what holds them",
+  options: (parser) =>
+    parser.positional("names", namesPositional).options({
+      ...selectionFlags,
+      all: { alias: "A", type: "boolean", describe: "Also list the claims that have not drifted" },
+      watch: { alias: "w", type: "boolean", conflicts: "wait", describe: "Print again whenever something changes" },
+      wait: { type: "boolean", describe: "Wait until none is drifted; exit 1 on timeout" },
+      timeout: { type: "string", requiresArg: true, describe: "How long to wait (default 1h) or watch; 0 for ever" },
+      ...outputFlags,
+    }),
+  examples: [
+    ["drift", "Why is each node being replaced, and what blocks it?"],
+    ["drift aks-web-x7k2p -o wide", "Everything about one node"],
+    ["drift --nodepool web --wait --timeout 45m", "In a pipeline, wait for a roll to finish"],
+  ],
+  async run(args, context) {
+    const { nodepool: poolNames = [], watch, wait, timeout } = args;
+    if (timeout !== undefined && !watch && !wait) throw new UserError("--timeout needs --wait or --watch");
+    const timeoutMs = durationFlag("timeout", timeout ?? (wait ? "1h" : "0"));
+
+    const kube = await context.kube();
+    context.progress("Reading the cluster");
+    const first = await readFleet(kube, { poolNames, cached: !wait });
+    const surveyor = new Surveyor(kube, context.clock, chooser(kube, first, args));
+    const following = { context, surveyor, first, poolNames, view: args, timeoutMs };
+    if (wait) await waitForNoDrift(following);
+    else if (watch) await watchDrift(following);
+    else
+      await printDrift(context, await surveyor.report(first), {
+        ...args,
+        all: args.all || Boolean(args.names?.length),
+      });
+  },
+});

@@ -1,0 +1,115 @@
+import { type DriftCause, describeChange } from "../../../shared/disruption/drift/cause.ts";
+import { count } from "../../../shared/util/words.ts";
+import type { Context } from "../../cli/context.ts";
+import { groupBy } from "../../cli/fleet.ts";
+import { brief } from "../../output/changes.ts";
+import { printTallTable, remark, type TallColumn, warnAll } from "../../output/layout.ts";
+import { age } from "../../output/text.ts";
+import type { ClaimDrift, DriftReport, PoolDrift } from "./report.ts";
+
+export interface DriftView {
+  /** Also lists the claims that have not drifted. */
+  all?: boolean;
+  output?: string;
+  noHeaders?: boolean;
+}
+
+const STATE_COLUMNS: TallColumn<ClaimDrift>[] = [
+  { header: "NAME", values: ({ name }) => [name] },
+  { header: "BLOCKED BY", values: blockerTexts, colour: ({ state }) => (state === "blocked" ? "yellow" : "dim") },
+];
+
+const POOL_COLUMNS: TallColumn<PoolDrift>[] = [
+  { header: "NODEPOOL", values: ({ nodePool }) => [nodePool] },
+  {
+    header: "DRIFTED",
+    values: ({ drifted, nodes }) => [`${drifted} of ${nodes}`],
+    colour: ({ drifted }) => (drifted > 0 ? "yellow" : "green"),
+    whole: true,
+  },
+  { header: "REPLACING", values: ({ replacing }) => [String(replacing)] },
+  { header: "BLOCKED", values: ({ blocked }) => [String(blocked)] },
+  { header: "BUDGET ALLOWS", values: ({ pace }) => [pace] },
+];
+
+export async function printDrift(context: Context, report: DriftReport, view: DriftView): Promise<void> {
+  const { pools, warnings } = report;
+  const claims = report.claims.filter(({ drifted }) => drifted || view.all);
+  if (context.isStructured) await context.document({ items: claims.map(claimItem), pools, warnings });
+  else {
+    const total = report.claims.length;
+    if (claims.length === 0) remark(context, total > 0 ? `No drift in ${count(total, "claim")}.` : "No claims found.");
+    else if (view.output === "wide" || view.noHeaders) printRows(context, claims);
+    else printCausesAndBlockers(context, claims);
+    if (pools.length > 0 && !view.noHeaders) {
+      if (claims.length > 0) context.line();
+      printTallTable(context, pools, POOL_COLUMNS);
+    }
+  }
+  warnAll(context, warnings);
+}
+
+/** Every key is there in every item, so that scripts need not test for them. */
+const claimItem = (claim: ClaimDrift) => ({
+  ...claim,
+  reasons: claim.reasons.map((cause) => {
+    const { reason, field = null, was = null, now = null, evidence = null } = cause;
+    return { reason, field, was, now, evidence, message: describeChange(cause) };
+  }),
+});
+
+/** Two tables, as the names of pods and fields do not fit side by side in 80 columns. */
+function printCausesAndBlockers(context: Context, claims: ClaimDrift[]): void {
+  const firstWith = new Map<string, string>();
+  const rows = claims.map(({ name, reasons }) => {
+    const lines = [...groupBy(brief(reasons), ({ reason }) => reason)].flatMap(([reason, causes]) => {
+      const texts = causes.map(changeText);
+      const twin = firstWith.get(texts.join());
+      if (twin && texts.length > 1) return [{ reason, change: `same as ${twin}` }];
+      firstWith.set(texts.join(), name);
+      return texts.map((change, at) => ({ reason: at === 0 ? reason : "", change }));
+    });
+    return { name, lines: lines.length > 0 ? lines : [{ reason: "-", change: "-" }] };
+  });
+  printTallTable(context, rows, [
+    { header: "NAME", values: ({ name }) => [name] },
+    { header: "REASON", values: ({ lines }) => lines.map(({ reason }) => reason) },
+    { header: "CHANGE", values: ({ lines }) => lines.map(({ change }) => change) },
+  ]);
+
+  const notable = claims.filter(({ state }) => state !== "current" && state !== "waiting");
+  if (notable.length === 0) return;
+  context.line();
+  printTallTable(context, notable, STATE_COLUMNS);
+}
+
+/** One whole line for each cause, for grep and awk. */
+function printRows(context: Context, claims: ClaimDrift[]): void {
+  const rows = claims.flatMap((claim): (ClaimDrift & { cause?: DriftCause })[] =>
+    claim.reasons.length > 0 ? claim.reasons.map((cause) => ({ ...claim, cause })) : [claim],
+  );
+  const now = context.clock.now();
+  context.table(rows, [
+    { header: "NAME", value: ({ name }) => name },
+    { header: "NODE", value: ({ node }) => node ?? undefined, wide: true },
+    { header: "NODEPOOL", value: ({ nodePool }) => nodePool ?? undefined, wide: true },
+    { header: "CLASS", value: ({ nodeClass }) => nodeClass ?? undefined, wide: true },
+    { header: "STATE", value: ({ state }) => state, wide: true },
+    { header: "SINCE", value: ({ since }) => (since ? age(now - Date.parse(since)) : undefined), wide: true },
+    { header: "REASON", value: ({ cause }) => cause?.reason ?? "-" },
+    { header: "CHANGE", value: ({ cause }) => (cause ? wholeChangeText(cause) : "-") },
+    { header: "BLOCKED BY", value: ({ blockedBy }) => blockedBy.map(({ message }) => message).join("; ") || "-" },
+  ]);
+}
+
+function blockerTexts({ blockedBy, state }: ClaimDrift): string[] {
+  if (state === "unmanaged") return ["in no pool, so drift never replaces it"];
+  if (state === "blocked") return blockedBy.map(({ message }) => message);
+  return [state === "replacing" ? "nothing: its replacement is starting" : "nothing: it is being drained and deleted"];
+}
+
+/** The reason beside it already says that it is the image. */
+const changeText = (cause: DriftCause) => describeChange(cause).replace(/^image: /, "");
+
+const wholeChangeText = (cause: DriftCause) =>
+  cause.evidence === "hash" ? `hash: ${cause.was} -> ${cause.now}, field unknown` : changeText(cause);

@@ -1,0 +1,72 @@
+import type { Options } from "yargs";
+import type { Arm } from "../../../shared/azure/arm.ts";
+import { describeImage, type GallerySource } from "../../../shared/provider/images/ids.ts";
+import { ImageProvider } from "../../../shared/provider/images/provider.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import { type AzureArgs, azureFlags, connectAzure } from "../../cli/azure.ts";
+import type { Context } from "../../cli/context.ts";
+
+const AKS_SUBSCRIPTION = "109a5e88-712a-48ae-9078-9ca8b3c81345";
+
+export const galleryFlags = {
+  ...azureFlags,
+  gallery: {
+    type: "string",
+    choices: ["community", "shared"],
+    requiresArg: true,
+    describe: "Where to look (default: where the class's images are from, else USE_SIG, else community)",
+  },
+  "sig-subscription-id": {
+    type: "string",
+    requiresArg: true,
+    describe: "Subscription of the shared galleries (default: SIG_SUBSCRIPTION_ID, else AKS's)",
+  },
+} as const satisfies Record<string, Options>;
+
+export interface GalleryArgs extends AzureArgs {
+  gallery?: string;
+  sigSubscriptionId?: string;
+}
+
+/** The galleries under the admin's own login, which is made on first use. */
+export class Galleries {
+  readonly #providers = new Map<string, ImageProvider>();
+  #arm: Promise<Arm> | undefined;
+
+  constructor(
+    private readonly context: Context,
+    private readonly args: GalleryArgs,
+  ) {}
+
+  arm(): Promise<Arm> {
+    this.#arm ??= connectAzure(this.context, this.args);
+    return this.#arm;
+  }
+
+  /** `inUse` are images that tell which kind of gallery the cluster's Karpenter is set to. */
+  async providerFor(inUse: readonly { id: string }[]): Promise<ImageProvider> {
+    const source = this.#sourceFor(inUse);
+    const [arm, { createLogger }] = await Promise.all([this.arm(), import("../../../shared/service/log.ts")]);
+    const key = JSON.stringify(source);
+    const provider =
+      this.#providers.get(key) ??
+      new ImageProvider({ arm, source, clock: this.context.clock, log: createLogger("silent") });
+    this.#providers.set(key, provider);
+    return provider;
+  }
+
+  #sourceFor(inUse: readonly { id: string }[]): GallerySource {
+    const { env } = this.context.host;
+    const firstFrom = (gallery: string) => inUse.find(({ id }) => describeImage(id)?.gallery === gallery)?.id;
+    const sharedId = firstFrom("shared");
+    const isSetToShared = Boolean(sharedId) || (!firstFrom("community") && /^(true|1)$/i.test(env.USE_SIG ?? ""));
+    if (this.args.gallery ? this.args.gallery !== "shared" : !isSetToShared) return { kind: "community" };
+    const subscriptionId =
+      this.args.sigSubscriptionId || sharedId?.split("/")[2] || env.SIG_SUBSCRIPTION_ID || AKS_SUBSCRIPTION;
+    if (!/^[0-9a-f-]{36}$/i.test(subscriptionId))
+      throw new UserError(
+        `"${subscriptionId}" is not a subscription ID; check --sig-subscription-id and SIG_SUBSCRIPTION_ID`,
+      );
+    return { kind: "shared", subscriptionId };
+  }
+}

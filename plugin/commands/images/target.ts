@@ -1,0 +1,114 @@
+import type { Argv } from "yargs";
+import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import { effectiveOs, IMAGE_FAMILIES, type ImageSpec } from "../../../shared/provider/images/definitions.ts";
+import { describePolicy, readPolicy } from "../../../shared/provider/images/policy.ts";
+import { whoManages } from "../../../shared/state/ownership.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
+import { stringifyJson } from "../../../shared/util/json.ts";
+import type { Context } from "../../cli/context.ts";
+import { manifestFlags, readManifests } from "../../cli/manifests.ts";
+import { readClasses } from "./cluster.ts";
+import { galleryFlags } from "./galleries.ts";
+
+/** The ways to say whose images are meant: a class in the cluster, files, or flags, which also override the other two. */
+export const targetOptions = (parser: Argv) =>
+  parser.positional("class", { type: "string", describe: "An AKSNodeClass in the cluster, or in the files" }).options({
+    ...manifestFlags,
+    filename: { ...manifestFlags.filename, demandOption: false, nargs: 1 },
+    family: { type: "string", choices: IMAGE_FAMILIES, requiresArg: true, describe: "Image family (default: Ubuntu)" },
+    fips: { type: "boolean", describe: "FIPS images, which only the shared galleries have" },
+    "trusted-launch": { type: "boolean", describe: "Images for trusted launch" },
+    "kubernetes-version": { type: "string", requiresArg: true, describe: "For this version (default: the cluster's)" },
+    ...galleryFlags,
+  });
+
+interface TargetArgs {
+  class?: string;
+  filename?: string[];
+  recursive?: boolean;
+  family?: string;
+  fips?: boolean;
+  trustedLaunch?: boolean;
+  kubernetesVersion?: string;
+}
+
+export interface Target {
+  /** Absent for flags alone. */
+  name?: string;
+  spec: ImageSpec;
+  annotations?: Record<string, string | undefined>;
+  /** Absent where it makes no difference and was not to hand. */
+  kubernetesVersion?: string;
+  /** The class, if it came from the cluster. */
+  live?: NodeClass;
+}
+
+export async function readTargets(context: Context, args: TargetArgs): Promise<Target[]> {
+  const given = args.kubernetesVersion?.replace(/^v/, "");
+  if (given !== undefined && !/^\d{1,4}\.\d{1,4}(\.\d{1,4}([-+][\w.+-]{1,64})?)?$/.test(given))
+    throw new UserError(`--kubernetes-version "${args.kubernetesVersion}" is not a version such as 1.34 or 1.34.2`);
+
+  const targets: Target[] = [];
+  for (const target of await readSources(context, args)) {
+    const spec = withFlags(target.spec, args);
+    const known = given ?? target.live?.status?.kubernetesVersion;
+    const matters = effectiveOs(spec, "1.0.0") !== effectiveOs(spec, "2.0.0");
+    targets.push({ ...target, spec, kubernetesVersion: known ?? (matters ? await askServer(context) : undefined) });
+  }
+  return targets;
+}
+
+const withFlags = (spec: ImageSpec, { family, fips, trustedLaunch }: TargetArgs): ImageSpec => ({
+  imageFamily: family ?? spec.imageFamily,
+  fipsMode: (fips ?? spec.fipsMode === "FIPS") ? "FIPS" : "Disabled",
+  security: trustedLaunch === undefined ? spec.security : { trustedLaunch: { vtpm: trustedLaunch } },
+});
+
+const toTarget = ({ metadata, spec = {} }: NodeClass): Target => ({
+  name: metadata.name,
+  spec,
+  // In a file, a version or an age without quotes may have been read as a number.
+  annotations: Object.fromEntries(
+    Object.entries(metadata.annotations ?? {}).map(([key, value]) => [
+      key,
+      typeof value === "string" ? value : stringifyJson(value),
+    ]),
+  ),
+});
+
+async function readSources(context: Context, args: TargetArgs): Promise<Target[]> {
+  if (args.filename) return (await classesInFiles(context, { ...args, filename: args.filename })).map(toTarget);
+  if (args.class === undefined) return [{ spec: {} }];
+  const kube = await context.kube();
+  const [classes, { mode, reason }] = await Promise.all([
+    readClasses(kube, [args.class]),
+    whoManages(kube, context.clock.now()),
+  ]);
+  return classes.map((live) => {
+    if (mode === "standalone") return { ...toTarget(live), live };
+    const policy = describePolicy(readPolicy(live.metadata.annotations).policy);
+    if (policy) context.warn(`the image policy of ${args.class} (${policy}) has no effect, because ${reason}`);
+    return { ...toTarget(live), annotations: undefined, live };
+  });
+}
+
+async function classesInFiles(context: Context, args: TargetArgs & { filename: string[] }): Promise<NodeClass[]> {
+  const manifests = await readManifests(args, context);
+  const classes = manifests.flatMap(({ kind, object }) => (kind === "AKSNodeClass" ? object : []));
+  const chosen = classes.filter(({ metadata }) => metadata.name === (args.class ?? metadata.name));
+  if (chosen.length > 0) return chosen;
+  const names = classes.map(({ metadata }) => metadata.name).join(", ");
+  throw new UserError(
+    names ? `the files have no AKSNodeClass "${args.class}", only ${names}` : "the files hold no AKSNodeClass",
+  );
+}
+
+async function askServer(context: Context): Promise<string> {
+  try {
+    return await (await context.kube()).serverVersion();
+  } catch (error) {
+    throw new UserError(
+      `pass --kubernetes-version: the image depends on it, and there is no cluster to ask (${messageOf(error)})`,
+    );
+  }
+}

@@ -1,0 +1,83 @@
+import { dirname } from "node:path";
+import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
+import type { Values } from "../../../shared/chart/values.ts";
+import { findOtherKarpenter } from "../../../shared/state/ownership.ts";
+import { Refusal } from "../../../shared/util/errors.ts";
+import { count } from "../../../shared/util/words.ts";
+import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
+import type { Context } from "../../cli/context.ts";
+import { applyObject, deleteObject, findInstalled, identityOf, isPermanent, type Step, stepColumns } from "./apply.ts";
+import { namespaceFlag, restrictedNamespace } from "./namespace.ts";
+import { layersFrom } from "./values-input.ts";
+
+const repeatable = { type: "string", array: true, requiresArg: true } as const;
+
+export default defineCommand({
+  usage: "install",
+  describe:
+    "Install or upgrade the webhook and, with --standalone, the controller. It renders the Helm chart, without Helm.",
+  options: (parser) =>
+    parser.options({
+      values: { ...repeatable, alias: "f", describe: "File of chart values; - for stdin" },
+      set: { ...repeatable, describe: "One value, as KEY=VALUE" },
+      image: { type: "string", requiresArg: true, describe: "Your build of the image, as REPOSITORY:TAG" },
+      standalone: { type: "boolean", describe: "Also the controller and the CRDs" },
+      export: { type: "boolean", describe: "Print the manifests, without a cluster" },
+      ...namespaceFlag,
+      ...dryRunFlag,
+      ...yesFlag,
+      ...outputFlags,
+    }),
+  examples: [
+    ["install --image REPOSITORY:TAG", "The webhook, beside another Karpenter"],
+    ["install -f values.yaml --dry-run", "Check the values that configure printed"],
+    ["install -f values.yaml --export > install.yaml", "Manifests for GitOps"],
+  ],
+  async run(args, context) {
+    const chart = new Chart(dirname(dirname(context.host.executable)));
+    const values = chart.values(...(await layersFrom(args, context)));
+    for (const omission of omissionsIn(values, chart.values())) context.warn(omission);
+    const wanted = chart.render(values, args.namespace);
+    if (args.export) return exportManifests(wanted, args.output === "json", context);
+
+    const kube = await context.kube();
+    const other = values.standalone && (await findOtherKarpenter(kube, context.clock.now()));
+    if (other) throw new Refusal(`Standalone is not safe here, because ${other}. Remove that Karpenter first.`);
+
+    const namespace = restrictedNamespace(args.namespace);
+    const installed = await findInstalled(kube, [namespace, ...chart.everything(args.namespace)], args.namespace);
+    const before = new Map(installed.map((object) => [identityOf(object), object]));
+    const stays = new Set(wanted.map(identityOf));
+    const dropped = installed.filter((object) => !stays.has(identityOf(object)) && !isPermanent(object)).reverse();
+    if (dropped[0] && !args.dryRun) {
+      const { kind, metadata } = dropped.find(({ kind }) => kind === "Deployment") ?? dropped[0];
+      await context.confirm(
+        `These values drop ${count(dropped.length, "object")}, such as ${kind} ${metadata.name}. Go on?`,
+      );
+    }
+
+    const steps: Step[] = [];
+    for (const object of [namespace, ...wanted]) {
+      steps.push(await applyObject(kube, object, before.get(identityOf(object)), args.dryRun));
+    }
+    for (const object of dropped) steps.push(await deleteObject(kube, object, args.dryRun));
+    await context.print({ items: steps, columns: stepColumns(args.dryRun) });
+    if (!args.dryRun) context.note("Once the pods are ready, check them with `kubectl aks-karpenter doctor`.");
+  },
+});
+
+async function exportManifests(objects: Manifest[], asJson: boolean, context: Context): Promise<void> {
+  if (asJson) return context.document({ apiVersion: "v1", kind: "List", items: objects });
+  for (const object of objects) {
+    context.line("---");
+    await context.document(object);
+  }
+}
+
+function omissionsIn({ standalone, image, controller }: Values, defaults: Values): string[] {
+  return [
+    image.repository === defaults.image.repository &&
+      "no image is published: build manifests/Dockerfile and pass --image",
+    standalone && controller.env.length === 0 && "the controller has no settings: `configure` prints them",
+  ].filter((omission) => omission !== false);
+}

@@ -1,0 +1,26 @@
+import type { Arm } from "../../../shared/azure/arm.ts";
+import { cloudOf } from "../../../shared/azure/cloud.ts";
+import { loginSettings } from "../../../shared/azure/settings.ts";
+import { defaultPricesUrl } from "../../../shared/provider/instance-types/price-list.ts";
+import { InstanceTypeProvider } from "../../../shared/provider/instance-types/provider.ts";
+import { operatorSettings } from "../../../shared/provider/settings.ts";
+import { optional, readSettings } from "../../../shared/service/settings.ts";
+import type { Context } from "../../cli/context.ts";
+
+const { pricesUrl, memoryOverhead, nodeResourceGroup, networkPlugin, networkPluginMode } = operatorSettings;
+
+// The controller's variables, but none is required: a wrong guess here costs a figure in a table, not a node.
+const SETTINGS = {
+  ...loginSettings,
+  pricesUrl: { ...pricesUrl, flag: false },
+  memoryOverhead: { ...memoryOverhead, flag: false },
+  nodeResourceGroup: { ...nodeResourceGroup, flag: false, schema: optional(nodeResourceGroup.schema) },
+  networkPlugin: { ...networkPlugin, flag: false, default: "azure" },
+  networkPluginMode: { ...networkPluginMode, flag: false, default: "overlay" },
+} as const;
+
+export function providerFor({ host, clock }: Context, arm: Arm): InstanceTypeProvider {
+  const settings = readSettings(SETTINGS, { env: host.env });
+  const pricesUrl = settings.pricesUrl ?? defaultPricesUrl(cloudOf(settings));
+  return new InstanceTypeProvider({ arm, settings, pricesUrl, clock });
+}

@@ -1,0 +1,55 @@
+import { isConflict } from "../../../shared/kube/errors.ts";
+import { whyNotReady } from "../../../shared/provider/launch/readiness.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import { notFound } from "../../../shared/util/suggest.ts";
+import { defineCommand, dryRunFlag, outputFlags } from "../../cli/command.ts";
+import { type Context, durationFlag } from "../../cli/context.ts";
+import { claimFlags, draftClaim } from "./draft.ts";
+import { printOutcome } from "./outcome.ts";
+import { awaitNode } from "./wait.ts";
+
+export default defineCommand({
+  usage: "launch <name>",
+  describe: "Create a claim for one node",
+  options: (parser) =>
+    parser
+      .positional("name", { type: "string", demandOption: true, describe: "Of the claim; its node is aks-NAME" })
+      .options(claimFlags)
+      .option("wait", { type: "boolean", default: false, describe: "Follow the launch until the node is ready" })
+      .option("timeout", { type: "string", requiresArg: true, default: "15m", describe: "How long --wait waits" })
+      .options({ ...dryRunFlag, ...outputFlags }),
+  examples: [
+    ["launch first --nodeclass default --wait", "The cheapest on-demand node, step by step"],
+    ["launch big --nodeclass default --request cpu=14", "One with room for 14 cores of pods"],
+    ["launch try --nodeclass default --dry-run", "What would be chosen, and asked of Azure?"],
+  ],
+  async run(args, context) {
+    const timeoutMs = durationFlag("timeout", args.timeout);
+    const draft = await draftClaim(args, context);
+    const kube = await context.kube();
+    const nodeClass = await kube.classes.get(args.nodeclass);
+    if (!nodeClass) {
+      const known = (await kube.classes.list()).map(({ metadata }) => metadata.name);
+      throw notFound("AKSNodeClass", args.nodeclass, known);
+    }
+    const claim = await kube.claims.create(draft, { dryRun: args.dryRun }).catch((error) => {
+      if (!isConflict(error)) throw error;
+      throw new UserError(`a claim named "${args.name}" exists; choose another name, or delete that one first`);
+    });
+    if (args.dryRun) return (await import("./dry-run.ts")).showDryRun(context, claim, nodeClass);
+
+    if (!context.isStructured) context.line(`nodeclaim/${args.name} created`);
+    await warnIfNobodyLaunches(context);
+    const holdUp = whyNotReady(args.nodeclass, nodeClass);
+    if (holdUp?.status === "False" && !args.wait) context.warn(`${holdUp.message}`);
+    if (args.wait) await printOutcome(context, await awaitNode(context, claim, timeoutMs));
+    else if (context.isStructured) await printOutcome(context, claim);
+  },
+});
+
+/** Only advice, so a failure to find out does not undo the success of the command. */
+async function warnIfNobodyLaunches(context: Context): Promise<void> {
+  const { whoManages } = await import("../../../shared/state/ownership.ts");
+  const manager = await whoManages(await context.kube(), context.clock.now()).catch(() => undefined);
+  if (manager?.mode === "companion" && !manager.other) context.warn(`${manager.reason} to launch the claim`);
+}

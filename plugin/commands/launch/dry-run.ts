@@ -1,0 +1,88 @@
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import { loginSettings } from "../../../shared/azure/settings.ts";
+import type { KubeClient } from "../../../shared/kube/client.ts";
+import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
+import { LaunchProblem } from "../../../shared/provider/launch/failures.ts";
+import { whyNotReady } from "../../../shared/provider/launch/readiness.ts";
+import { rehearse } from "../../../shared/provider/launch/rehearsal.ts";
+import { createOperator, type Operator } from "../../../shared/provider/operator.ts";
+import { checkClusterSettings, operatorSettings } from "../../../shared/provider/settings.ts";
+import { createLogger } from "../../../shared/service/log.ts";
+import { readSettings } from "../../../shared/service/settings.ts";
+import { Refusal, UserError } from "../../../shared/util/errors.ts";
+import { userAgent } from "../../../shared/util/version.ts";
+import { LONGEST_PAUSE_MS } from "../../cli/azure.ts";
+import type { Context } from "../../cli/context.ts";
+import { describeOutcome, type Outcome } from "./outcome.ts";
+
+const REDACTED = "REDACTED";
+const CONTROLLER = "aks-karpenter-controller";
+
+/** Prints what the controller would choose for the claim, and the requests that it would send. */
+export async function showDryRun(context: Context, claim: NodeClaim, nodeClass: NodeClass): Promise<void> {
+  const { name } = claim.metadata;
+  const refusal = (why = "") => new Refusal(`claim ${name} could not be launched now: ${why}`);
+  const notReady = whyNotReady(nodeClass.metadata.name, nodeClass);
+  if (notReady) throw refusal(notReady.message);
+  const operator = await readOnlyOperator(context);
+  const plan = await operator.planner.plan(claim, nodeClass).catch((error) => {
+    throw error instanceof LaunchProblem ? refusal(error.message) : error;
+  });
+  const requests = await rehearse(operator, plan);
+
+  const { size: instanceType, zone, capacityType, imageID, price } = plan.attempt;
+  const chosen = { node: plan.vm.name, instanceType, zone, capacityType, imageID, price };
+  const outcome: Outcome = { name, nodeClass: nodeClass.metadata.name, ...chosen };
+  if (context.isStructured) return context.document({ items: [{ ...outcome, requests }] });
+  context.line(`nodeclaim/${name} created (dry run)`);
+  describeOutcome(context, outcome);
+  for (const { method, path, apiVersion, body } of requests) {
+    context.line();
+    context.line([["bold", `${method} ${path}?api-version=${apiVersion}`]]);
+    await context.document(body);
+  }
+}
+
+async function readOnlyOperator(context: Context): Promise<Operator> {
+  const kube = await context.kube();
+  const { env } = context.host;
+  const given = env.CLUSTER_NAME && env.VNET_SUBNET_ID ? env : { ...env, ...(await controllerVariables(kube)) };
+  const settings = readSettings(withoutFlags(operatorSettings), { env: given }, checkClusterSettings);
+  const extensionCommand = settings.provisionMode === "bootstrappingclient" ? REDACTED : undefined;
+  return createOperator({
+    settings,
+    kube,
+    inClusterKube: kube,
+    clock: context.clock,
+    log: createLogger("silent"),
+    userAgent: userAgent("plugin"),
+    longestPauseMs: LONGEST_PAUSE_MS,
+    nodeData: async () => ({ customData: REDACTED, extensionCommand }),
+    beforeWrite() {
+      throw new Error("a dry run tried to write to Azure");
+    },
+  });
+}
+
+/** Here they can only be variables, and a complaint should not name a flag that the command lacks. */
+const withoutFlags = <Table extends object>(table: Table) =>
+  Object.fromEntries(Object.entries(table).map(([key, setting]) => [key, { ...setting, flag: false }])) as Table;
+
+/** The installed controller's settings. The login stays the admin's own, and so does the place that it is sent to. */
+async function controllerVariables(kube: KubeClient): Promise<NodeJS.ProcessEnv> {
+  const found = await kube.deployments
+    .list({ fieldSelector: `metadata.name=${CONTROLLER}` })
+    .catch(ignoring(isForbidden));
+  const variables = found?.[0]?.spec?.template.spec?.containers[0]?.env;
+  if (!variables) {
+    throw new UserError(
+      `a dry run needs the controller's settings, and no Deployment ${CONTROLLER} can be read; ` +
+        "export them (CLUSTER_NAME, VNET_SUBNET_ID and the others) and try again",
+    );
+  }
+  const { namedCloud: _, ...personal } = loginSettings;
+  const kept = new Set(Object.values(personal).map(({ variable }) => variable));
+  const literals = variables.filter(({ name, valueFrom }) => !valueFrom && !kept.has(name));
+  return Object.fromEntries(literals.map(({ name, value = "" }) => [name, value]));
+}

@@ -1,0 +1,29 @@
+import { whoManages } from "../../../shared/state/ownership.ts";
+import { readFleet } from "../../cli/cluster.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { warnAll } from "../../output/layout.ts";
+import { printStatus } from "./print.ts";
+import { summarize } from "./summary.ts";
+
+export default defineCommand({
+  usage: "status",
+  describe: "Show classes, pools, images and drift on one screen",
+  options: (parser) => parser.options(outputFlags),
+  examples: [
+    ["status", "How is the cluster doing, and who manages it?"],
+    ["status -o wide", "With hashes, image policies and image IDs"],
+  ],
+  async run(_, context) {
+    const kube = await context.kube();
+    const now = context.clock.now();
+    context.progress("Reading the cluster");
+    const [fleet, ownership] = await Promise.all([readFleet(kube, { cached: true }), whoManages(kube, now)]);
+    const summary = summarize(fleet, now);
+
+    const { pools, ...rest } = summary;
+    if (context.isStructured)
+      await context.document({ items: pools, mode: ownership.mode, because: ownership.reason, ...rest });
+    else printStatus(context, summary, ownership);
+    warnAll(context, summary.warnings);
+  },
+});

@@ -1,0 +1,79 @@
+import { dirname } from "node:path";
+import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
+import type { KubeClient } from "../../../shared/kube/client.ts";
+import { ignoring, isMissingKind } from "../../../shared/kube/errors.ts";
+import { WEBHOOK_NAME } from "../../../shared/service/webhook-configuration.ts";
+import { CONTROLLER_LEASE } from "../../../shared/state/ownership.ts";
+import { count } from "../../../shared/util/words.ts";
+import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
+import { deleteObject, findInstalled, isPermanent, resourceOf, type Step, stepColumns } from "../install/apply.ts";
+import { namespaceFlag } from "../install/namespace.ts";
+
+/** What the programs and cert-manager make at run time. */
+const leftoversIn = (namespace: string): Manifest[] =>
+  (
+    [
+      ["v1", "Secret", `${WEBHOOK_NAME}-tls`],
+      ["v1", "Secret", `${WEBHOOK_NAME}-certificate`],
+      ["v1", "ConfigMap", WEBHOOK_NAME],
+      ["coordination.k8s.io/v1", "Lease", CONTROLLER_LEASE],
+    ] as const
+  ).map(([apiVersion, kind, name]) => ({ apiVersion, kind, metadata: { name, namespace } }));
+
+export default defineCommand({
+  usage: "uninstall",
+  describe: "Remove what install added. Nodes, claims, classes, pools, CRDs and the namespace stay.",
+  options: (parser) =>
+    parser.options({
+      export: { type: "boolean", describe: "Print what any install could add, for kubectl delete -f" },
+      ...namespaceFlag,
+      ...dryRunFlag,
+      ...yesFlag,
+      ...outputFlags,
+    }),
+  examples: [
+    ["uninstall --dry-run", "See what would be removed"],
+    ["uninstall --yes", "Remove it without being asked"],
+  ],
+  async run({ namespace, dryRun, ...args }, context) {
+    const everything = new Chart(dirname(dirname(context.host.executable))).everything(namespace).reverse();
+    if (args.export) {
+      const removable = [...everything.filter((object) => !isPermanent(object)), ...leftoversIn(namespace)];
+      const items = removable.map(({ apiVersion, kind, metadata: { name, namespace } }) => ({
+        apiVersion,
+        kind,
+        metadata: { name, namespace },
+      }));
+      return context.document({ apiVersion: "v1", kind: "List", items });
+    }
+
+    const kube = await context.kube();
+    const installed = await findInstalled(kube, everything, namespace);
+    const stranded = installed.some(isController) ? await countClaims(kube) : 0;
+    if (stranded > 0 && !dryRun) {
+      await context.confirm(
+        `${count(stranded, "node")} will keep running with nothing to replace or delete them. Go on?`,
+      );
+    }
+
+    const steps: Step[] = [];
+    for (const object of installed) steps.push(await deleteObject(kube, object, dryRun));
+    // After the roles have gone, so that a pod which is still stopping cannot make them again.
+    for (const leftover of leftoversIn(namespace)) {
+      if (await resourceOf(kube, leftover).get(leftover.metadata.name))
+        steps.push(await deleteObject(kube, leftover, dryRun));
+    }
+    await context.print({
+      items: steps,
+      columns: stepColumns(dryRun),
+      whenEmpty: `Nothing is installed in ${namespace}.`,
+    });
+  },
+});
+
+const isController = ({ kind, metadata }: Manifest) => kind === "Deployment" && metadata.name.endsWith("-controller");
+
+async function countClaims(kube: KubeClient): Promise<number> {
+  const claims = await kube.claims.list({ metadataOnly: true }).catch(ignoring(isMissingKind));
+  return claims?.length ?? 0;
+}

@@ -1,0 +1,34 @@
+import { KubeError, UnreachableError } from "../shared/kube/errors.ts";
+import { messageOf, Refusal } from "../shared/util/errors.ts";
+import { CATALOGUE, loadCommand } from "./catalogue.ts";
+import type { Host } from "./cli/context.ts";
+import { helpFor } from "./cli/help.ts";
+import { Terminal } from "./output/terminal.ts";
+
+/** Runs one command line and returns the exit code: 0 done, 1 the answer is no, 2 error. */
+export async function runCli(args: string[], host: Host): Promise<number> {
+  const terminal = new Terminal(host, host.env, {});
+  try {
+    const loaded = await Promise.all(
+      Object.keys(CATALOGUE)
+        .filter((name) => args.includes(name))
+        .map(loadCommand),
+    );
+    const help = helpFor(args, loaded, terminal.width);
+    if (help) terminal.line(help);
+    else await (await import("./cli/parser.ts")).parseAndRun(args, loaded, host);
+    return 0;
+  } catch (error) {
+    if (!(error instanceof Refusal)) terminal.error(explain(error));
+    else if (error.message) terminal.note(error.message);
+    return error instanceof Refusal ? 1 : 2;
+  }
+}
+
+function explain(error: unknown): string {
+  const message = messageOf(error);
+  if (error instanceof UnreachableError) return `${message}; check the context and your network`;
+  if (error instanceof KubeError && error.code === 401) return "the cluster refused your credentials; log in again";
+  if (error instanceof KubeError && error.code === 403) return `${message}; ask an admin for that permission`;
+  return message;
+}

@@ -1,0 +1,57 @@
+import type { JSONWebKeySet } from "jose";
+import type { ControlAddress } from "./azure/contract.ts";
+import { startSimulatedAzure } from "./azure/simulator.ts";
+import { azureTokenOf } from "./control-plane/seed.ts";
+import { API_SERVER_NAME } from "./credentials.ts";
+import { writePrivate } from "./folder.ts";
+import type { Inputs } from "./inputs.ts";
+import { Fleet } from "./kubelet/kubelets.ts";
+import { type Account, accountName, NAMESPACE, type Variables } from "./plan.ts";
+import type { Site } from "./site.ts";
+
+/** The controller, and the account whose token stands in for the admin's `az login`. */
+const FEDERATED: Account[] = ["controller", "reader"];
+
+export interface Cloud {
+  control: ControlAddress;
+  /** The settings with which a program logs in to this Azure as `account`. */
+  envOf(account: Account): Variables;
+}
+
+/** Starts the simulated Azure, with VMs whose guests join this cluster. */
+export async function startCloud(site: Site, { skus, prices }: Inputs): Promise<Cloud> {
+  const { plan, kube, folder, credentials } = site;
+  const { network = "overlay-cilium", ownVnet, timings } = plan;
+  const ca = credentials.authority.cert;
+  const azure = await startSimulatedAzure({
+    tls: { ...credentials.server, ca },
+    federation: {
+      issuer: kube.server,
+      subjects: FEDERATED.map((account) => `system:serviceaccount:${NAMESPACE}:${accountName(account)}`),
+      keys: () => kube.request<JSONWebKeySet>({ path: "/openid/v1/jwks", accept: "*/*" }),
+    },
+    cluster: {
+      endpoint: `https://${API_SERVER_NAME}:443`,
+      ca,
+      kubernetesVersion: plan.kubernetesVersion ?? (await kube.serverVersion()),
+    },
+    guests: new Fleet(site, network),
+    skus,
+    prices,
+    network,
+    ownVnet,
+    timings,
+  });
+
+  const environment = folder.credential("azure-environment.json");
+  await writePrivate(environment, JSON.stringify(azure.environment));
+  return {
+    control: azure.control,
+    envOf: (account) => ({
+      ...azure.settings,
+      AZURE_ENVIRONMENT_FILEPATH: environment,
+      AZURE_FEDERATED_TOKEN_FILE: azureTokenOf(site, account),
+      NODE_EXTRA_CA_CERTS: folder.credential("ca.crt"),
+    }),
+  };
+}

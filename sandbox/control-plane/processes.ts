@@ -1,0 +1,114 @@
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { Transport } from "../../shared/kube/transport.ts";
+import { toBase64 } from "../../shared/util/base64.ts";
+import { SECOND } from "../../shared/util/clock.ts";
+import { type ComponentSpec, httpProbe } from "../component.ts";
+import { LOOPBACK } from "../ports.ts";
+import { runsControllerManager, type Site } from "../site.ts";
+
+const CONTROLLERS = [
+  ...["csrapproving", "csrsigning", "csrcleaner", "tokencleaner"],
+  ...["garbagecollector", "namespace", "podgc", "nodelifecycle", "taint-eviction-controller", "disruption"],
+  ...["deployment", "replicaset", "statefulset", "daemonset", "job"],
+];
+
+// Guests renew their leases rarely, to stay light. One that is powered off is reported at once instead.
+const NODE_GRACE_PERIOD = "10m";
+
+type Flags = Record<string, string | number | boolean>;
+
+function spec(site: Site, name: string, command: string, flags: Flags) {
+  const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+  return { name, command, args, env: site.env, log: site.folder.log(name) };
+}
+
+export function etcd(site: Site): ComponentSpec {
+  const url = `http://${LOOPBACK}:${site.ports.etcd}`;
+  const peer = `http://${LOOPBACK}:${site.ports.etcdPeer}`;
+  const component = spec(site, "etcd", site.plan.binaries.etcd, {
+    "data-dir": site.folder.etcd,
+    "unsafe-no-fsync": true,
+    "listen-client-urls": url,
+    "advertise-client-urls": url,
+    "listen-peer-urls": peer,
+    "initial-advertise-peer-urls": peer,
+    "initial-cluster": `default=${peer}`,
+    // A lone member waits out one election before it serves.
+    "heartbeat-interval": 40,
+    "election-timeout": 200,
+  });
+  // etcd 3.4 starts on Arm only when told that this is meant.
+  const env = { ...component.env, ETCD_UNSUPPORTED_ARCH: "arm64" };
+  return { ...component, env, url, probe: httpProbe(`${url}/health`) };
+}
+
+export function apiServer(site: Site): ComponentSpec {
+  const { folder, ports, kube, plan } = site;
+  const component = spec(site, "apiserver", plan.binaries["kube-apiserver"], {
+    ...serving(site, ports.apiserver),
+    "etcd-servers": `http://${LOOPBACK}:${ports.etcd}`,
+    "advertise-address": LOOPBACK,
+    "endpoint-reconciler-type": "none",
+    "client-ca-file": folder.credential("ca.crt"),
+    "authorization-mode": "Node,RBAC",
+    "enable-bootstrap-token-auth": true,
+    "enable-admission-plugins": "NodeRestriction",
+    // Only the controller manager would lift the not-ready taint that the second gives to new Nodes.
+    "disable-admission-plugins": runsControllerManager(plan)
+      ? "ServiceAccount"
+      : "ServiceAccount,TaintNodesByCondition",
+    "service-account-issuer": kube.server,
+    "service-account-jwks-uri": `${kube.server}/openid/v1/jwks`,
+    "service-account-key-file": folder.credential("accounts.pub"),
+    "service-account-signing-key-file": folder.credential("accounts.key"),
+    "service-cluster-ip-range": "10.0.0.0/24",
+    // Otherwise one open watch holds up a shutdown for a minute.
+    "shutdown-watch-termination-grace-period": "1s",
+  });
+  return { ...component, url: kube.server, probe: () => kube.request({ path: "/readyz", timeoutMs: 5 * SECOND }) };
+}
+
+/** kube-controller-manager and kube-scheduler, as far as they are wanted and installed. */
+export function workloadControllers(site: Site): ComponentSpec[] {
+  const { plan, ports, folder } = site;
+  if (!plan.workloads) return [];
+  return [
+    ...apiClient(site, "controller-manager", ports.controllerManager, {
+      controllers: CONTROLLERS.join(","),
+      "cluster-signing-cert-file": folder.credential("ca.crt"),
+      "cluster-signing-key-file": folder.credential("ca.key"),
+      "node-monitor-period": "1s",
+      "node-monitor-grace-period": NODE_GRACE_PERIOD,
+      "node-startup-grace-period": NODE_GRACE_PERIOD,
+      // It would create its default, which is outside the sandbox's folder.
+      "flex-volume-plugin-dir": folder.credential("volume-plugins"),
+    }),
+    ...apiClient(site, "scheduler", ports.scheduler, {}),
+  ];
+}
+
+function apiClient(site: Site, name: "controller-manager" | "scheduler", port: number, flags: Flags): ComponentSpec[] {
+  const command = site.plan.binaries[`kube-${name}`];
+  if (!command) return [];
+  const url = `https://${LOOPBACK}:${port}`;
+  const config = new KubeConfig();
+  const cluster = { name, server: url, caData: toBase64(site.credentials.authority.cert), skipTLSVerify: false };
+  config.loadFromClusterAndUser(cluster, { name: "anonymous" });
+  const health = new Transport(config, { userAgent: "sandbox", timeoutMs: 5 * SECOND });
+  const common = {
+    kubeconfig: site.folder.kubeconfig,
+    "leader-elect": false,
+    "kube-api-qps": 200,
+    "kube-api-burst": 300,
+  };
+  const component = spec(site, name, command, { ...serving(site, port), ...common, ...flags });
+  return [{ ...component, url, probe: () => health.request({ path: "/healthz" }), revives: true }];
+}
+
+const serving = ({ folder }: Site, port: number): Flags => ({
+  "bind-address": LOOPBACK,
+  "secure-port": port,
+  "tls-cert-file": folder.credential("server.crt"),
+  "tls-private-key-file": folder.credential("server.key"),
+  profiling: false,
+});

@@ -1,0 +1,105 @@
+import { randomBytes } from "node:crypto";
+import { rename } from "node:fs/promises";
+import { resourceOf } from "../../plugin/commands/install/apply.ts";
+import { Chart, type Manifest } from "../../shared/chart/chart.ts";
+import { ignoring, isConflict } from "../../shared/kube/errors.ts";
+import { SECOND, timestamp } from "../../shared/util/clock.ts";
+import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "../credentials.ts";
+import { writePrivate } from "../folder.ts";
+import { ACCOUNTS, type Account, accountName, NAMESPACE } from "../plan.ts";
+import { LOOPBACK } from "../ports.ts";
+import type { Site } from "../site.ts";
+
+const AZURE_AUDIENCE = "api://AzureADTokenExchange";
+
+const RBAC_GROUP = "rbac.authorization.k8s.io";
+/** With these, a bootstrap token may ask for a node's certificate, and the request is approved. */
+const BOOTSTRAP_ROLES = [
+  "system:node-bootstrapper",
+  "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
+];
+
+/** Gives an empty cluster what AKS and an install of ours would have put in it. */
+export async function furnishCluster(site: Site): Promise<void> {
+  const { folder, kube, credentials, clock } = site;
+  const create = (object: Manifest) => resourceOf(kube, object).create(object);
+  // The API server makes kube-system too, but may not have got round to it.
+  const namespaces = [NAMESPACE, "kube-system"].map((name) => core("Namespace", { name }));
+  await Promise.all(namespaces.map((namespace) => create(namespace).catch(ignoring(isConflict))));
+
+  const objects = [
+    ...fromChart(site),
+    ...BOOTSTRAP_ROLES.map(bootstrapperBinding),
+    bootstrapToken(clock.now()),
+    core("Service", { name: "kube-dns", namespace: "kube-system" }, KUBE_DNS),
+  ];
+  await Promise.all(objects.map(create));
+
+  await issueTokens(site);
+  for (const account of ACCOUNTS) {
+    const login = { tokenFile: folder.credential(`${account}.token`) };
+    await writePrivate(kubeconfigOf(site, account), kubeconfigText(kube.server, credentials.authority.cert, login));
+  }
+}
+
+/** The chart's accounts, permissions and webhook configuration. Its pods are processes here. */
+function fromChart({ plan, ports }: Site): Manifest[] {
+  const chart = new Chart(plan.dist);
+  const webhook = { url: `https://${LOOPBACK}:${ports.webhook}` };
+  const objects = chart.render(chart.values({ standalone: true, crds: { install: false }, webhook }), NAMESPACE);
+  const kinds = ["ServiceAccount", ...(plan.webhook ? ["MutatingWebhookConfiguration"] : [])];
+  return objects.filter(({ apiVersion, kind }) => apiVersion.startsWith(RBAC_GROUP) || kinds.includes(kind));
+}
+
+export const kubeconfigOf = ({ folder }: Site, account: Account): string => folder.credential(`${account}.kubeconfig`);
+
+export const azureTokenOf = ({ folder }: Site, account: Account): string => folder.credential(`${account}.azure-token`);
+
+/** Writes each service account's tokens anew, as a kubelet does for a pod. */
+export async function issueTokens(site: Site): Promise<void> {
+  await Promise.all(
+    ACCOUNTS.flatMap((account) => [
+      issueToken(site, account, site.folder.credential(`${account}.token`), []),
+      issueToken(site, account, azureTokenOf(site, account), [AZURE_AUDIENCE]),
+    ]),
+  );
+}
+
+async function issueToken({ kube }: Site, account: Account, file: string, audiences: string[]): Promise<void> {
+  const { status } = await kube.request<{ status: { token: string } }>({
+    method: "POST",
+    path: `/api/v1/namespaces/${NAMESPACE}/serviceaccounts/${accountName(account)}/token`,
+    body: { spec: { audiences, expirationSeconds: CREDENTIAL_LIFETIME_MS / SECOND } },
+  });
+  await writePrivate(`${file}.new`, status.token);
+  await rename(`${file}.new`, file);
+}
+
+const KUBE_DNS = { spec: { clusterIP: "10.0.0.10", ports: [{ name: "dns", port: 53, protocol: "UDP" }] } };
+
+const bootstrapperBinding = (role: string): Manifest => ({
+  apiVersion: `${RBAC_GROUP}/v1`,
+  kind: "ClusterRoleBinding",
+  metadata: { name: `kubelet-bootstrap:${role}` },
+  roleRef: { apiGroup: RBAC_GROUP, kind: "ClusterRole", name: role },
+  subjects: [{ kind: "Group", name: "system:bootstrappers" }],
+});
+
+function bootstrapToken(now: number): Manifest {
+  const id = randomBytes(3).toString("hex");
+  const stringData = {
+    "token-id": id,
+    "token-secret": randomBytes(8).toString("hex"),
+    "usage-bootstrap-authentication": "true",
+    expiration: timestamp(now + CREDENTIAL_LIFETIME_MS),
+  };
+  const metadata = { name: `bootstrap-token-${id}`, namespace: "kube-system" };
+  return core("Secret", metadata, { type: "bootstrap.kubernetes.io/token", stringData });
+}
+
+const core = (kind: string, metadata: Manifest["metadata"], rest = {}): Manifest => ({
+  apiVersion: "v1",
+  kind,
+  metadata,
+  ...rest,
+});

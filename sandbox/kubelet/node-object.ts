@@ -1,0 +1,112 @@
+import type { MergePatch, Node } from "../../shared/api/objects.ts";
+import { formatQuantity, parseQuantity } from "../../shared/api/quantity.ts";
+import { timestamp } from "../../shared/util/clock.ts";
+import type { Guest, NetworkVariant } from "../azure/contract.ts";
+import type { KubeletSetup } from "./provision.ts";
+
+const MIB = 2 ** 20;
+/** What is left of a size's memory, and of a disk, once the kernel and the file system have had theirs. */
+const USABLE_SHARE = 0.97;
+
+const UNINITIALIZED = { key: "node.cloudprovider.kubernetes.io/uninitialized", value: "true", effect: "NoSchedule" };
+const CILIUM_NOT_READY = "node.cilium.io/agent-not-ready";
+
+const PRESSURES = {
+  MemoryPressure: "KubeletHasSufficientMemory",
+  DiskPressure: "KubeletHasNoDiskPressure",
+  PIDPressure: "KubeletHasSufficientPID",
+};
+
+/** The Node that a kubelet registers. */
+export function nodeOf(guest: Guest, setup: KubeletSetup, network: NetworkVariant, now: number): Node {
+  const { name, size } = guest;
+  const own = { "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": size.arch };
+  const awaitsCloud = setup.flags.get("cloud-provider") === "external";
+  return {
+    metadata: { name, labels: { ...own, ...setup.labels } },
+    spec: { taints: [...setup.taints, ...(awaitsCloud ? [UNINITIALIZED] : [])] },
+    status: {
+      ...resourcesOf(guest, setup),
+      conditions: conditionsOf(missingNetworkLabel(setup.labels, network), now),
+      addresses: [
+        { type: "InternalIP", address: guest.privateIP },
+        { type: "Hostname", address: name },
+      ],
+      nodeInfo: {
+        kubeletVersion: `v${setup.version}`,
+        operatingSystem: "linux",
+        architecture: size.arch,
+        osImage: guest.image,
+        containerRuntimeVersion: "simulated://1",
+        ...{ kernelVersion: "", kubeProxyVersion: "", machineID: "", systemUUID: "", bootID: "" },
+      },
+    },
+  };
+}
+
+/** AKS's network agents select nodes by these labels, and a node without its agent never gets ready. */
+function missingNetworkLabel(labels: Record<string, string>, network: NetworkVariant): string | undefined {
+  const needed = {
+    ...(network.startsWith("overlay") && { "kubernetes.azure.com/podnetwork-type": "overlay" }),
+    ...(network.endsWith("cilium") && { "kubernetes.azure.com/ebpf-dataplane": "cilium" }),
+  };
+  return Object.entries(needed).find(([key, value]) => labels[key] !== value)?.[0];
+}
+
+function conditionsOf(missingLabel: string | undefined, now: number) {
+  const ready = missingLabel
+    ? { status: "False", reason: "KubeletNotReady", message: `no network agent runs here without ${missingLabel}` }
+    : { status: "True", reason: "KubeletReady", message: "kubelet is posting ready status" };
+  const pressures = Object.entries(PRESSURES).map(([type, reason]) => ({ type, status: "False", reason }));
+  const times = { lastHeartbeatTime: timestamp(now), lastTransitionTime: timestamp(now) };
+  return [...pressures, { type: "Ready", ...ready }].map((condition) => ({ ...condition, ...times }));
+}
+
+function resourcesOf({ size, osDiskGiB }: Guest, { flags, hasGpuDriver }: KubeletSetup) {
+  const amount = (flag: string, prefix: string) => {
+    const item = flags
+      .get(flag)
+      ?.split(",")
+      .find((item) => item.startsWith(prefix));
+    return parseQuantity(item?.slice(prefix.length) ?? 0) ?? 0;
+  };
+  const reserved = (resource: string) =>
+    amount("kube-reserved", `${resource}=`) + amount("system-reserved", `${resource}=`);
+  const usableBytes = (gibibytes: number) => Math.floor(gibibytes * 1024 * USABLE_SHARE) * MIB;
+  const memory = usableBytes(size.memoryGiB);
+  const listOf = (cpu: number, bytes: number) => ({
+    cpu: formatQuantity(Math.max(cpu, 0)),
+    memory: formatQuantity(Math.max(bytes, 0), "binary"),
+    "ephemeral-storage": formatQuantity(usableBytes(osDiskGiB), "binary"),
+    pods: flags.get("max-pods") ?? "110",
+    // As if the cluster ran NVIDIA's device plugin.
+    ...(hasGpuDriver && size.gpus > 0 && { "nvidia.com/gpu": String(size.gpus) }),
+  });
+  const heldBack = reserved("memory") + amount("eviction-hard", "memory.available<");
+  return { capacity: listOf(size.vCPUs, memory), allocatable: listOf(size.vCPUs - reserved("cpu"), memory - heldBack) };
+}
+
+/** What AKS's node manager, and Cilium where it runs, do to a new Node. */
+export function cloudPatch(node: Node, guest: Guest, network: NetworkVariant): MergePatch<Node> {
+  const lifted = [UNINITIALIZED.key, ...(network.endsWith("cilium") ? [CILIUM_NOT_READY] : [])];
+  const labels = {
+    "node.kubernetes.io/instance-type": guest.size.name,
+    "topology.kubernetes.io/region": guest.region,
+    "topology.kubernetes.io/zone": guest.zone ? `${guest.region}-${guest.zone}` : "0",
+  };
+  const taints = node.spec?.taints?.filter(({ key }) => !lifted.includes(key));
+  return { metadata: { labels }, spec: { providerID: guest.providerID, taints } };
+}
+
+/** What Kubernetes concludes when a kubelet has fallen silent. */
+export const silentStatus = (now: number): MergePatch<Node> => ({
+  status: {
+    conditions: [...Object.keys(PRESSURES), "Ready"].map((type) => ({
+      type,
+      status: "Unknown",
+      reason: "NodeStatusUnknown",
+      message: "Kubelet stopped posting node status.",
+      lastTransitionTime: timestamp(now),
+    })),
+  },
+});

@@ -1,0 +1,73 @@
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { probeWebhook } from "../shared/service/webhook-check.ts";
+import type { Cloud } from "./cloud.ts";
+import { type ComponentSpec, httpProbe } from "./component.ts";
+import { kubeconfigOf } from "./control-plane/seed.ts";
+import { NAMESPACE, type Program, type Variables } from "./plan.ts";
+import { LOOPBACK, reservePorts } from "./ports.ts";
+import type { Site } from "./site.ts";
+
+const MOST_PROBES = 30;
+
+/** A replica of our webhook or controller, as its own service account and with no more than ordinary settings. */
+export async function program(
+  site: Site,
+  kind: Program,
+  replica: number,
+  cloud: Cloud,
+  overrides: Variables = {},
+): Promise<ComponentSpec> {
+  const ports = await reservePorts(createServer().unref(), ["metrics", "health", "webhook"]);
+  const isFirst = replica === 0;
+  const env = {
+    ...site.env,
+    KUBECONFIG: kubeconfigOf(site, kind),
+    SYSTEM_NAMESPACE: NAMESPACE,
+    // The same after a restart, so that the controller resumes its Lease at once.
+    POD_NAME: `${kind}-${replica}`,
+    BIND_ADDRESS: LOOPBACK,
+    METRICS_PORT: String(ports.metrics),
+    HEALTH_PROBE_PORT: String(ports.health),
+    ...(kind === "webhook" ? webhookEnv(site, (isFirst ? site.ports : ports).webhook) : controllerEnv(site, cloud)),
+    ...overrides,
+  };
+  const name = isFirst ? kind : `${kind}-${replica}`;
+  return {
+    name,
+    command: site.node,
+    args: [join(site.plan.dist, "cluster", `aks-karpenter-${kind}.js`)],
+    env,
+    log: site.folder.log(name),
+    url: `http://${LOOPBACK}:${env.METRICS_PORT}/metrics`,
+    probe: httpProbe(`http://${LOOPBACK}:${env.HEALTH_PROBE_PORT}/readyz`),
+    revives: isFirst,
+  };
+}
+
+const webhookEnv = ({ plan }: Site, port: number): Variables => ({
+  WEBHOOK_PORT: String(port),
+  WEBHOOK_HOSTS: LOOPBACK,
+  WEBHOOK_SHUTDOWN_DELAY: "0s",
+  ...plan.webhookEnv,
+});
+
+const controllerEnv = ({ plan }: Site, cloud: Cloud): Variables => ({
+  STANDALONE: "true",
+  LAUNCH_POLL_INTERVAL: "250ms",
+  TERMINATION_POLL_INTERVAL: "500ms",
+  ...cloud.envOf("controller"),
+  ...(plan.kubernetesVersion && { KUBERNETES_VERSION_OVERRIDE: plan.kubernetesVersion }),
+  ...plan.controllerEnv,
+});
+
+/**
+ * The API server learns to trust a new webhook a moment after that is ready. This gives up without complaint, since with
+ * other CRDs or a mounted certificate there may never be a stamp.
+ */
+export async function untilWebhookIsCalled({ kube, clock, signal }: Site): Promise<void> {
+  for (let probes = 0; probes < MOST_PROBES; probes++) {
+    if ((await probeWebhook(kube).catch(() => undefined)) !== "silent") return;
+    await clock.sleep(100, signal);
+  }
+}

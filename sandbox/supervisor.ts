@@ -1,0 +1,141 @@
+import { DIR_VARIABLE } from "../plugin/commands/sandbox/dir-flag.ts";
+import { KubeClient } from "../shared/kube/client.ts";
+import { loadKubeConfig } from "../shared/kube/config.ts";
+import type { Logger } from "../shared/service/log.ts";
+import type { Clock } from "../shared/util/clock.ts";
+import { UserError } from "../shared/util/errors.ts";
+import type { ControlAddress } from "./azure/contract.ts";
+import { type Cloud, startCloud } from "./cloud.ts";
+import { Component, type ComponentSpec, type ComponentStatus, type StartOptions } from "./component.ts";
+import { installCrd } from "./control-plane/crds.ts";
+import { apiServer, etcd, workloadControllers } from "./control-plane/processes.ts";
+import { furnishCluster, issueTokens, kubeconfigOf } from "./control-plane/seed.ts";
+import { createCredentials, kubeconfigText } from "./credentials.ts";
+import { type Folder, writePrivate } from "./folder.ts";
+import { readInputs } from "./inputs.ts";
+import { PROGRAMS, type Program, type SandboxPlan, type Variables } from "./plan.ts";
+import { LOOPBACK } from "./ports.ts";
+import { program, untilWebhookIsCalled } from "./programs.ts";
+import { writeShellFiles } from "./shell.ts";
+import type { Site } from "./site.ts";
+
+export interface Surroundings extends Pick<Site, "node" | "env" | "signal" | "ports"> {
+  folder: Folder;
+  clock: Clock;
+  log: Logger;
+}
+
+export interface Description {
+  /** What the `env` file exports, but for the PATH. */
+  env: Variables;
+  readerKubeconfig: string;
+  programEnv: Record<Program, Variables>;
+  azure: ControlAddress;
+}
+
+/** Starts the parts of a sandbox in order, and answers for them afterwards. */
+export class Supervisor {
+  readonly #components = new Map<string, Component>();
+  #replicas = 0;
+  #running: { site: Site; cloud: Cloud; description: Description } | undefined;
+
+  constructor(
+    private readonly plan: SandboxPlan,
+    private readonly surroundings: Surroundings,
+  ) {}
+
+  async up(progress: (step: string) => void): Promise<void> {
+    const { plan } = this;
+    progress("Starting etcd and kube-apiserver");
+    const site = await this.#prepare();
+    const [inputs] = await Promise.all([
+      readInputs(plan),
+      this.#add(etcd(site)).then(() => this.#add(apiServer(site))),
+    ]);
+
+    progress("Installing CRDs and permissions, and starting the simulated Azure");
+    const installs = inputs.crds.map((crd) => installCrd(site, crd));
+    const [cloud] = await Promise.all([startCloud(site, inputs), furnishCluster(site), ...installs]);
+
+    const programs = {
+      webhook: await program(site, "webhook", 0, cloud),
+      controller: await program(site, "controller", 0, cloud),
+    };
+    const rest = [...workloadControllers(site), ...PROGRAMS.filter((name) => plan[name]).map((name) => programs[name])];
+    if (rest.length > 0) progress(`Starting ${new Intl.ListFormat("en-GB").format(rest.map(({ name }) => name))}`);
+    await Promise.all(rest.map((spec) => this.#add(spec)));
+    if (plan.webhook) await untilWebhookIsCalled(site);
+
+    const env = {
+      [DIR_VARIABLE]: plan.dir,
+      KUBECONFIG: site.folder.kubeconfig,
+      KUBECACHEDIR: site.folder.kubectlCache,
+      ...cloud.envOf("reader"),
+    };
+    await writeShellFiles(site, env);
+    const programEnv = { webhook: programs.webhook.env, controller: programs.controller.env };
+    const description = { env, readerKubeconfig: kubeconfigOf(site, "reader"), programEnv, azure: cloud.control };
+    this.#running = { site, cloud, description };
+  }
+
+  /** Nothing of a sandbox outlives it, so there is nothing to shut down gently for. */
+  async killAll(): Promise<void> {
+    await Promise.all([...this.#components.values()].map((component) => component.stop({ kill: true })));
+  }
+
+  status(): Promise<ComponentStatus[]> {
+    return Promise.all([...this.#components.values()].map((component) => component.status()));
+  }
+
+  async describe(): Promise<Description> {
+    return this.#started.description;
+  }
+
+  async stop({ name, kill }: { name: string; kill?: boolean }): Promise<void> {
+    await this.#component(name).stop({ kill });
+  }
+
+  async restart({ name, kill, ...options }: { name: string; kill?: boolean } & StartOptions): Promise<void> {
+    await this.stop({ name, kill });
+    await this.#component(name).start(options);
+  }
+
+  /** One more webhook or controller. Unlike the first, it stays down if it ends. */
+  async addReplica({ program: name, env, wait }: { program: Program } & StartOptions) {
+    const { site, cloud } = this.#started;
+    const spec = await program(site, name, ++this.#replicas, cloud, env);
+    await this.#add(spec, { wait });
+    return { name: spec.name, env: spec.env, pid: (await this.#component(spec.name).status()).pid };
+  }
+
+  async rotateTokens(): Promise<void> {
+    await issueTokens(this.#started.site);
+  }
+
+  get #started() {
+    if (!this.#running) throw new UserError("the sandbox is still starting; try again once it is ready");
+    return this.#running;
+  }
+
+  #component(name: string): Component {
+    const component = this.#started && this.#components.get(name);
+    if (!component) throw new UserError(`this sandbox has no ${name}; take it down and start it with one`);
+    return component;
+  }
+
+  #add(spec: ComponentSpec, options?: StartOptions): Promise<void> {
+    const component = new Component(spec, this.surroundings.clock, this.surroundings.signal);
+    this.#components.set(spec.name, component);
+    return component.start(options);
+  }
+
+  async #prepare(): Promise<Site> {
+    const { folder, ports, clock, signal } = this.surroundings;
+    const credentials = await createCredentials(folder, clock.now());
+    const server = `https://${LOOPBACK}:${ports.apiserver}`;
+    await writePrivate(folder.kubeconfig, kubeconfigText(server, credentials.authority.cert, credentials.admin));
+    const config = loadKubeConfig({ kubeconfig: folder.kubeconfig, env: {} });
+    const kube = new KubeClient(config, { userAgent: "sandbox", qps: 0, signal });
+    return { ...this.surroundings, plan: this.plan, credentials, kube };
+  }
+}
