@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect, it, onTestFinished } from "vitest";
 import { startAzure } from "../support/azure.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
-import { AT_ONCE, launch } from "../unit/simulated-azure/requests.ts";
+import { AT_ONCE, launch } from "../unit/sandbox/azure/requests.ts";
 
 const recording = (name) => JSON.parse(readFileSync(referenceData(`azure/${name}.json`), "utf8"));
 

@@ -1,0 +1,30 @@
+import { expect, it } from "vitest";
+import { nextDeadline } from "../../../../controller/nodeclaim/deadline.ts";
+import { claimAt, NOW } from "../../../support/claims.ts";
+
+const MINUTE = 60_000;
+const patience = {
+  launchTimeoutMs: 5 * MINUTE,
+  registrationTimeoutMs: 15 * MINUTE,
+  onDutySince: 0,
+  isCreatingVm: false,
+};
+
+it.each([
+  ["a claim has five minutes to launch", "", "720h", {}, "LaunchTimeout in 4"],
+  [
+    "a VM that Azure is still creating is not given up",
+    "",
+    "720h",
+    { isCreatingVm: true },
+    "RegistrationTimeout in 14",
+  ],
+  ["a launched claim has fifteen minutes to register", "Launched", "720h", {}, "RegistrationTimeout in 14"],
+  ["time without a controller does not count", "", "720h", { onDutySince: NOW }, "LaunchTimeout in 5"],
+  ["expiry counts from creation all the same", "Initialized", "1h", { onDutySince: NOW }, "Expired in 59"],
+  ["expiry may come first", "Launched", "2m", {}, "Expired in 1"],
+  ["initialization has no timeout", "Registered", "Never", {}, undefined],
+])("%s", (_, reached, expireAfter, overrides, want) => {
+  const deadline = nextDeadline(claimAt("a", reached, { spec: { expireAfter } }), { ...patience, ...overrides });
+  expect(deadline && `${deadline.reason} in ${(deadline.at - NOW) / MINUTE}`).toBe(want);
+});

@@ -1,0 +1,68 @@
+import { execFileSync } from "node:child_process";
+import { describe, expect, it } from "vitest";
+import { CATALOGUE, loadCommand } from "../../../../plugin/catalogue.ts";
+import { nameOf } from "../../../../plugin/cli/command.ts";
+import { helpFor } from "../../../../plugin/cli/help.ts";
+import { parseAndRun } from "../../../../plugin/cli/parser.ts";
+
+const commands = await Promise.all(Object.keys(CATALOGUE).map(loadCommand));
+
+const withPaths = (command, parents = []) => {
+  const path = [...parents, nameOf(command)];
+  return [[path.join(" "), command], ...(command.commands ?? []).flatMap((each) => withPaths(each, path))];
+};
+
+/** The same command, which only reports that it was reached. */
+const disarmed = (command, reached) =>
+  command.commands
+    ? { ...command, commands: command.commands.map((each) => disarmed(each, reached)) }
+    : { ...command, run: async () => reached() };
+
+/** As a shell splits the part before any pipe, redirection or second command. Variables are not expanded. */
+function wordsOf(example) {
+  const [own] = example.replaceAll("$", "1").split(/ (?:[|<>]|&&) |;/);
+  return execFileSync("sh", ["-fc", `printf '%s\\n' ${own}`], { encoding: "utf8" })
+    .trimEnd()
+    .split("\n");
+}
+
+describe.each(commands.flatMap((command) => withPaths(command)))("%s", (path, { examples }) => {
+  it("shows its examples in a help that fits 80 columns, however that is asked for", () => {
+    const words = path.split(" ");
+    const help = helpFor([...words, "--help"], commands, 80);
+    expect(help).toContain(`kubectl aks-karpenter ${examples[0][0]}`);
+    // A command that is broken in two can no longer be pasted.
+    expect(help.split("\n").filter((line) => line.length > 80 && !line.startsWith("  kubectl "))).toEqual([]);
+    for (const args of [
+      ["help", ...words],
+      ["--context", "x", ...words, "-h"],
+    ])
+      expect(helpFor(args, commands, 80)).toBe(help);
+  });
+
+  it("has examples of its own, which parse", async () => {
+    let runs = 0;
+    const harmless = commands.map((command) => disarmed(command, () => runs++));
+    for (const [example] of examples) {
+      expect(`${example} `.startsWith(`${path} `), example).toBe(true);
+      await parseAndRun(wordsOf(example), harmless, { stdout: {}, stderr: {}, env: {} });
+    }
+    expect(runs).toBe(examples.length);
+    expect(runs).toBeGreaterThan(0);
+  });
+});
+
+describe("a slip on the command line", () => {
+  it.each([
+    ["drift -o jsn", '--output cannot be "jsn"; did you mean "json"?'],
+    ["drift -o csv", '--output cannot be "csv"; choose from table, wide, json, yaml'],
+    ["doctor crds webhok", 'checks cannot be "webhok"; did you mean "webhook"?'],
+    ["launch", "an argument is missing: launch <name>; see --help"],
+    ["drift --timeout", "--timeout needs a value; see --help"],
+    ["configure shop", "pass --resource-group; see --help"],
+    ["drift --hlep", 'unknown argument "hlep"; did you mean --help?'],
+  ])("%s gets: %s", async (line, message) => {
+    const harmless = commands.map((command) => disarmed(command, () => {}));
+    await expect(parseAndRun(line.split(" "), harmless, { stdout: {}, stderr: {}, env: {} })).rejects.toThrow(message);
+  });
+});

@@ -1,0 +1,144 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { inspect } from "node:util";
+import { afterEach, describe, expect, it, onTestFinished } from "vitest";
+import { Arm, NETWORK_API_VERSION } from "../../../../shared/azure/arm.ts";
+import { networkResourceId } from "../../../../shared/azure/ids.ts";
+import { poll } from "../../../../shared/azure/operation.ts";
+import { Machines } from "../../../../shared/provider/launch/machines.ts";
+import { operatorSettings } from "../../../../shared/provider/settings.ts";
+import { createLogger } from "../../../../shared/service/log.ts";
+import { readSettings } from "../../../../shared/service/settings.ts";
+import { systemClock } from "../../../../shared/util/clock.ts";
+import { useAzure } from "../../../support/azure.ts";
+import { nodeClaim, nodeClass } from "../../../support/objects.ts";
+
+const azure = useAzure({ timings: { vmDeleteMs: 0, extensionMs: 0, pollSeconds: 0 } });
+afterEach(() => azure.control.clearFaults());
+
+const OURS = { "karpenter.azure.com_cluster": "sandbox", "aks-karpenter.io_owner": "aks-karpenter" };
+const UPSTREAMS = { "karpenter.azure.com_cluster": "sandbox", "karpenter.sh_nodepool": "web" };
+
+function connect(options = {}) {
+  const { url: endpoint, scope, credential, subscriptionId, location, ca } = azure;
+  const settings = readSettings(operatorSettings, { env: azure.env });
+  const common = { credential, subscriptionId, location, userAgent: "test", clock: systemClock, tlsOptions: { ca } };
+  const arm = new Arm({ cloud: { endpoint, scope }, ...common, ...options });
+  const nic = (name) => networkResourceId(settings, "networkInterfaces", name);
+  const retag = (name) => arm.request("PATCH", nic(name), { apiVersion: NETWORK_API_VERSION, body: { tags: {} } });
+  return { arm, retag, settings, machines: new Machines(arm, settings, createLogger("silent")) };
+}
+const plant = (kind, name, tags) => azure.control.plant({ kind, name: `aks-${name}`, tags });
+const countOf = async (operation, name) => (await azure.control.requests({ operation, name: `aks-${name}` })).length;
+
+describe("the pipeline", () => {
+  it("repeats a read that failed in passing, but never a write", async () => {
+    const { machines, retag } = connect();
+    await plant("vm", "flaky", OURS);
+    await azure.control.fail({ operation: "get-vm", noAnswer: true, times: 1 });
+    await azure.control.fail({ operation: "get-vm", error: "ServiceUnavailable", times: 1 });
+    expect(await machines.find("flaky")).toMatchObject({ name: "aks-flaky" });
+
+    await azure.control.fail({ operation: "update-nic", error: "ServiceUnavailable" });
+    await expect(retag("aks-flaky")).rejects.toMatchObject({ status: 503, code: "ServiceUnavailable" });
+    expect(await countOf("update-nic", "flaky")).toBe(1);
+  });
+
+  it("asks whether it may write again after a pause, when it may no longer be the leader", async () => {
+    let asked = 0;
+    const beforeWrite = () => {
+      if (++asked > 1) throw new Error("deposed");
+    };
+    const { machines } = connect({ beforeWrite });
+    await plant("vm", "fenced", OURS);
+    await azure.control.fail({ operation: "delete-vm", error: "Throttled", times: 1 });
+    await expect(machines.remove("fenced")).rejects.toThrow("deposed");
+    expect(await countOf("delete-vm", "fenced")).toBe(1);
+  });
+
+  it("reports a long throttling to a caller who would not wait for it", async () => {
+    await azure.control.fail({ operation: "list-vms", error: "Throttled", retryAfterSeconds: 600 });
+    await expect(connect({ longestPauseMs: 1000 }).machines.list()).rejects.toThrow("try again in 600 seconds");
+  });
+
+  it("keeps its token out of the errors that it throws", async () => {
+    await azure.control.fail({ operation: "update-nic", noAnswer: true });
+    const error = await connect()
+      .retag("aks-flaky")
+      .catch((error) => error);
+    expect(error.message).toContain("no answer from Azure");
+    expect(inspect(error, { depth: 10, showHidden: true })).not.toMatch(/Bearer \S/);
+  });
+
+  it("follows no link that leads away from Azure", async () => {
+    let visits = 0;
+    const other = createServer((socket) => socket.destroy()).on("connection", () => visits++);
+    await once(other.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void other.close());
+    const elsewhere = `https://127.0.0.1:${other.address().port}/subscriptions/x`;
+    const { arm } = connect();
+    await expect(arm.request("GET", elsewhere)).rejects.toThrow("refusing to follow");
+    expect(await poll(arm, elsewhere)).toEqual({ is: "unknown" });
+    expect(visits).toBe(0);
+  });
+});
+
+describe("machines", () => {
+  it("lists every page or fails, and knows which are ours", async () => {
+    const { machines } = connect();
+    await plant("vm", "upstream", UPSTREAMS);
+    await plant("vm", "neighbour", { ...OURS, "karpenter.azure.com_cluster": "other" });
+    await azure.control.setLimits({ pageSize: 1 });
+    for (const list of [await machines.list(), await machines.listNics()]) {
+      const ownership = Object.fromEntries(list.map(({ name, isOurs }) => [name, isOurs]));
+      expect(ownership).toMatchObject({ "aks-fenced": true, "aks-upstream": false, "aks-neighbour": false });
+    }
+    expect((await machines.list()).map(({ providerID }) => providerID)).toContain(machines.providerID("upstream"));
+
+    for (const operation of ["list-vms", "list-nics"]) {
+      await azure.control.fail({ operation, laterPage: true, error: "AuthorizationFailed" });
+    }
+    await expect(machines.list()).rejects.toThrow("AuthorizationFailed");
+    await expect(machines.listNics()).rejects.toThrow("AuthorizationFailed");
+  });
+
+  it("does not take a missing resource group for a VM that is gone", async () => {
+    await azure.control.fail({ operation: "get-vm", error: "ResourceGroupNotFound" });
+    await expect(connect().machines.remove("fenced")).rejects.toThrow("ResourceGroupNotFound");
+  });
+
+  it("deletes a VM without our tags only when the claim's provider ID names it", async () => {
+    const { machines } = connect();
+    await plant("vm", "inherited", UPSTREAMS);
+    expect(await machines.remove("inherited")).toBe("gone");
+    expect(await countOf("delete-vm", "inherited")).toBe(0);
+
+    const providerID = machines.providerID("inherited");
+    await expect.poll(() => machines.remove("inherited", { providerID })).toBe("gone");
+    const deletes = await azure.control.requests({ operation: "delete-vm", name: "aks-inherited" });
+    expect(deletes.map(({ query }) => query.forceDeletion)).toEqual(["true"]);
+  });
+
+  it("deletes a NIC only when it is ours, free and no longer reserved", async () => {
+    const { machines } = connect();
+    await Promise.all([plant("nic", "loose", OURS), plant("nic", "theirs", UPSTREAMS), plant("vm", "held", OURS)]);
+    await azure.control.fail({ operation: "delete-nic", error: "NicReservedForAnotherVm", times: 1 });
+    for (const name of ["aks-theirs", "aks-held", "aks-loose"]) expect(await machines.removeNic(name)).toBe("kept");
+    await expect.poll(() => machines.removeNic("aks-loose")).toBe("gone");
+    expect([await countOf("delete-nic", "theirs"), await countOf("delete-nic", "held")]).toEqual([0, 0]);
+  });
+
+  it("replaces tags, the VM's last, and adds what identities are missing", async () => {
+    const { machines, settings } = connect();
+    await plant("vm", "retagged", { ...OURS, stale: "yes" });
+    const update = () => machines.updateInPlace(nodeClaim("retagged"), nodeClass("default", { tags: { team: "web" } }));
+    await expect.poll(update).toBe("done");
+
+    const tags = { ...OURS, team: "web", "compute.aks.billing": "linux" };
+    const machine = await machines.find("retagged");
+    expect([machine.tags, machine.identities]).toEqual([tags, settings.nodeIdentities]);
+    const writes = (await azure.control.requests({ name: "aks-retagged" })).filter(({ method }) => method !== "GET");
+    expect(writes.map(({ operation }) => operation).join()).toMatch(/^update-nic,(update-extension,)+update-vm$/);
+    expect(await machines.updateInPlace(nodeClaim("neighbour"), nodeClass())).toBe("gone");
+  });
+});
