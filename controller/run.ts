@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { hostname } from "node:os";
-import { createOperator } from "../shared/provider/operator.ts";
+import { createOperator } from "../shared/provider/operator/operator.ts";
 import type { ServiceContext } from "../shared/service/run.ts";
 import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/state/ownership.ts";
 import { allControllers } from "./reconcilers.ts";

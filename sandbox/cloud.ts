@@ -2,12 +2,12 @@ import type { JSONWebKeySet } from "jose";
 import type { ControlAddress } from "./azure/contract.ts";
 import { startSimulatedAzure } from "./azure/simulator.ts";
 import { azureTokenOf } from "./control-plane/seed.ts";
-import { API_SERVER_NAME } from "./credentials.ts";
-import { writePrivate } from "./folder.ts";
 import type { Inputs } from "./inputs.ts";
 import { Fleet } from "./kubelet/kubelets.ts";
-import { type Account, accountName, NAMESPACE, type Variables } from "./plan.ts";
-import type { Site } from "./site.ts";
+import type { Site } from "./runtime/context.ts";
+import { API_SERVER_NAME } from "./runtime/credentials.ts";
+import { writePrivate } from "./runtime/folder.ts";
+import { type Account, accountName, NAMESPACE, type Variables } from "./runtime/plan.ts";
 
 /** The controller, and the account whose token stands in for the admin's `az login`. */
 const FEDERATED: Account[] = ["controller", "reader"];

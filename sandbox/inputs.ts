@@ -5,7 +5,7 @@ import { filesAt, readBounded } from "../shared/api/manifests/files.ts";
 import type { CustomResourceDefinition } from "../shared/api/objects.ts";
 import { messageOf, UserError } from "../shared/util/errors.ts";
 import { isRecord } from "../shared/util/json.ts";
-import type { SandboxPlan } from "./plan.ts";
+import type { SandboxPlan } from "./runtime/plan.ts";
 
 export interface Inputs {
   crds: CustomResourceDefinition[];

@@ -8,10 +8,10 @@ import { createLogger } from "../shared/service/log.ts";
 import { SECOND, systemClock } from "../shared/util/clock.ts";
 import { messageOf } from "../shared/util/errors.ts";
 import { type Operations, serveOperations } from "./control-server.ts";
-import { Folder } from "./folder.ts";
-import type { SandboxPlan, StartEvent, Variables } from "./plan.ts";
-import { reservePorts } from "./ports.ts";
-import { PORT_NAMES } from "./site.ts";
+import { PORT_NAMES } from "./runtime/context.ts";
+import { Folder } from "./runtime/folder.ts";
+import type { SandboxPlan, StartEvent, Variables } from "./runtime/plan.ts";
+import { reservePorts } from "./runtime/ports.ts";
 import { Supervisor } from "./supervisor.ts";
 
 const plan: SandboxPlan = JSON.parse(process.argv[2] ?? "");

@@ -2,11 +2,11 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { probeWebhook } from "../shared/service/webhook-check.ts";
 import type { Cloud } from "./cloud.ts";
-import { type ComponentSpec, httpProbe } from "./component.ts";
 import { kubeconfigOf } from "./control-plane/seed.ts";
-import { NAMESPACE, type Program, type Variables } from "./plan.ts";
-import { LOOPBACK, reservePorts } from "./ports.ts";
-import type { Site } from "./site.ts";
+import { type ComponentSpec, httpProbe } from "./runtime/component.ts";
+import type { Site } from "./runtime/context.ts";
+import { NAMESPACE, type Program, type Variables } from "./runtime/plan.ts";
+import { LOOPBACK, reservePorts } from "./runtime/ports.ts";
 
 const MOST_PROBES = 30;
 

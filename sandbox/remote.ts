@@ -4,8 +4,8 @@ import { json } from "node:stream/consumers";
 import { SECOND } from "../shared/util/clock.ts";
 import { UserError } from "../shared/util/errors.ts";
 import type { Operations, Reply } from "./control-server.ts";
-import type { Folder } from "./folder.ts";
-import { LOOPBACK } from "./ports.ts";
+import type { Folder } from "./runtime/folder.ts";
+import { LOOPBACK } from "./runtime/ports.ts";
 
 const PING_TIMEOUT_MS = 30 * SECOND;
 

@@ -1,10 +1,10 @@
 import { symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { shellWord } from "../shared/util/shell.ts";
-import { writePrivate } from "./folder.ts";
-import type { Variables } from "./plan.ts";
-import { LOOPBACK } from "./ports.ts";
-import type { Site } from "./site.ts";
+import type { Site } from "./runtime/context.ts";
+import { writePrivate } from "./runtime/folder.ts";
+import type { Variables } from "./runtime/plan.ts";
+import { LOOPBACK } from "./runtime/ports.ts";
 
 const EXECUTABLES = ["kubectl-aks_karpenter", "kubectl_complete-aks_karpenter"];
 

@@ -1,9 +1,9 @@
 import { fork } from "node:child_process";
 import { join } from "node:path";
 import { Refusal, UserError } from "../shared/util/errors.ts";
-import { Folder } from "./folder.ts";
-import type { SandboxPlan, StartEvent } from "./plan.ts";
 import { isRunning } from "./remote.ts";
+import { Folder } from "./runtime/folder.ts";
+import type { SandboxPlan, StartEvent } from "./runtime/plan.ts";
 
 // The user's own cluster, Azure login and proxies must not reach anything in the sandbox.
 const INHERITED = /^(PATH|HOME|TMPDIR|TZ|NODE_OPTIONS|SOCKET_GUARD_LOG)$/;

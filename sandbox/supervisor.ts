@@ -1,4 +1,4 @@
-import { DIR_VARIABLE } from "../plugin/commands/sandbox/dir-flag.ts";
+import { DIR_VARIABLE } from "../plugin/commands/sandbox/flags/dir.ts";
 import { KubeClient } from "../shared/kube/client.ts";
 import { loadKubeConfig } from "../shared/kube/config.ts";
 import type { Logger } from "../shared/service/log.ts";
@@ -6,18 +6,18 @@ import type { Clock } from "../shared/util/clock.ts";
 import { UserError } from "../shared/util/errors.ts";
 import type { ControlAddress } from "./azure/contract.ts";
 import { type Cloud, startCloud } from "./cloud.ts";
-import { Component, type ComponentSpec, type ComponentStatus, type StartOptions } from "./component.ts";
 import { installCrd } from "./control-plane/crds.ts";
 import { apiServer, etcd, workloadControllers } from "./control-plane/processes.ts";
 import { furnishCluster, issueTokens, kubeconfigOf } from "./control-plane/seed.ts";
-import { createCredentials, kubeconfigText } from "./credentials.ts";
-import { type Folder, writePrivate } from "./folder.ts";
 import { readInputs } from "./inputs.ts";
-import { PROGRAMS, type Program, type SandboxPlan, type Variables } from "./plan.ts";
-import { LOOPBACK } from "./ports.ts";
 import { program, untilWebhookIsCalled } from "./programs.ts";
+import { Component, type ComponentSpec, type ComponentStatus, type StartOptions } from "./runtime/component.ts";
+import type { Site } from "./runtime/context.ts";
+import { createCredentials, kubeconfigText } from "./runtime/credentials.ts";
+import { type Folder, writePrivate } from "./runtime/folder.ts";
+import { PROGRAMS, type Program, type SandboxPlan, type Variables } from "./runtime/plan.ts";
+import { LOOPBACK } from "./runtime/ports.ts";
 import { writeShellFiles } from "./shell.ts";
-import type { Site } from "./site.ts";
 
 export interface Surroundings extends Pick<Site, "node" | "env" | "signal" | "ports"> {
   folder: Folder;

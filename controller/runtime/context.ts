@@ -1,6 +1,6 @@
 import type { Registry } from "prom-client";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import type { Operator } from "../../shared/provider/operator.ts";
+import type { Operator } from "../../shared/provider/operator/operator.ts";
 import type { Logger } from "../../shared/service/log.ts";
 import type { Clock } from "../../shared/util/clock.ts";
 import type { ControllerSettings } from "../settings/controller.ts";

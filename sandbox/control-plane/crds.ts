@@ -1,7 +1,7 @@
 import type { CustomResourceDefinition } from "../../shared/api/objects.ts";
 import { MINUTE } from "../../shared/util/clock.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
-import type { Site } from "../site.ts";
+import type { Site } from "../runtime/context.ts";
 
 /** Resolves once the API server serves the kind. */
 export async function installCrd({ kube, clock, signal }: Site, crd: CustomResourceDefinition): Promise<void> {

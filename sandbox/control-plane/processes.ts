@@ -2,9 +2,9 @@ import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { Transport } from "../../shared/kube/transport.ts";
 import { toBase64 } from "../../shared/util/base64.ts";
 import { SECOND } from "../../shared/util/clock.ts";
-import { type ComponentSpec, httpProbe } from "../component.ts";
-import { LOOPBACK } from "../ports.ts";
-import { runsControllerManager, type Site } from "../site.ts";
+import { type ComponentSpec, httpProbe } from "../runtime/component.ts";
+import { runsControllerManager, type Site } from "../runtime/context.ts";
+import { LOOPBACK } from "../runtime/ports.ts";
 
 const CONTROLLERS = [
   ...["csrapproving", "csrsigning", "csrcleaner", "tokencleaner"],

@@ -1,14 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { rename } from "node:fs/promises";
-import { resourceOf } from "../../plugin/commands/install/apply.ts";
+import { resourceOf } from "../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../shared/chart/chart.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { SECOND, timestamp } from "../../shared/util/clock.ts";
-import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "../credentials.ts";
-import { writePrivate } from "../folder.ts";
-import { ACCOUNTS, type Account, accountName, NAMESPACE } from "../plan.ts";
-import { LOOPBACK } from "../ports.ts";
-import type { Site } from "../site.ts";
+import type { Site } from "../runtime/context.ts";
+import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "../runtime/credentials.ts";
+import { writePrivate } from "../runtime/folder.ts";
+import { ACCOUNTS, type Account, accountName, NAMESPACE } from "../runtime/plan.ts";
+import { LOOPBACK } from "../runtime/ports.ts";
 
 const AZURE_AUDIENCE = "api://AzureADTokenExchange";
 

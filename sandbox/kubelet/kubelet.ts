@@ -4,7 +4,7 @@ import { ignoring, isConflict, isNotFound } from "../../shared/kube/errors.ts";
 import { backoffMs, MINUTE, SECOND } from "../../shared/util/clock.ts";
 import { messageOf } from "../../shared/util/errors.ts";
 import type { Guest, NetworkVariant } from "../azure/contract.ts";
-import { runsControllerManager, type Site } from "../site.ts";
+import { runsControllerManager, type Site } from "../runtime/context.ts";
 import { cloudPatch, nodeOf, silentStatus } from "./node-object.ts";
 import type { KubeletSetup } from "./provision.ts";
 import { bootstrapClient } from "./tls-bootstrap.ts";

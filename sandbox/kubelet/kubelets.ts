@@ -1,5 +1,5 @@
 import type { Guest, Guests, NetworkVariant } from "../azure/contract.ts";
-import type { Site } from "../site.ts";
+import type { Site } from "../runtime/context.ts";
 import { Kubelet } from "./kubelet.ts";
 import { PodRunner } from "./pods.ts";
 import { provision } from "./provision.ts";

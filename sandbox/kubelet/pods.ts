@@ -3,7 +3,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import { pause, SECOND, timestamp } from "../../shared/util/clock.ts";
-import type { Site } from "../site.ts";
+import type { Site } from "../runtime/context.ts";
 
 const RUNNING_CONDITIONS = ["PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready"];
 

@@ -2,7 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { parse as parseToml } from "smol-toml";
 import { fromBase64 } from "../../shared/util/base64.ts";
 import type { Guest } from "../azure/contract.ts";
-import { API_SERVER_NAME } from "../credentials.ts";
+import { API_SERVER_NAME } from "../runtime/credentials.ts";
 import { DECLARED_VARIABLES, KUBELET_VARIABLES, VALUED_VARIABLES } from "./image-variables.ts";
 import { parseKubeletFlags } from "./kubelet-flags.ts";
 import { type NodeTaint, parseLabels, parseTaints } from "./kubelet-labels.ts";

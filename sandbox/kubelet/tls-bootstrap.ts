@@ -8,8 +8,8 @@ import { KubeClient } from "../../shared/kube/client.ts";
 import { issueCertificate, type KeyPair } from "../../shared/service/certificates.ts";
 import { fromBase64, toBase64 } from "../../shared/util/base64.ts";
 import { backoffMs, SECOND } from "../../shared/util/clock.ts";
-import { API_SERVER_NAME, CREDENTIAL_LIFETIME_MS } from "../credentials.ts";
-import { runsControllerManager, type Site } from "../site.ts";
+import { runsControllerManager, type Site } from "../runtime/context.ts";
+import { API_SERVER_NAME, CREDENTIAL_LIFETIME_MS } from "../runtime/credentials.ts";
 import type { KubeletSetup } from "./provision.ts";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };

@@ -1,7 +1,7 @@
 import { condition } from "./common.ts";
-import { kubelet } from "./nodeclass/kubelet.ts";
-import { linuxOSConfig } from "./nodeclass/linux.ts";
-import { localDNS } from "./nodeclass/local-dns.ts";
+import { kubelet } from "./nodeclass-kubelet.ts";
+import { linuxOSConfig } from "./nodeclass-linux.ts";
+import { localDNS } from "./nodeclass-local-dns.ts";
 import type { KubeObject } from "./objects.ts";
 import { defaulted, flag, type Infer, int32, list, map, object, oneOf, type Pattern, text } from "./schema.ts";
 

@@ -1,8 +1,8 @@
 import type { PipelinePolicy, PipelineRequest, PipelineResponse } from "@azure/core-rest-pipeline";
 import type { Logger } from "../service/log.ts";
 import { backoffMs, type Clock, HOUR, MINUTE, SECOND } from "../util/clock.ts";
+import { turnstile } from "../util/concurrency.ts";
 import { messageOf } from "../util/errors.ts";
-import { turnstile } from "../util/turnstile.ts";
 import { AzureError } from "./errors.ts";
 import { kindOf, Pacer } from "./pacer.ts";
 

@@ -13,7 +13,7 @@ import {
 } from "../service/settings.ts";
 import { isBootstrapToken } from "./bootstrap/checks.ts";
 import { gpuDriversSetting } from "./bootstrap/gpu-drivers.ts";
-import { tagProblems } from "./launch/tags.ts";
+import { tagProblems } from "./tags.ts";
 
 const oneOf = <const Value extends string>(...values: [Value, ...Value[]]) =>
   z.enum(values, { error: `must be ${values.map((value) => value || "empty").join(" or ")}` });

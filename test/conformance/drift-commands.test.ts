@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
+import { describeDriftCommands } from "../e2e/drift/commands.suite.ts";
 import { launch, read, settleClass } from "../support/drift/stage.ts";
-import { describeDriftCommands } from "../support/drift/suite.ts";
 import { nodeClass } from "../support/objects.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
 

@@ -1,4 +1,4 @@
-import { testMainPath } from "../support/main-path.ts";
+import { testMainPath } from "../e2e/main-path.suite.ts";
 import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
 
 describeWithReferenceData("the main path with upstream's CRDs and Azure's recorded sizes and prices", () =>

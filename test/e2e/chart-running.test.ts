@@ -3,7 +3,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
-import { reservePorts } from "../../sandbox/ports.ts";
+import { reservePorts } from "../../sandbox/runtime/ports.ts";
 import { Annotation } from "../../shared/api/names.ts";
 import { CHART, describeWithHelm, helmTemplate, objectsIn } from "../support/chart.ts";
 import { fleetOf } from "../support/fleet.ts";

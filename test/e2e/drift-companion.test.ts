@@ -1,5 +1,5 @@
 import { describe } from "vitest";
-import { describeDriftCommands } from "../support/drift/suite.ts";
+import { describeDriftCommands } from "./drift/commands.suite.ts";
 
 describe("with our CRDs and no webhook", () => {
   describeDriftCommands({ webhook: false });

@@ -1,4 +1,4 @@
 import { describe } from "vitest";
-import { testMainPath } from "../support/main-path.ts";
+import { testMainPath } from "./main-path.suite.ts";
 
 describe("the main path", () => testMainPath());

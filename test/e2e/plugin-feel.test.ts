@@ -9,7 +9,7 @@ import { stripVTControlCharacters } from "node:util";
 import pMap from "p-map";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { parse, stringify } from "yaml";
-import { API_SERVER_NAME } from "../../sandbox/credentials.ts";
+import { API_SERVER_NAME } from "../../sandbox/runtime/credentials.ts";
 import { shellWord } from "../../shared/util/shell.ts";
 import { nodeClaim, nodeClass, nodePool } from "../support/objects.ts";
 import { PLUGIN, run, runPlugin, scratchFolder } from "../support/run.ts";

@@ -1,6 +1,6 @@
 // What the cluster and Azure hold before the first fault.
 import { Label } from "../../shared/api/names.ts";
-import { mergeTags, withOwnerTag } from "../../shared/provider/launch/tags.ts";
+import { mergeTags, withOwnerTag } from "../../shared/provider/tags.ts";
 import { DAY } from "../../shared/util/clock.ts";
 import { nodeClass, nodePool, requirement } from "../support/objects.ts";
 

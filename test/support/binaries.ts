@@ -1,4 +1,4 @@
-import { ensureBinaries } from "../../sandbox/control-plane/binaries/ensure.ts";
+import { ensureBinaries } from "../../sandbox/binaries/ensure.ts";
 import { installer } from "./global-setup.ts";
 
 /** The paths of the control plane's programs. Under vitest also `kubelet` and `helm`, where they could be installed. */

@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
-import { findConda, installFromConda } from "../../sandbox/control-plane/binaries/conda.ts";
-import { ensureBinaries } from "../../sandbox/control-plane/binaries/ensure.ts";
-import { executablesIn, KUBERNETES_VERSION } from "../../sandbox/control-plane/binaries/find.ts";
+import { findConda, installFromConda } from "../../sandbox/binaries/conda.ts";
+import { ensureBinaries } from "../../sandbox/binaries/ensure.ts";
+import { executablesIn, KUBERNETES_VERSION } from "../../sandbox/binaries/find.ts";
 
 export const installer = { env: process.env, progress: (step) => process.stderr.write(`${step}\n`) };
 

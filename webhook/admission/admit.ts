@@ -3,7 +3,7 @@ import { CLASS_GROUP, CLASS_KIND } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { classStampOf } from "../../shared/hash/stamp.ts";
 import { FIELD_MANAGER } from "../../shared/kube/resource.ts";
-import type { WebhookContext } from "../context.ts";
+import type { WebhookContext } from "../runtime/context.ts";
 import { needsClass, planClaim } from "./claim-rules.ts";
 import { planClass } from "./class-rules.ts";
 import type { ClusterView } from "./cluster-view.ts";

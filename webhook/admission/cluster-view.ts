@@ -4,7 +4,7 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import { findOtherKarpenter } from "../../shared/state/ownership.ts";
 import { SECOND } from "../../shared/util/clock.ts";
-import type { WebhookContext } from "../context.ts";
+import type { WebhookContext } from "../runtime/context.ts";
 import { type ClaimGroup, type ClaimSummary, ClaimTally, summarize } from "./claim-tally.ts";
 
 /** A read during a review must end well before the API server gives up on us. */

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { isRecord, parseJson } from "../../shared/util/json.ts";
-import { RefusedRequest } from "../server/refused-request.ts";
+import { RefusedRequest } from "./refused-request.ts";
 
 /** Real reviews nest about a dozen levels deep. */
 const DEEPEST_NESTING = 100;

@@ -1,11 +1,11 @@
 import express, { type ErrorRequestHandler, type Express } from "express";
 import { REVIEW_PATH } from "../../shared/service/webhook-configuration.ts";
 import type { Admit } from "../admission/admit.ts";
+import { RefusedRequest } from "../admission/refused-request.ts";
 import { parseReview } from "../admission/review.ts";
-import type { WebhookContext } from "../context.ts";
+import type { WebhookContext } from "../runtime/context.ts";
 import { bodyReader } from "./body.ts";
 import type { CallerCheck } from "./callers.ts";
-import { RefusedRequest } from "./refused-request.ts";
 
 interface AppParts extends Pick<WebhookContext, "metrics" | "log"> {
   admit: Admit;

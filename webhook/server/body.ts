@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { RefusedRequest } from "./refused-request.ts";
+import { RefusedRequest } from "../admission/refused-request.ts";
 
 const MIB = 1024 * 1024;
 

@@ -5,8 +5,8 @@ import type { TLSSocket } from "node:tls";
 import type { JWTVerifyGetKey } from "jose";
 import type { Clock } from "../../shared/util/clock.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
-import type { WebhookSettings } from "../settings.ts";
-import { RefusedRequest } from "./refused-request.ts";
+import { RefusedRequest } from "../admission/refused-request.ts";
+import type { WebhookSettings } from "../runtime/settings.ts";
 
 /** Rejects unless the caller has shown all that the settings ask for. */
 export type CallerCheck = (request: IncomingMessage) => Promise<void>;

@@ -6,8 +6,8 @@ import type { Express } from "express";
 import type { KeyPair } from "../../shared/service/certificates.ts";
 import { listen } from "../../shared/service/monitoring.ts";
 import { SECOND } from "../../shared/util/clock.ts";
-import type { WebhookMetrics } from "../metrics.ts";
-import { RefusedRequest } from "./refused-request.ts";
+import { RefusedRequest } from "../admission/refused-request.ts";
+import type { WebhookMetrics } from "../runtime/metrics.ts";
 
 /** For a handshake, and for a whole request. The API server has given up before then. */
 const PATIENCE_MS = 5 * SECOND;

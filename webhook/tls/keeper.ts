@@ -4,7 +4,7 @@ import type { KeyPair } from "../../shared/service/certificates.ts";
 import { certificatesIn, expiryOf, SERVED_CERTIFICATE_KEY } from "../../shared/service/served-certificate.ts";
 import { WEBHOOK_NAME } from "../../shared/service/webhook-configuration.ts";
 import { backoffMs, MINUTE, pause, SECOND } from "../../shared/util/clock.ts";
-import type { WebhookContext } from "../context.ts";
+import type { WebhookContext } from "../runtime/context.ts";
 
 export const OWN_LABELS = { "app.kubernetes.io/name": "aks-karpenter", "app.kubernetes.io/component": "webhook" };
 

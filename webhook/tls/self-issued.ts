@@ -5,7 +5,7 @@ import { createAuthority, issueCertificate } from "../../shared/service/certific
 import { WEBHOOK_CONFIGURATION, WEBHOOK_NAME } from "../../shared/service/webhook-configuration.ts";
 import { fromBase64, toBase64 } from "../../shared/util/base64.ts";
 import { MINUTE } from "../../shared/util/clock.ts";
-import type { WebhookContext } from "../context.ts";
+import type { WebhookContext } from "../runtime/context.ts";
 import { type CertificateSource, OWN_LABELS } from "./keeper.ts";
 import { type Issue, planBundle, planRenewal, readIssue, scheduleOf, switchAt } from "./rotation.ts";
 

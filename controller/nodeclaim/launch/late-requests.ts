@@ -5,7 +5,7 @@ import { launchAnnotations } from "../../../shared/hash/record.ts";
 import { attemptOf } from "../../../shared/provider/launch/attempt.ts";
 import type { Machine } from "../../../shared/provider/launch/machine.ts";
 import type { LaunchPlan } from "../../../shared/provider/launch/planner.ts";
-import { markOf, withMark } from "../../../shared/provider/launch/tags.ts";
+import { markOf, withMark } from "../../../shared/provider/tags.ts";
 
 const markFor = (annotations: Record<string, string> = {}) =>
   `${annotations[Annotation.classHash]}-${annotations[Annotation.inPlaceUpdateHash]}`;

@@ -16,7 +16,7 @@ import { machineName } from "../../../shared/provider/launch/machine.ts";
 import type { LaunchPlan } from "../../../shared/provider/launch/planner.ts";
 import { CREATING_VM, describeBuild, INSTALLING_EXTENSIONS } from "../../../shared/provider/launch/progress.ts";
 import { whyNotReady } from "../../../shared/provider/launch/readiness.ts";
-import { isOfCluster, type Tags } from "../../../shared/provider/launch/tags.ts";
+import { isOfCluster, type Tags } from "../../../shared/provider/tags.ts";
 import { SECOND } from "../../../shared/util/clock.ts";
 import { type Annotations, annotate, markLaunched, stampOf, undoing } from "./claim-writes.ts";
 import { isOfEarlierSpec, markIfContested } from "./late-requests.ts";

@@ -1,14 +1,14 @@
 import { readBounded } from "../../../shared/api/manifests/files.ts";
 import type { Arm } from "../../../shared/azure/arm.ts";
 import { isResourceName, networkResourceId } from "../../../shared/azure/ids.ts";
+import { type ManagedCluster, readManagedCluster } from "../../../shared/azure/managed-cluster.ts";
+import { obstaclesIn } from "../../../shared/provider/setup/obstacles.ts";
+import { commandsFor, settingsFor } from "../../../shared/provider/setup/plan.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { azureFlags, connectAzure } from "../../cli/azure.ts";
 import { defineCommand } from "../../cli/command.ts";
+import { namespaceFlag } from "../../cli/installation.ts";
 import { wrap } from "../../output/text.ts";
-import { namespaceFlag } from "../install/namespace.ts";
-import { type ManagedCluster, readManagedCluster } from "./managed-cluster.ts";
-import { obstaclesIn } from "./obstacles.ts";
-import { commandsFor, settingsFor } from "./plan.ts";
 
 const value = { type: "string", requiresArg: true } as const;
 

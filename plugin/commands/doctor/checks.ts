@@ -1,4 +1,4 @@
-import type { Check } from "./finding.ts";
+import type { Check } from "./support/check.ts";
 
 /** Every check, in the order of the report. They are loaded on demand, which keeps `--help` and completion quick. */
 export const CHECKS = {

@@ -1,10 +1,10 @@
 import { Refusal } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
-import { namespaceFlag } from "../install/namespace.ts";
+import { namespaceFlag } from "../../cli/installation.ts";
 import { CHECK_NAMES } from "./checks.ts";
-import { Examination } from "./examination.ts";
 import { printReport, tally } from "./report.ts";
 import { runCheck } from "./run.ts";
+import { Examination } from "./support/examination.ts";
 
 export default defineCommand({
   usage: "doctor [checks..]",

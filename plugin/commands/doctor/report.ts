@@ -3,8 +3,8 @@ import type { Context } from "../../cli/context.ts";
 import { printTallTable, say, type TallColumn } from "../../output/layout.ts";
 import type { Colour } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
-import type { Status } from "./finding.ts";
 import type { Result } from "./run.ts";
+import type { Status } from "./support/check.ts";
 
 const MOST_DETAILS = 8;
 

@@ -1,8 +1,8 @@
 import { isForbidden, isMissingKind } from "../../../shared/kube/errors.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
 import { CHECKS, type CheckName } from "./checks.ts";
-import type { Examination } from "./examination.ts";
-import { Conclusion, type Finding, skipped } from "./finding.ts";
+import { Conclusion, type Finding, skipped } from "./support/check.ts";
+import type { Examination } from "./support/examination.ts";
 
 export interface Result extends Finding {
   check: CheckName;

@@ -1,4 +1,13 @@
 import { dirname } from "node:path";
+import {
+  applyObject,
+  deleteObject,
+  findInstalled,
+  identityOf,
+  isPermanent,
+  type Step,
+  stepColumns,
+} from "../../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
 import type { Values } from "../../../shared/chart/values.ts";
 import { findOtherKarpenter } from "../../../shared/state/ownership.ts";
@@ -6,8 +15,7 @@ import { Refusal } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
-import { applyObject, deleteObject, findInstalled, identityOf, isPermanent, type Step, stepColumns } from "./apply.ts";
-import { namespaceFlag, restrictedNamespace } from "./namespace.ts";
+import { namespaceFlag, restrictedNamespace } from "../../cli/installation.ts";
 import { layersFrom } from "./values-input.ts";
 
 const repeatable = { type: "string", array: true, requiresArg: true } as const;

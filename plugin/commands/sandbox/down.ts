@@ -1,6 +1,6 @@
 import { takeDown } from "../../../sandbox/remote.ts";
 import { defineCommand } from "../../cli/command.ts";
-import { dirFlag, folderOf } from "./dir-flag.ts";
+import { dirFlag, folderOf } from "./flags/dir.ts";
 
 export default defineCommand({
   usage: "down",

@@ -1,7 +1,7 @@
 import type { Argv } from "yargs";
 import { ask } from "../../../sandbox/remote.ts";
 import { defineCommand } from "../../cli/command.ts";
-import { dirFlag, folderOf } from "./dir-flag.ts";
+import { dirFlag, folderOf } from "./flags/dir.ts";
 
 /** Which process to end, and how. */
 export const componentOptions = (parser: Argv) =>

@@ -1,7 +1,7 @@
 import { ask, isRunning } from "../../../sandbox/remote.ts";
 import { Refusal } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
-import { dirFlag, folderOf } from "./dir-flag.ts";
+import { dirFlag, folderOf } from "./flags/dir.ts";
 
 export default defineCommand({
   usage: "status",

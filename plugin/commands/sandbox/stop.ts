@@ -1,6 +1,6 @@
 import { ask } from "../../../sandbox/remote.ts";
 import { defineCommand } from "../../cli/command.ts";
-import { folderOf } from "./dir-flag.ts";
+import { folderOf } from "./flags/dir.ts";
 import { componentOptions } from "./restart.ts";
 
 export default defineCommand({

@@ -2,11 +2,11 @@ import { accessSync, constants } from "node:fs";
 import { platform } from "node:os";
 import { dirname, resolve } from "node:path";
 import type { Options } from "yargs";
-import type { Folder } from "../../../sandbox/folder.ts";
+import type { Folder } from "../../../sandbox/runtime/folder.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { shellWord } from "../../../shared/util/shell.ts";
 import { defineCommand } from "../../cli/command.ts";
-import { dirFlag, folderOf } from "./dir-flag.ts";
+import { dirFlag, folderOf } from "./flags/dir.ts";
 
 const value = { type: "string", requiresArg: true } as const;
 
@@ -46,7 +46,7 @@ export default defineCommand({
       ownerPid: processId(args.ownerPid),
     };
 
-    const { ensureBinaries } = await import("../../../sandbox/control-plane/binaries/ensure.ts");
+    const { ensureBinaries } = await import("../../../sandbox/binaries/ensure.ts");
     const { startSupervisor } = await import("../../../sandbox/start.ts");
     const starter = { env, signal: context.host.interrupted(), progress: (step: string) => context.note(step) };
     const binaries = await ensureBinaries(starter);

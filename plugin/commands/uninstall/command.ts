@@ -1,4 +1,12 @@
 import { dirname } from "node:path";
+import {
+  deleteObject,
+  findInstalled,
+  isPermanent,
+  resourceOf,
+  type Step,
+  stepColumns,
+} from "../../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isMissingKind } from "../../../shared/kube/errors.ts";
@@ -6,8 +14,7 @@ import { WEBHOOK_NAME } from "../../../shared/service/webhook-configuration.ts";
 import { CONTROLLER_LEASE } from "../../../shared/state/ownership.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
-import { deleteObject, findInstalled, isPermanent, resourceOf, type Step, stepColumns } from "../install/apply.ts";
-import { namespaceFlag } from "../install/namespace.ts";
+import { namespaceFlag } from "../../cli/installation.ts";
 
 /** What the programs and cert-manager make at run time. */
 const leftoversIn = (namespace: string): Manifest[] =>

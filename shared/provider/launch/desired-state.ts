@@ -2,7 +2,7 @@ import { Label } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { OperatorSettings } from "../settings.ts";
-import { mergeTags, type Tags, withOwnerTag } from "./tags.ts";
+import { mergeTags, type Tags, withOwnerTag } from "../tags.ts";
 
 /** The part of a VM that changes without replacing its node. */
 export interface DesiredState {

@@ -1,7 +1,7 @@
 import type { VirtualMachine } from "@azure/arm-compute";
 import type { CapacityType } from "../instance-types/offerings.ts";
 import { zoneLabel } from "../instance-types/zones.ts";
-import type { Tags } from "./tags.ts";
+import type { Tags } from "../tags.ts";
 
 /** A VM or a NIC in the node resource group. */
 export interface AzureResource {

@@ -6,10 +6,10 @@ import { hasCode, ignoreNotFound } from "../../azure/errors.ts";
 import { networkResourceId, sameId, vmProviderID } from "../../azure/ids.ts";
 import type { Logger } from "../../service/log.ts";
 import type { OperatorSettings } from "../settings.ts";
+import { areOurs, sameTags, type Tags } from "../tags.ts";
 import { type DesiredState, desiredState } from "./desired-state.ts";
 import { EXTENSION_NAMES } from "./extensions.ts";
 import { buildOf, type Machine, machineName, type Nic } from "./machine.ts";
-import { areOurs, sameTags, type Tags } from "./tags.ts";
 import { identityOf } from "./vm-body.ts";
 
 interface NetworkInterface {

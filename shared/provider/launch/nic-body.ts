@@ -1,4 +1,4 @@
-import type { Tags } from "./tags.ts";
+import type { Tags } from "../tags.ts";
 
 export interface NicDesign {
   name: string;

@@ -15,6 +15,7 @@ import type { ClassToSize } from "../instance-types/needs.ts";
 import type { InstanceTypeProvider } from "../instance-types/provider.ts";
 import { formatResources } from "../instance-types/resources.ts";
 import type { OperatorSettings } from "../settings.ts";
+import { type Tags, tagProblems } from "../tags.ts";
 import { type Attempt, attemptOf } from "./attempt.ts";
 import { desiredState } from "./desired-state.ts";
 import type { ExtensionName } from "./extensions.ts";
@@ -23,7 +24,6 @@ import { type Build, type Machine, machineName, nameProblem } from "./machine.ts
 import type { ClusterNetwork } from "./network.ts";
 import type { NicDesign } from "./nic-body.ts";
 import type { NodeData } from "./node-data.ts";
-import { type Tags, tagProblems } from "./tags.ts";
 import type { VmDesign } from "./vm-body.ts";
 
 /** All that one attempt will ask of Azure. `vm` and `joinCommand` hold the bootstrap token. */

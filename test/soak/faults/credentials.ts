@@ -1,6 +1,6 @@
 // Each fault resolves, once it is over, with whether it took effect.
 import { randomBytes } from "node:crypto";
-import { NAMESPACE } from "../../../sandbox/plan.ts";
+import { NAMESPACE } from "../../../sandbox/runtime/plan.ts";
 import { createdAt } from "../../../shared/api/objects.ts";
 import { ignoring, isConflict } from "../../../shared/kube/errors.ts";
 import { WEBHOOK_NAME } from "../../../shared/service/webhook-configuration.ts";

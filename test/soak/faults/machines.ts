@@ -1,5 +1,5 @@
 // Each fault resolves with whether it took effect.
-import { withOwnerTag } from "../../../shared/provider/launch/tags.ts";
+import { withOwnerTag } from "../../../shared/provider/tags.ts";
 import { tagsOf } from "../scene.ts";
 
 export const MACHINE_FAULTS = {

@@ -1,5 +1,5 @@
 // Each fault resolves, once it is over, with whether it took effect.
-import { NAMESPACE } from "../../../sandbox/plan.ts";
+import { NAMESPACE } from "../../../sandbox/runtime/plan.ts";
 import { CONTROLLER_LEASE } from "../../../shared/state/ownership.ts";
 import { persist, sleep, waitUntil } from "../patience.ts";
 

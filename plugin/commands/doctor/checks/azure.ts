@@ -1,7 +1,7 @@
 import { AzureError } from "../../../../shared/azure/errors.ts";
 import { messageOf } from "../../../../shared/util/errors.ts";
-import { configure } from "../commands.ts";
-import { type Check, Conclusion, ok } from "../finding.ts";
+import { type Check, Conclusion, ok } from "../support/check.ts";
+import { configure } from "../support/commands.ts";
 
 const azure: Check = async (examination) => {
   const controller = await examination.controller();

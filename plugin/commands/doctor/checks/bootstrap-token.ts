@@ -6,9 +6,9 @@ import {
 } from "../../../../shared/provider/bootstrap/token.ts";
 import { DAY } from "../../../../shared/util/clock.ts";
 import { age } from "../../../output/text.ts";
-import { containerEnv } from "../container-env.ts";
-import type { Examination } from "../examination.ts";
-import { type Check, type Finding, ok, skipped } from "../finding.ts";
+import { type Check, type Finding, ok, skipped } from "../support/check.ts";
+import { containerEnv } from "../support/container-env.ts";
+import type { Examination } from "../support/examination.ts";
 
 const SOON_MS = 7 * DAY;
 const VARIABLE = "KUBELET_BOOTSTRAP_TOKEN";

@@ -3,7 +3,7 @@ import { type CustomResourceDefinition, isDeleting, type KubeObject } from "../.
 import { isMissingKind } from "../../../../shared/kube/errors.ts";
 import type { ResourceClient } from "../../../../shared/kube/resource.ts";
 import { PROGRAM } from "../../../cli/help.ts";
-import { type Check, ok } from "../finding.ts";
+import { type Check, ok } from "../support/check.ts";
 
 const OURS = customResourceDefinitions as unknown as CustomResourceDefinition[];
 

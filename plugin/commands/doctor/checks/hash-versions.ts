@@ -1,8 +1,8 @@
 import { count } from "../../../../shared/util/words.ts";
 import { PROGRAM } from "../../../cli/help.ts";
-import { REHASH } from "../commands.ts";
-import { type Check, notApplicable, ok } from "../finding.ts";
-import { type Stamped, stampedOwners } from "../stamped.ts";
+import { type Check, notApplicable, ok } from "../support/check.ts";
+import { REHASH } from "../support/commands.ts";
+import { type Stamped, stampedOwners } from "../support/stamped.ts";
 
 const hashVersions: Check = async (examination) => {
   const owners = (await stampedOwners(examination)).filter(({ version }) => version !== undefined);

@@ -1,8 +1,8 @@
 import { ignoring, isForbidden } from "../../../../shared/kube/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { REHASH } from "../commands.ts";
-import { type Check, notApplicable, ok } from "../finding.ts";
-import { stampedOwners } from "../stamped.ts";
+import { type Check, notApplicable, ok } from "../support/check.ts";
+import { REHASH } from "../support/commands.ts";
+import { stampedOwners } from "../support/stamped.ts";
 
 const hashes: Check = async (examination) => {
   const compared = (await stampedOwners(examination)).flatMap(({ title, hash, version, ourHash }) =>

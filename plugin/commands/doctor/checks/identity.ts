@@ -8,12 +8,12 @@ import type { KubeClient } from "../../../../shared/kube/client.ts";
 import { messageOf } from "../../../../shared/util/errors.ts";
 import { userAgent } from "../../../../shared/util/version.ts";
 import { LONGEST_PAUSE_MS } from "../../../cli/azure.ts";
-import { configure } from "../commands.ts";
-import type { Controller } from "../controller.ts";
-import type { Examination } from "../examination.ts";
-import { type Check, type Finding, notApplicable, ok, skipped } from "../finding.ts";
 import { AUDIENCE, tokenProblem } from "../identity/token.ts";
 import { type Account, accountOf, SERVICE_ACCOUNTS, usesServicePrincipal } from "../identity/wiring.ts";
+import { type Check, type Finding, notApplicable, ok, skipped } from "../support/check.ts";
+import { configure } from "../support/commands.ts";
+import type { Controller } from "../support/controller.ts";
+import type { Examination } from "../support/examination.ts";
 
 /** The least that the API server grants. */
 const TOKEN_SECONDS = 600;

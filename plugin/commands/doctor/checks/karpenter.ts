@@ -1,9 +1,9 @@
 import { keyOf } from "../../../../shared/api/objects.ts";
 import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../../../shared/state/ownership.ts";
 import { PROGRAM } from "../../../cli/help.ts";
-import { inNamespace, logsOf } from "../commands.ts";
-import type { Examination } from "../examination.ts";
-import { type Check, type Finding, ok } from "../finding.ts";
+import { type Check, type Finding, ok } from "../support/check.ts";
+import { inNamespace, logsOf } from "../support/commands.ts";
+import type { Examination } from "../support/examination.ts";
 
 const karpenter: Check = async (examination) => {
   const { kube, now } = examination;

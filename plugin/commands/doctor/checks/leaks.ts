@@ -2,14 +2,14 @@ import { parseProviderID, sameId } from "../../../../shared/azure/ids.ts";
 import type { AzureResource } from "../../../../shared/provider/launch/machine.ts";
 import { Machines } from "../../../../shared/provider/launch/machines.ts";
 import { findStrays } from "../../../../shared/provider/launch/orphans.ts";
-import { isOfCluster } from "../../../../shared/provider/launch/tags.ts";
+import { isOfCluster } from "../../../../shared/provider/tags.ts";
 import { createLogger } from "../../../../shared/service/log.ts";
 import { messageOf } from "../../../../shared/util/errors.ts";
 import { shellWord } from "../../../../shared/util/shell.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { logsOf } from "../commands.ts";
-import type { Controller } from "../controller.ts";
-import { type Check, Conclusion, ok, skipped } from "../finding.ts";
+import { type Check, Conclusion, ok, skipped } from "../support/check.ts";
+import { logsOf } from "../support/commands.ts";
+import type { Controller } from "../support/controller.ts";
 
 const leaks: Check = async (examination) => {
   const { kube } = examination;

@@ -1,10 +1,10 @@
+import type { ManagedCluster } from "../../../../shared/azure/managed-cluster.ts";
 import { type OperatorSettings, operatorSettings } from "../../../../shared/provider/settings.ts";
+import { obstaclesIn } from "../../../../shared/provider/setup/obstacles.ts";
+import { settingsFor } from "../../../../shared/provider/setup/plan.ts";
 import { messageOf } from "../../../../shared/util/errors.ts";
-import type { ManagedCluster } from "../../configure/managed-cluster.ts";
-import { obstaclesIn } from "../../configure/obstacles.ts";
-import { settingsFor } from "../../configure/plan.ts";
-import { configure } from "../commands.ts";
-import { type Check, ok, skipped } from "../finding.ts";
+import { type Check, ok, skipped } from "../support/check.ts";
+import { configure } from "../support/commands.ts";
 
 /** Wrong values of these give VMs that boot, and nodes that do not work. */
 const DICTATED_BY_THE_CLUSTER = [

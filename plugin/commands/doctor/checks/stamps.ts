@@ -2,9 +2,9 @@ import { isTrue } from "../../../../shared/api/conditions.ts";
 import type { Stamp } from "../../../../shared/hash/stamp.ts";
 import { ignoring, isForbidden } from "../../../../shared/kube/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { REHASH } from "../commands.ts";
-import { type Check, notApplicable, ok } from "../finding.ts";
-import { stampedOwners } from "../stamped.ts";
+import { type Check, notApplicable, ok } from "../support/check.ts";
+import { REHASH } from "../support/commands.ts";
+import { stampedOwners } from "../support/stamped.ts";
 
 const isUnstamped = ({ hash, version }: Partial<Stamp>) => hash === undefined || version === undefined;
 

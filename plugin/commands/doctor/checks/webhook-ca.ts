@@ -2,9 +2,9 @@ import { certificatesIn, expiryOf } from "../../../../shared/service/served-cert
 import { servedCertificate, trustProblems } from "../../../../shared/service/webhook-check.ts";
 import { DAY } from "../../../../shared/util/clock.ts";
 import { age } from "../../../output/text.ts";
-import { logsOf, restartOf } from "../commands.ts";
-import { type Check, ok, skipped } from "../finding.ts";
-import { findWebhook } from "../webhook.ts";
+import { type Check, ok, skipped } from "../support/check.ts";
+import { logsOf, restartOf } from "../support/commands.ts";
+import { findWebhook } from "../support/webhook.ts";
 
 const SOON_MS = 7 * DAY;
 

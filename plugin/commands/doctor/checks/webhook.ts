@@ -1,9 +1,9 @@
 import { KubeError } from "../../../../shared/kube/errors.ts";
 import { probeWebhook } from "../../../../shared/service/webhook-check.ts";
 import { PROGRAM } from "../../../cli/help.ts";
-import { inNamespace, logsOf } from "../commands.ts";
-import { type Check, ok, skipped } from "../finding.ts";
-import { findWebhook } from "../webhook.ts";
+import { type Check, ok, skipped } from "../support/check.ts";
+import { inNamespace, logsOf } from "../support/commands.ts";
+import { findWebhook } from "../support/webhook.ts";
 
 /** The webhook fails open, so only a write shows whether it is being called. */
 const webhook: Check = async (examination) => {

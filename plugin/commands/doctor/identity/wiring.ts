@@ -3,9 +3,9 @@
 import { type Deployment, isDeleting, type Pod } from "../../../../shared/api/objects.ts";
 import type { KubeClient } from "../../../../shared/kube/client.ts";
 import { PROGRAM } from "../../../cli/help.ts";
-import { restartOf } from "../commands.ts";
-import type { Controller } from "../controller.ts";
-import { Conclusion } from "../finding.ts";
+import { Conclusion } from "../support/check.ts";
+import { restartOf } from "../support/commands.ts";
+import type { Controller } from "../support/controller.ts";
 
 const USE_LABEL = "azure.workload.identity/use";
 const CLIENT_ANNOTATION = "azure.workload.identity/client-id";

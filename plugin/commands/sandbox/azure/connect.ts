@@ -1,7 +1,7 @@
 import { AzureControl } from "../../../../sandbox/azure/control-client.ts";
 import { ask } from "../../../../sandbox/remote.ts";
 import type { Context } from "../../../cli/context.ts";
-import { folderOf } from "../dir-flag.ts";
+import { folderOf } from "../flags/dir.ts";
 
 /** The simulated Azure of the sandbox that `--dir` names. */
 export async function connect(args: { dir?: string }, context: Context): Promise<AzureControl> {

@@ -1,5 +1,5 @@
 import { defineCommand, dryRunFlag, outputFlags } from "../../../cli/command.ts";
-import { dirFlag } from "../dir-flag.ts";
+import { dirFlag } from "../flags/dir.ts";
 import { connect, report } from "./connect.ts";
 
 export default defineCommand({

@@ -4,9 +4,9 @@ import { UserError } from "../../../../shared/util/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../cli/command.ts";
 import { durationFlag } from "../../../cli/context.ts";
-import { dirFlag } from "../dir-flag.ts";
+import { dirFlag } from "../flags/dir.ts";
+import { matchFlags, oneOf } from "../flags/fault.ts";
 import { connect, report } from "./connect.ts";
-import { matchFlags, oneOf } from "./fault-flags.ts";
 import { describeCalls, describeEffect } from "./faults.ts";
 
 /** The call that meets each error, where that is not `create-vm`. */

@@ -1,6 +1,6 @@
 import type { ActiveFault } from "../../../../sandbox/azure/control-api.ts";
 import { defineCommand, outputFlags } from "../../../cli/command.ts";
-import { dirFlag } from "../dir-flag.ts";
+import { dirFlag } from "../flags/dir.ts";
 import { connect } from "./connect.ts";
 
 export const describeCalls = ({ operation, name, size, zone, priority, laterPage }: ActiveFault): string =>

@@ -4,7 +4,7 @@ import { UserError } from "../../../../shared/util/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../cli/command.ts";
 import { age } from "../../../output/text.ts";
-import { dirFlag } from "../dir-flag.ts";
+import { dirFlag } from "../flags/dir.ts";
 import { connect, report } from "./connect.ts";
 
 const writeFlags = {

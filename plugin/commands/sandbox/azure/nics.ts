@@ -1,7 +1,7 @@
 import type { NetworkInterface } from "../../../../sandbox/azure/control-api.ts";
 import { lastSegment } from "../../../../sandbox/azure/subscription.ts";
 import { defineCommand, outputFlags } from "../../../cli/command.ts";
-import { dirFlag } from "../dir-flag.ts";
+import { dirFlag } from "../flags/dir.ts";
 import { connect } from "./connect.ts";
 
 const first = (nic: NetworkInterface) => nic.properties.ipConfigurations[0]?.properties;

@@ -1,8 +1,8 @@
 import { OPERATIONS } from "../../../../sandbox/azure/vocabulary.ts";
 import { defineCommand, outputFlags } from "../../../cli/command.ts";
-import { dirFlag } from "../dir-flag.ts";
+import { dirFlag } from "../flags/dir.ts";
+import { matchFlags, oneOf } from "../flags/fault.ts";
 import { connect } from "./connect.ts";
-import { matchFlags, oneOf } from "./fault-flags.ts";
 
 export default defineCommand({
   usage: "requests",

@@ -1,7 +1,7 @@
 import type { VirtualMachine } from "../../../../sandbox/azure/control-api.ts";
 import { defineCommand, outputFlags } from "../../../cli/command.ts";
 import { age } from "../../../output/text.ts";
-import { dirFlag } from "../dir-flag.ts";
+import { dirFlag } from "../flags/dir.ts";
 import { connect } from "./connect.ts";
 
 function imageOf({ properties }: VirtualMachine): string {

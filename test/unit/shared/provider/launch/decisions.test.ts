@@ -8,7 +8,7 @@ import { extensionsFor } from "../../../../../shared/provider/launch/extensions.
 import { classifyFailure } from "../../../../../shared/provider/launch/failures.ts";
 import { backendPoolsOf } from "../../../../../shared/provider/launch/network.ts";
 import { whyNotReady } from "../../../../../shared/provider/launch/readiness.ts";
-import { areOurs, sameTags } from "../../../../../shared/provider/launch/tags.ts";
+import { areOurs, sameTags } from "../../../../../shared/provider/tags.ts";
 import { HOUR, MINUTE } from "../../../../../shared/util/clock.ts";
 import { nodeClaim, nodeClass } from "../../../../support/objects.ts";
 

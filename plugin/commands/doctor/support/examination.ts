@@ -1,0 +1,61 @@
+import { classNameOf } from "../../../../shared/api/class-ref.ts";
+import type { KubeClient } from "../../../../shared/kube/client.ts";
+import { WEBHOOK_CONFIGURATION } from "../../../../shared/service/webhook-configuration.ts";
+import { CONTROLLER_LEASE } from "../../../../shared/state/ownership.ts";
+import type { Context } from "../../../cli/context.ts";
+
+function once<T>(read: () => Promise<T>): () => Promise<T> {
+  let reading: Promise<T> | undefined;
+  return () => {
+    reading ??= read();
+    return reading;
+  };
+}
+
+/** What the checks know of the cluster. Each fact is read on first use, and once. */
+export class Examination {
+  readonly now: number;
+
+  constructor(
+    readonly context: Context,
+    readonly kube: KubeClient,
+    /** Where our programs are, when nothing in the cluster says. */
+    readonly defaultNamespace: string,
+  ) {
+    this.now = context.clock.now();
+  }
+
+  /** The owners are read last, so that no claim can have been built from a newer spec than the one it is judged by. */
+  readonly fleet = once(async () => {
+    const claims = await this.kube.claims.list({ pageSize: 0 });
+    const [classes, pools] = await Promise.all([this.kube.classes.list(), this.kube.pools.list()]);
+    return { claims, classes, pools: pools.filter(({ spec }) => classNameOf(spec.template.spec.nodeClassRef)) };
+  });
+
+  /** Ours, and those of a self-hosted upstream. */
+  readonly #deployments = once(() =>
+    this.kube.deployments.list({ labelSelector: "app.kubernetes.io/name in (aks-karpenter,karpenter)" }),
+  );
+
+  async deployment(program: "webhook" | "controller" | "upstream") {
+    return (await this.#deployments()).find(({ metadata: { labels = {} } }) =>
+      labels["app.kubernetes.io/name"] === "karpenter"
+        ? program === "upstream"
+        : program === labels["app.kubernetes.io/component"],
+    );
+  }
+
+  readonly webhookConfiguration = once(() => this.kube.webhookConfigurations.get(WEBHOOK_CONFIGURATION));
+
+  readonly controllerLease = once(async () =>
+    (await this.kube.leases.list({ fieldSelector: `metadata.name=${CONTROLLER_LEASE}` })).at(0),
+  );
+
+  /** Whether our controller is meant to manage the cluster, be it running or not. */
+  async hasController(): Promise<boolean> {
+    return Boolean((await this.deployment("controller")) ?? (await this.controllerLease()));
+  }
+
+  /** The controller's side, which brings the Azure SDK with it. */
+  readonly controller = once(async () => (await import("./controller.ts")).findController(this));
+}

@@ -1,0 +1,41 @@
+import type { SimulatorOptions } from "../azure/contract.ts";
+import type { Binaries } from "../binaries/find.ts";
+
+export const NAMESPACE = "aks-karpenter";
+
+export const PROGRAMS = ["webhook", "controller"] as const;
+export type Program = (typeof PROGRAMS)[number];
+
+export const ACCOUNTS = [...PROGRAMS, "reader"] as const;
+export type Account = (typeof ACCOUNTS)[number];
+
+/** As the chart names its service accounts. */
+export const accountName = (account: Account): string => `aks-karpenter-${account}`;
+
+export type Variables = Record<string, string>;
+
+/** What to start. Paths are absolute. */
+export interface SandboxPlan extends Pick<SimulatorOptions, "network" | "ownVnet" | "timings"> {
+  dir: string;
+  /** The folder that holds the bundles of the plugin and of the cluster's programs. */
+  dist: string;
+  binaries: Binaries;
+  controller: boolean;
+  webhook: boolean;
+  /** Whether kube-controller-manager and kube-scheduler run, where they exist. */
+  workloads: boolean;
+  /** A folder of CRDs to install in place of ours. */
+  crds?: string;
+  /** Files of recorded VM sizes and prices. */
+  skus?: string;
+  prices?: string;
+  /** What the controller is told in place of the API server's own version. */
+  kubernetesVersion?: string;
+  controllerEnv?: Variables;
+  webhookEnv?: Variables;
+  /** The sandbox ends when this process does. */
+  ownerPid?: number;
+}
+
+/** What the supervisor tells the process that started it. */
+export type StartEvent = { progress: string } | { ready: true } | { failed: string };

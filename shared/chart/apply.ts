@@ -1,0 +1,95 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Column } from "../../plugin/output/table.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { ignoring, isMissingKind, KubeError } from "../kube/errors.ts";
+import { messageOf, Refusal, UserError } from "../util/errors.ts";
+import { INSTALLER, MANAGED_BY, type Manifest } from "./chart.ts";
+
+export interface Step {
+  kind: string;
+  name: string;
+  namespace?: string;
+  action: "created" | "configured" | "unchanged" | "kept" | "deleted";
+}
+
+export const stepColumns = (dryRun: boolean): Column<Step>[] => [
+  { header: "KIND", value: ({ kind }) => kind },
+  { header: "NAME", value: ({ name }) => name },
+  { header: "NAMESPACE", value: ({ namespace }) => namespace, wide: true },
+  { header: dryRun ? "WOULD BE" : "ACTION", value: ({ action }) => action },
+];
+
+export const identityOf = ({ kind, metadata }: Manifest): string => `${kind} ${metadata.namespace} ${metadata.name}`;
+
+export const resourceOf = (kube: KubeClient, { apiVersion, kind, metadata }: Manifest) =>
+  kube.resource<Manifest>({ apiVersion, kind, plural: `${kind.toLowerCase()}s` }).in(metadata.namespace);
+
+/** Deleting a CRD deletes every claim, and so every node. A namespace may hold anything. */
+export const isPermanent = ({ kind }: Manifest): boolean => kind === "CustomResourceDefinition" || kind === "Namespace";
+
+const managerOf = (object: Manifest) => object.metadata.labels?.[MANAGED_BY];
+const stepOf = ({ kind, metadata: { name, namespace } }: Manifest, action: Step["action"]) => ({
+  kind,
+  name,
+  namespace,
+  action,
+});
+
+/** Those of `objects` that the cluster has, as it has them. Refuses if another tool installed them. */
+export async function findInstalled(kube: KubeClient, objects: Manifest[], namespace: string): Promise<Manifest[]> {
+  const lookUp = (object: Manifest) =>
+    resourceOf(kube, object).get(object.metadata.name).catch(ignoring(isMissingKind));
+  const found = (await Promise.all(objects.map(lookUp))).filter((object) => object !== undefined);
+  // Cluster-wide objects have one name, so an install in another namespace would be half taken over or half removed.
+  const [elsewhere] = found.flatMap(namespacesServed).filter((served) => served !== namespace);
+  if (elsewhere) throw new Refusal(`aks-karpenter is installed in ${elsewhere}; pass --namespace ${elsewhere}.`);
+  const foreign = found.find((object) => !isPermanent(object) && managerOf(object) !== INSTALLER);
+  if (!foreign) return found;
+  const manager = managerOf(foreign) ?? "something else";
+  throw new Refusal(
+    `${foreign.kind} ${foreign.metadata.name} was installed by ${manager}; change or remove it with that.`,
+  );
+}
+
+/** Server-side apply, which leaves the caBundle and AKS's namespaceSelector to their own managers. */
+export async function applyObject(
+  kube: KubeClient,
+  object: Manifest,
+  before: Manifest | undefined,
+  dryRun: boolean,
+): Promise<Step> {
+  // Another's CRD may know fields that ours does not, and the API server would prune them from every object.
+  if (before && isPermanent(object) && managerOf(before) !== INSTALLER) return stepOf(object, "kept");
+  try {
+    const after = await resourceOf(kube, object).apply(object, { force: true, dryRun });
+    return stepOf(
+      object,
+      !before ? "created" : isDeepStrictEqual(content(before), content(after)) ? "unchanged" : "configured",
+    );
+  } catch (error) {
+    // A dry run has not really made the namespace, nor the role that a binding names.
+    if (dryRun && error instanceof KubeError && error.reason === "NotFound" && !isMissingKind(error)) {
+      return stepOf(object, "created");
+    }
+    const cause = isMissingKind(error) ? `the cluster lacks the CRDs of ${object.apiVersion}` : messageOf(error);
+    throw new UserError(`cannot apply ${object.kind} ${object.metadata.name}: ${cause}; fix that and install again`);
+  }
+}
+
+export async function deleteObject(kube: KubeClient, object: Manifest, dryRun: boolean): Promise<Step> {
+  if (isPermanent(object)) return stepOf(object, "kept");
+  await resourceOf(kube, object).delete(object.metadata.name, { uid: object.metadata.uid, dryRun });
+  return stepOf(object, "deleted");
+}
+
+const content = ({ status: _, metadata: { labels, annotations }, ...rest }: Manifest) => ({
+  labels,
+  annotations,
+  rest,
+});
+
+/** The first subject of each of our bindings is our own service account. */
+const namespacesServed = ({ kind, subjects }: Manifest): string[] =>
+  kind === "ClusterRoleBinding"
+    ? [(subjects as { namespace?: string }[] | undefined)?.[0]?.namespace ?? []].flat()
+    : [];

@@ -1,0 +1,97 @@
+import type { TokenCredential } from "@azure/core-auth";
+import { Arm, type ArmOptions } from "../../azure/arm.ts";
+import { cloudOf } from "../../azure/cloud.ts";
+import { createCredential } from "../../azure/credential.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import type { Logger } from "../../service/log.ts";
+import type { Clock } from "../../util/clock.ts";
+import { userAgent } from "../../util/version.ts";
+import type { Bootstrapper } from "../bootstrap/bootstrapper.ts";
+import { scriptlessBootstrapper } from "../bootstrap/scriptless.ts";
+import { serviceBootstrapper } from "../bootstrap/service-client.ts";
+import type { GallerySource } from "../images/ids.ts";
+import { ImageProvider } from "../images/provider.ts";
+import { defaultPricesUrl } from "../instance-types/price-list.ts";
+import { InstanceTypeProvider } from "../instance-types/provider.ts";
+import { Builder } from "../launch/builder.ts";
+import { extensionsFor } from "../launch/extensions.ts";
+import { Machines } from "../launch/machines.ts";
+import { clusterNetwork } from "../launch/network.ts";
+import { caBundleOf, type NodeData, nodeDataFrom } from "../launch/node-data.ts";
+import { Planner } from "../launch/planner.ts";
+import type { OperatorSettings } from "../settings.ts";
+
+interface OperatorOptions extends Partial<Pick<ArmOptions, "beforeWrite" | "userAgent" | "longestPauseMs">> {
+  settings: OperatorSettings;
+  /** The managed cluster. */
+  kube: KubeClient;
+  /** The cluster that this process runs in. It is another one only where AKS hosts the controller. */
+  inClusterKube: KubeClient;
+  clock: Clock;
+  log: Logger;
+  random?: () => number;
+  /** In place of real custom data, for a dry run that is to hold no secret. */
+  nodeData?: NodeData;
+}
+
+export interface Operator {
+  settings: OperatorSettings;
+  arm: Arm;
+  inClusterKube: KubeClient;
+  images: ImageProvider;
+  instanceTypes: InstanceTypeProvider;
+  planner: Planner;
+  builder: Builder;
+  machines: Machines;
+  /** Keeps sizes, prices and quotas fresh until `signal` aborts. */
+  run(signal: AbortSignal): Promise<void>;
+}
+
+/** The one place where settings become providers. Azure is first asked when something is needed of it. */
+export async function createOperator(options: OperatorOptions): Promise<Operator> {
+  const { settings, kube, inClusterKube, clock, log, random = Math.random } = options;
+  // Better refused now than at the first launch.
+  if (!options.nodeData) caBundleOf(kube);
+  const cloud = cloudOf(settings);
+  const credential = createCredential(settings);
+  const arm = new Arm({
+    userAgent: userAgent("controller"),
+    ...options,
+    cloud,
+    credential,
+    subscriptionId: settings.subscriptionId,
+    location: settings.location,
+    auxiliaryTokenUrl: settings.useSharedGallery ? settings.auxiliaryTokenUrl : undefined,
+    logsCalls: settings.logsAzureCalls,
+  });
+
+  const images = new ImageProvider({ arm, source: gallerySource(settings), clock, log });
+  const pricesUrl = settings.pricesUrl ?? defaultPricesUrl(cloud);
+  const instanceTypes = new InstanceTypeProvider({ arm, settings, pricesUrl, clock, log });
+  const network = clusterNetwork(arm, kube, settings, clock);
+  const nodeData =
+    options.nodeData ??
+    nodeDataFrom({ settings, kube, network, clock, bootstrapper: bootstrapperFor(settings, credential) });
+  const extensions = extensionsFor(settings.provisionMode, cloud);
+  return {
+    settings,
+    arm,
+    inClusterKube,
+    images,
+    instanceTypes,
+    planner: new Planner({ settings, instanceTypes, images, network, nodeData, extensions, random }),
+    builder: new Builder(arm, network, settings),
+    machines: new Machines(arm, settings, log),
+    run: (signal) => instanceTypes.run(signal),
+  };
+}
+
+const gallerySource = ({ useSharedGallery, sharedGallerySubscriptionId: id }: OperatorSettings): GallerySource =>
+  useSharedGallery && id ? { kind: "shared", subscriptionId: id } : { kind: "community" };
+
+function bootstrapperFor(settings: OperatorSettings, credential: TokenCredential): Bootstrapper {
+  if (settings.provisionMode === "aksscriptless") return scriptlessBootstrapper(settings.gpuDrivers);
+  const { bootstrappingServerUrl: serverUrl = "", clusterResourceGroup = "", subscriptionId, clusterName } = settings;
+  const { scope } = cloudOf(settings);
+  return serviceBootstrapper({ serverUrl, subscriptionId, clusterResourceGroup, clusterName, credential, scope });
+}

@@ -1,0 +1,97 @@
+import { isManagedSubnet, parseSubnetId, resourceGroupId, sameId } from "../../azure/ids.ts";
+import type { ManagedCluster } from "../../azure/managed-cluster.ts";
+import { shellWord } from "../../util/shell.ts";
+
+export interface Site {
+  cluster: ManagedCluster;
+  subscriptionId: string;
+  /** The cluster's own. */
+  resourceGroup: string;
+  cloudName?: string;
+  subnetId: string;
+  sshPublicKey: string;
+  namespace: string;
+  identityName: string;
+}
+
+/** The controller's settings, by variable. Those that workload identity injects are left out. */
+export function settingsFor(site: Site): Record<string, string> {
+  const { name, location, properties: cluster } = site.cluster;
+  const { networkProfile: network = {}, identityProfile } = cluster;
+  const named = (value?: string | null) => (value && value !== "none" ? value : "");
+  const settings = {
+    CLUSTER_NAME: name,
+    CLUSTER_ENDPOINT: `https://${cluster.privateFQDN ?? cluster.fqdn}:443`,
+    AZURE_SUBSCRIPTION_ID: site.subscriptionId,
+    LOCATION: location,
+    ARM_CLOUD: site.cloudName || undefined,
+    ARM_RESOURCE_GROUP: site.resourceGroup,
+    AZURE_NODE_RESOURCE_GROUP: cluster.nodeResourceGroup,
+    VNET_SUBNET_ID: site.subnetId,
+    NETWORK_PLUGIN: network.networkPlugin,
+    NETWORK_PLUGIN_MODE: named(network.networkPluginMode),
+    NETWORK_DATAPLANE: named(network.networkDataplane),
+    NETWORK_POLICY: named(network.networkPolicy),
+    DNS_SERVICE_IP: network.dnsServiceIP,
+    NODE_IDENTITIES: identityProfile?.kubeletidentity?.resourceId,
+    KUBELET_IDENTITY_CLIENT_ID: identityProfile?.kubeletidentity?.clientId,
+    NODE_OSDISK_DISKENCRYPTIONSET_ID: cluster.diskEncryptionSetID,
+    LINUX_ADMIN_USERNAME: cluster.linuxProfile?.adminUsername,
+    SSH_PUBLIC_KEY: site.sshPublicKey,
+  };
+  return Object.fromEntries(
+    Object.entries(settings).filter((entry): entry is [string, string] => entry[1] !== undefined),
+  );
+}
+
+/** Each role that the controller's identity needs, with its scope. */
+function rolesFor({
+  cluster: { properties: cluster },
+  subscriptionId,
+  subnetId,
+}: Site): [role: string, scope: string][] {
+  const nodeGroup = resourceGroupId(subscriptionId, cluster.nodeResourceGroup);
+  const roles = ["Virtual Machine Contributor", "Network Contributor", "Managed Identity Operator"].map(
+    (role): [string, string] => [role, nodeGroup],
+  );
+  const subnet = parseSubnetId(subnetId);
+  if (subnet && !isManagedSubnet(subnet, cluster.nodeResourceGroup)) roles.push(["Network Contributor", subnet.vnetId]);
+  const kubelet = cluster.identityProfile?.kubeletidentity?.resourceId ?? "";
+  if (!sameId(kubelet.slice(0, nodeGroup.length + 1), `${nodeGroup}/`))
+    roles.push(["Managed Identity Operator", kubelet]);
+  if (cluster.diskEncryptionSetID) roles.push(["Reader", cluster.diskEncryptionSetID]);
+  return roles;
+}
+
+/** Shell commands that make the controller's identity, let its service account act as that, and grant its roles. */
+export function commandsFor(site: Site): string[] {
+  const { cluster, identityName, namespace } = site;
+  const az = (...words: string[]) => ["az", ...words, "--subscription", site.subscriptionId].map(shellWord).join(" ");
+  const group = ["--resource-group", site.resourceGroup];
+  const [ofCluster, ofIdentity] = [
+    ["--name", cluster.name, ...group],
+    ["--name", identityName, ...group],
+  ];
+  const query = (path: string) => ["--query", path, "--output", "tsv"];
+  const { oidcIssuerProfile, securityProfile } = cluster.properties;
+  const hasWorkloadIdentity = oidcIssuerProfile?.enabled && securityProfile?.workloadIdentity?.enabled;
+  const trust = [
+    "--subject",
+    `system:serviceaccount:${namespace}:aks-karpenter-controller`,
+    "--audiences",
+    "api://AzureADTokenExchange",
+  ];
+  return [
+    ...(hasWorkloadIdentity
+      ? []
+      : [az("aks", "update", ...ofCluster, "--enable-oidc-issuer", "--enable-workload-identity")]),
+    `ISSUER=$(${az("aks", "show", ...ofCluster, ...query("oidcIssuerProfile.issuerUrl"))})`,
+    `PRINCIPAL_ID=$(${az("identity", "create", ...ofIdentity, "--location", cluster.location, ...query("principalId"))})`,
+    `${az("identity", "federated-credential", "create", "--name", "aks-karpenter", "--identity-name", identityName, ...group, ...trust)} --issuer "$ISSUER"`,
+    ...rolesFor(site).map(
+      ([role, scope]) =>
+        `${az("role", "assignment", "create", "--role", role, "--scope", scope, "--assignee-principal-type", "ServicePrincipal")} --assignee-object-id "$PRINCIPAL_ID"`,
+    ),
+    `CLIENT_ID=$(${az("identity", "show", ...ofIdentity, ...query("clientId"))})`,
+  ];
+}

@@ -1,0 +1,62 @@
+import { Label, ours } from "../api/names.ts";
+
+export type Tags = Record<string, string>;
+
+const tagKey = (key: string) => key.replaceAll("/", "_");
+
+const CLUSTER_TAG = "karpenter.azure.com_cluster";
+const OWNER_TAG = tagKey(ours("owner"));
+const OWNER = "aks-karpenter";
+const MARK_TAG = tagKey(ours("launch"));
+const MOST_TAGS = 50;
+
+/** The tags that upstream would set too. A later source wins, whatever the case of its key. */
+export function mergeTags(sources: { clusterName: string; additional: Tags; ofClass?: Tags; nodePool?: string }): Tags {
+  const { clusterName, additional, ofClass = {}, nodePool } = sources;
+  const fixed = {
+    [CLUSTER_TAG]: clusterName,
+    "compute.aks.billing": "linux",
+    ...(nodePool && { [Label.nodePool]: nodePool }),
+  };
+  const merged = new Map<string, [string, string]>();
+  for (const [key, value] of [additional, ofClass, fixed].flatMap((tags) => Object.entries(tags))) {
+    merged.set(tagKey(key).toLowerCase(), [tagKey(key), value]);
+  }
+  merged.delete(OWNER_TAG);
+  return Object.fromEntries(merged.values());
+}
+
+export const withOwnerTag = (tags: Tags): Tags => ({ ...tags, [OWNER_TAG]: OWNER });
+
+/** An attempt's mark must not be what makes Azure refuse the VM. */
+export const withMark = (tags: Tags, mark: string): Tags =>
+  Object.keys(tags).length < MOST_TAGS ? { ...tags, [MARK_TAG]: mark } : tags;
+
+export const markOf = (tags: Tags): string | undefined => tagValue(tags, MARK_TAG);
+
+const tagValue = (tags: Tags, key: string) => Object.entries(tags).find(([name]) => name.toLowerCase() === key)?.[1];
+
+/** Made for this cluster, by us or by another Karpenter. */
+export const isOfCluster = (tags: Tags, clusterName: string): boolean => tagValue(tags, CLUSTER_TAG) === clusterName;
+
+export const areOurs = (tags: Tags, clusterName: string): boolean =>
+  tagValue(tags, OWNER_TAG) === OWNER && isOfCluster(tags, clusterName);
+
+/** Azure keeps the case in which a key was first written, so only values are compared exactly. */
+export const sameTags = (a: Tags, b: Tags): boolean =>
+  Object.keys(a).length === Object.keys(b).length &&
+  Object.entries(a).every(([key, value]) => tagValue(b, key.toLowerCase()) === value);
+
+/** Why Azure would refuse these tags. */
+export function tagProblems(tags: [key: string, value: string][]): string[] {
+  if (tags.length > MOST_TAGS) return [`there are ${tags.length} tags, and Azure allows ${MOST_TAGS}`];
+  const seen = new Set<string>();
+  return tags.flatMap(([key, value]) => {
+    const name = `tag ${JSON.stringify(key.slice(0, 60))}`;
+    if (seen.has(key.toLowerCase())) return `${name} is given twice, ignoring case`;
+    seen.add(key.toLowerCase());
+    if (key === "" || key.length > 512) return `${name} needs a key of 1 to 512 characters`;
+    if (/[<>%&\\?/]/.test(key)) return `${name} has one of < > % & \\ ? / in its key`;
+    return value.length > 256 ? `${name} has a value of over 256 characters` : [];
+  });
+}
