@@ -8,11 +8,11 @@ import { allControllers } from "./reconcilers.ts";
 import { createCaches } from "./runtime/caches.ts";
 import { Events } from "./runtime/events.ts";
 import { Election } from "./runtime/leader.ts";
-import { Duty } from "./runtime/leadership.ts";
+import { Leadership } from "./runtime/leadership.ts";
 import { manage } from "./runtime/manager.ts";
 import type { ControllerSettings } from "./settings/controller.ts";
 
-/** Fills the caches, then reconciles whenever this replica is on duty. */
+/** Fills the caches, then reconciles whenever this replica is the leader. */
 export async function runController(service: ServiceContext<ControllerSettings>): Promise<void> {
   const { settings, log, clock, metrics, health, connect, shutdown } = service;
 
@@ -47,16 +47,16 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   // A standby is ready too, or a rolling update could never finish.
   health.ready = () => undefined;
 
-  const duty = new Duty({
+  const leadership = new Leadership({
     election,
     leaseName: CONTROLLER_LEASE,
-    findRival: (signal) => findOtherKarpenter(leaseClient, clock.now(), signal),
-    rivalCheckMs: settings.rivalCheckMs,
+    findOtherKarpenter: (signal) => findOtherKarpenter(leaseClient, clock.now(), signal),
+    otherKarpenterCheckMs: settings.otherKarpenterCheckMs,
     clock,
     log,
     metrics,
   });
-  await duty.serve(async (term) => {
+  await leadership.run(async (term) => {
     // A standby whose watches have stalled would act on what the last leader has since finished or undone.
     await Promise.race([fillCaches(), once(term, "abort")]);
     if (term.aborted) return;

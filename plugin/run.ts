@@ -14,9 +14,9 @@ export async function runCli(args: string[], host: Host): Promise<number> {
         .filter((name) => args.includes(name))
         .map(loadCommand),
     );
-    const help = helpFor(args, loaded, terminal.width);
+    const help = helpFor(args, CATALOGUE, loaded, terminal.width);
     if (help) terminal.line(help);
-    else await (await import("./cli/parser.ts")).parseAndRun(args, loaded, host);
+    else await (await import("./cli/parser.ts")).parseAndRun(args, CATALOGUE, loaded, host);
     return 0;
   } catch (error) {
     if (!(error instanceof Refusal)) terminal.error(explain(error));

@@ -3,8 +3,8 @@ import type { ControlAddress } from "./azure/contract.ts";
 import { startSimulatedAzure } from "./azure/simulator.ts";
 import { azureTokenOf } from "./control-plane/seed.ts";
 import type { Inputs } from "./inputs.ts";
-import { Fleet } from "./kubelet/kubelets.ts";
-import type { Site } from "./runtime/context.ts";
+import { Kubelets } from "./kubelet/kubelets.ts";
+import type { SandboxContext } from "./runtime/context.ts";
 import { API_SERVER_NAME } from "./runtime/credentials.ts";
 import { writePrivate } from "./runtime/folder.ts";
 import { type Account, accountName, NAMESPACE, type Variables } from "./runtime/plan.ts";
@@ -18,9 +18,9 @@ export interface Cloud {
   envOf(account: Account): Variables;
 }
 
-/** Starts the simulated Azure, with VMs whose guests join this cluster. */
-export async function startCloud(site: Site, { skus, prices }: Inputs): Promise<Cloud> {
-  const { plan, kube, folder, credentials } = site;
+/** Starts the simulated Azure, with VMs that join this cluster. */
+export async function startCloud(context: SandboxContext, { skus, prices }: Inputs): Promise<Cloud> {
+  const { plan, kube, folder, credentials } = context;
   const { network = "overlay-cilium", ownVnet, timings } = plan;
   const ca = credentials.authority.cert;
   const azure = await startSimulatedAzure({
@@ -35,7 +35,7 @@ export async function startCloud(site: Site, { skus, prices }: Inputs): Promise<
       ca,
       kubernetesVersion: plan.kubernetesVersion ?? (await kube.serverVersion()),
     },
-    guests: new Fleet(site, network),
+    vmHooks: new Kubelets(context, network),
     skus,
     prices,
     network,
@@ -50,7 +50,7 @@ export async function startCloud(site: Site, { skus, prices }: Inputs): Promise<
     envOf: (account) => ({
       ...azure.settings,
       AZURE_ENVIRONMENT_FILEPATH: environment,
-      AZURE_FEDERATED_TOKEN_FILE: azureTokenOf(site, account),
+      AZURE_FEDERATED_TOKEN_FILE: azureTokenOf(context, account),
       NODE_EXTRA_CA_CERTS: folder.credential("ca.crt"),
     }),
   };

@@ -86,19 +86,19 @@ async function start(): Promise<void> {
     log.error({ error, stack: error?.stack }, "crashed");
     void fail(error);
   });
-  const surroundings = { folder, ports, log, clock: systemClock, signal: ending.signal };
-  supervisor = new Supervisor(plan, { ...surroundings, node: process.execPath, env: process.env as Variables });
+  const options = { folder, ports, log, clock: systemClock, signal: ending.signal };
+  supervisor = new Supervisor(plan, { ...options, node: process.execPath, env: process.env as Variables });
   control.on("request", serveOperations(operationsOf(supervisor), token));
 
   await supervisor.up((progress) => void tell({ progress }));
-  process.off("disconnect", onStarterGone);
+  process.off("disconnect", onCallerGone);
   await tell({ ready: true });
 }
 
-const onStarterGone = () => void abandon();
+const onCallerGone = () => void abandon();
 
 postWatchdog();
 if (plan.ownerPid) endWith(plan.ownerPid);
-process.on("disconnect", onStarterGone);
+process.on("disconnect", onCallerGone);
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void abandon());
 await (process.connected ? start().catch(fail) : abandon());

@@ -4,7 +4,7 @@ import { probeWebhook } from "../shared/service/webhook-check.ts";
 import type { Cloud } from "./cloud.ts";
 import { kubeconfigOf } from "./control-plane/seed.ts";
 import { type ComponentSpec, httpProbe } from "./runtime/component.ts";
-import type { Site } from "./runtime/context.ts";
+import type { SandboxContext } from "./runtime/context.ts";
 import { NAMESPACE, type Program, type Variables } from "./runtime/plan.ts";
 import { LOOPBACK, reservePorts } from "./runtime/ports.ts";
 
@@ -12,7 +12,7 @@ const MOST_PROBES = 30;
 
 /** A replica of our webhook or controller, as its own service account and with no more than ordinary settings. */
 export async function program(
-  site: Site,
+  context: SandboxContext,
   kind: Program,
   replica: number,
   cloud: Cloud,
@@ -21,38 +21,40 @@ export async function program(
   const ports = await reservePorts(createServer().unref(), ["metrics", "health", "webhook"]);
   const isFirst = replica === 0;
   const env = {
-    ...site.env,
-    KUBECONFIG: kubeconfigOf(site, kind),
+    ...context.env,
+    KUBECONFIG: kubeconfigOf(context, kind),
     SYSTEM_NAMESPACE: NAMESPACE,
     // The same after a restart, so that the controller resumes its Lease at once.
     POD_NAME: `${kind}-${replica}`,
     BIND_ADDRESS: LOOPBACK,
     METRICS_PORT: String(ports.metrics),
     HEALTH_PROBE_PORT: String(ports.health),
-    ...(kind === "webhook" ? webhookEnv(site, (isFirst ? site.ports : ports).webhook) : controllerEnv(site, cloud)),
+    ...(kind === "webhook"
+      ? webhookEnv(context, (isFirst ? context.ports : ports).webhook)
+      : controllerEnv(context, cloud)),
     ...overrides,
   };
   const name = isFirst ? kind : `${kind}-${replica}`;
   return {
     name,
-    command: site.node,
-    args: [join(site.plan.dist, "cluster", `aks-karpenter-${kind}.js`)],
+    command: context.node,
+    args: [join(context.plan.dist, "cluster", `aks-karpenter-${kind}.js`)],
     env,
-    log: site.folder.log(name),
+    log: context.folder.log(name),
     url: `http://${LOOPBACK}:${env.METRICS_PORT}/metrics`,
     probe: httpProbe(`http://${LOOPBACK}:${env.HEALTH_PROBE_PORT}/readyz`),
     revives: isFirst,
   };
 }
 
-const webhookEnv = ({ plan }: Site, port: number): Variables => ({
+const webhookEnv = ({ plan }: SandboxContext, port: number): Variables => ({
   WEBHOOK_PORT: String(port),
   WEBHOOK_HOSTS: LOOPBACK,
   WEBHOOK_SHUTDOWN_DELAY: "0s",
   ...plan.webhookEnv,
 });
 
-const controllerEnv = ({ plan }: Site, cloud: Cloud): Variables => ({
+const controllerEnv = ({ plan }: SandboxContext, cloud: Cloud): Variables => ({
   STANDALONE: "true",
   LAUNCH_POLL_INTERVAL: "250ms",
   TERMINATION_POLL_INTERVAL: "500ms",
@@ -65,7 +67,7 @@ const controllerEnv = ({ plan }: Site, cloud: Cloud): Variables => ({
  * The API server learns to trust a new webhook a moment after that is ready. This gives up without complaint, since with
  * other CRDs or a mounted certificate there may never be a stamp.
  */
-export async function untilWebhookIsCalled({ kube, clock, signal }: Site): Promise<void> {
+export async function untilWebhookIsCalled({ kube, clock, signal }: SandboxContext): Promise<void> {
   for (let probes = 0; probes < MOST_PROBES; probes++) {
     if ((await probeWebhook(kube).catch(() => undefined)) !== "silent") return;
     await clock.sleep(100, signal);

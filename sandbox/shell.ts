@@ -1,7 +1,7 @@
 import { symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { shellWord } from "../shared/util/shell.ts";
-import type { Site } from "./runtime/context.ts";
+import type { SandboxContext } from "./runtime/context.ts";
 import { writePrivate } from "./runtime/folder.ts";
 import type { Variables } from "./runtime/plan.ts";
 import { LOOPBACK } from "./runtime/ports.ts";
@@ -9,7 +9,7 @@ import { LOOPBACK } from "./runtime/ports.ts";
 const EXECUTABLES = ["kubectl-aks_karpenter", "kubectl_complete-aks_karpenter"];
 
 /** Writes the file that a user sources, and the kubectl and plugin that it puts on the PATH. */
-export async function writeShellFiles({ folder, plan, node }: Site, variables: Variables): Promise<void> {
+export async function writeShellFiles({ folder, plan, node }: SandboxContext, variables: Variables): Promise<void> {
   await symlink(plan.binaries.kubectl, join(folder.bin, "kubectl"));
   for (const name of EXECUTABLES) {
     const script = `#!/bin/sh\nexec ${shellWord(node)} ${shellWord(join(plan.dist, "plugin", `${name}.js`))} "$@"\n`;

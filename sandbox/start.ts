@@ -1,6 +1,7 @@
 import { fork } from "node:child_process";
 import { join } from "node:path";
 import { Refusal, UserError } from "../shared/util/errors.ts";
+import type { Caller } from "./binaries/cache.ts";
 import { isRunning } from "./remote.ts";
 import { Folder } from "./runtime/folder.ts";
 import type { SandboxPlan, StartEvent } from "./runtime/plan.ts";
@@ -8,15 +9,8 @@ import type { SandboxPlan, StartEvent } from "./runtime/plan.ts";
 // The user's own cluster, Azure login and proxies must not reach anything in the sandbox.
 const INHERITED = /^(PATH|HOME|TMPDIR|TZ|NODE_OPTIONS|SOCKET_GUARD_LOG)$/;
 
-export interface Starter {
-  env: NodeJS.ProcessEnv;
-  progress(step: string): void;
-  /** Calls off the start. */
-  signal?: AbortSignal;
-}
-
 /** Resolves once the sandbox is ready, and rejects only after every process of a failed start has ended. */
-export async function startSupervisor(plan: SandboxPlan, { env, progress, signal }: Starter): Promise<void> {
+export async function startSupervisor(plan: SandboxPlan, { env, progress, signal }: Caller): Promise<void> {
   const folder = new Folder(plan.dir);
   if (await folder.address()) await clearRemains(folder);
 

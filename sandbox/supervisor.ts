@@ -1,4 +1,3 @@
-import { DIR_VARIABLE } from "../plugin/commands/sandbox/flags/dir.ts";
 import { KubeClient } from "../shared/kube/client.ts";
 import { loadKubeConfig } from "../shared/kube/config.ts";
 import type { Logger } from "../shared/service/log.ts";
@@ -8,18 +7,18 @@ import type { ControlAddress } from "./azure/contract.ts";
 import { type Cloud, startCloud } from "./cloud.ts";
 import { installCrd } from "./control-plane/crds.ts";
 import { apiServer, etcd, workloadControllers } from "./control-plane/processes.ts";
-import { furnishCluster, issueTokens, kubeconfigOf } from "./control-plane/seed.ts";
+import { issueTokens, kubeconfigOf, seedCluster } from "./control-plane/seed.ts";
 import { readInputs } from "./inputs.ts";
 import { program, untilWebhookIsCalled } from "./programs.ts";
 import { Component, type ComponentSpec, type ComponentStatus, type StartOptions } from "./runtime/component.ts";
-import type { Site } from "./runtime/context.ts";
+import type { SandboxContext } from "./runtime/context.ts";
 import { createCredentials, kubeconfigText } from "./runtime/credentials.ts";
-import { type Folder, writePrivate } from "./runtime/folder.ts";
+import { DIR_VARIABLE, type Folder, writePrivate } from "./runtime/folder.ts";
 import { PROGRAMS, type Program, type SandboxPlan, type Variables } from "./runtime/plan.ts";
 import { LOOPBACK } from "./runtime/ports.ts";
 import { writeShellFiles } from "./shell.ts";
 
-export interface Surroundings extends Pick<Site, "node" | "env" | "signal" | "ports"> {
+export interface SupervisorOptions extends Pick<SandboxContext, "node" | "env" | "signal" | "ports"> {
   folder: Folder;
   clock: Clock;
   log: Logger;
@@ -37,45 +36,48 @@ export interface Description {
 export class Supervisor {
   readonly #components = new Map<string, Component>();
   #replicas = 0;
-  #running: { site: Site; cloud: Cloud; description: Description } | undefined;
+  #running: { context: SandboxContext; cloud: Cloud; description: Description } | undefined;
 
   constructor(
     private readonly plan: SandboxPlan,
-    private readonly surroundings: Surroundings,
+    private readonly options: SupervisorOptions,
   ) {}
 
   async up(progress: (step: string) => void): Promise<void> {
     const { plan } = this;
     progress("Starting etcd and kube-apiserver");
-    const site = await this.#prepare();
+    const context = await this.#prepare();
     const [inputs] = await Promise.all([
       readInputs(plan),
-      this.#add(etcd(site)).then(() => this.#add(apiServer(site))),
+      this.#add(etcd(context)).then(() => this.#add(apiServer(context))),
     ]);
 
     progress("Installing CRDs and permissions, and starting the simulated Azure");
-    const installs = inputs.crds.map((crd) => installCrd(site, crd));
-    const [cloud] = await Promise.all([startCloud(site, inputs), furnishCluster(site), ...installs]);
+    const installs = inputs.crds.map((crd) => installCrd(context, crd));
+    const [cloud] = await Promise.all([startCloud(context, inputs), seedCluster(context), ...installs]);
 
     const programs = {
-      webhook: await program(site, "webhook", 0, cloud),
-      controller: await program(site, "controller", 0, cloud),
+      webhook: await program(context, "webhook", 0, cloud),
+      controller: await program(context, "controller", 0, cloud),
     };
-    const rest = [...workloadControllers(site), ...PROGRAMS.filter((name) => plan[name]).map((name) => programs[name])];
+    const rest = [
+      ...workloadControllers(context),
+      ...PROGRAMS.filter((name) => plan[name]).map((name) => programs[name]),
+    ];
     if (rest.length > 0) progress(`Starting ${new Intl.ListFormat("en-GB").format(rest.map(({ name }) => name))}`);
     await Promise.all(rest.map((spec) => this.#add(spec)));
-    if (plan.webhook) await untilWebhookIsCalled(site);
+    if (plan.webhook) await untilWebhookIsCalled(context);
 
     const env = {
       [DIR_VARIABLE]: plan.dir,
-      KUBECONFIG: site.folder.kubeconfig,
-      KUBECACHEDIR: site.folder.kubectlCache,
+      KUBECONFIG: context.folder.kubeconfig,
+      KUBECACHEDIR: context.folder.kubectlCache,
       ...cloud.envOf("reader"),
     };
-    await writeShellFiles(site, env);
+    await writeShellFiles(context, env);
     const programEnv = { webhook: programs.webhook.env, controller: programs.controller.env };
-    const description = { env, readerKubeconfig: kubeconfigOf(site, "reader"), programEnv, azure: cloud.control };
-    this.#running = { site, cloud, description };
+    const description = { env, readerKubeconfig: kubeconfigOf(context, "reader"), programEnv, azure: cloud.control };
+    this.#running = { context, cloud, description };
   }
 
   /** Nothing of a sandbox outlives it, so there is nothing to shut down gently for. */
@@ -102,14 +104,14 @@ export class Supervisor {
 
   /** One more webhook or controller. Unlike the first, it stays down if it ends. */
   async addReplica({ program: name, env, wait }: { program: Program } & StartOptions) {
-    const { site, cloud } = this.#started;
-    const spec = await program(site, name, ++this.#replicas, cloud, env);
+    const { context, cloud } = this.#started;
+    const spec = await program(context, name, ++this.#replicas, cloud, env);
     await this.#add(spec, { wait });
     return { name: spec.name, env: spec.env, pid: (await this.#component(spec.name).status()).pid };
   }
 
   async rotateTokens(): Promise<void> {
-    await issueTokens(this.#started.site);
+    await issueTokens(this.#started.context);
   }
 
   get #started() {
@@ -124,18 +126,18 @@ export class Supervisor {
   }
 
   #add(spec: ComponentSpec, options?: StartOptions): Promise<void> {
-    const component = new Component(spec, this.surroundings.clock, this.surroundings.signal);
+    const component = new Component(spec, this.options.clock, this.options.signal);
     this.#components.set(spec.name, component);
     return component.start(options);
   }
 
-  async #prepare(): Promise<Site> {
-    const { folder, ports, clock, signal } = this.surroundings;
+  async #prepare(): Promise<SandboxContext> {
+    const { folder, ports, clock, signal } = this.options;
     const credentials = await createCredentials(folder, clock.now());
     const server = `https://${LOOPBACK}:${ports.apiserver}`;
     await writePrivate(folder.kubeconfig, kubeconfigText(server, credentials.authority.cert, credentials.admin));
     const config = loadKubeConfig({ kubeconfig: folder.kubeconfig, env: {} });
     const kube = new KubeClient(config, { userAgent: "sandbox", qps: 0, signal });
-    return { ...this.surroundings, plan: this.plan, credentials, kube };
+    return { ...this.options, plan: this.plan, credentials, kube };
   }
 }

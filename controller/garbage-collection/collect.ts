@@ -4,12 +4,12 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { sameId } from "../../shared/azure/ids.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
 import { claimNameOf, type Machine, type Nic } from "../../shared/provider/launch/machine.ts";
-import { findStrays } from "../../shared/provider/launch/orphans.ts";
+import { findOrphans } from "../../shared/provider/launch/orphans.ts";
 import type { Retire } from "../nodeclaim/retire.ts";
 import { removeNode } from "../nodeclaim/termination/remove-node.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, periodic } from "../runtime/controller.ts";
-import { Probation } from "./orphan-tracker.ts";
+import { OrphanTracker } from "./orphan-tracker.ts";
 
 const AT_ONCE = 10;
 
@@ -17,8 +17,8 @@ const AT_ONCE = 10;
 export function garbageCollection(context: ControllerContext, retire: Retire): Controller {
   const { kube, caches, operator, settings, metrics, log, clock } = context;
   const { machines } = operator;
-  const vmProbation = new Probation(settings.orphanGraceMs);
-  const nicProbation = new Probation(settings.orphanGraceMs);
+  const orphanedVms = new OrphanTracker(settings.orphanGraceMs);
+  const orphanedNics = new OrphanTracker(settings.orphanGraceMs);
   const collected = new Counter({
     name: "aks_karpenter_orphans_deleted_total",
     help: "VMs and NICs deleted for having no claim",
@@ -56,39 +56,39 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     await retire(claim, { reason: "VmNotFound", message: "its VM was evicted or deleted" }, signal);
   }
 
-  /** One stray that cannot be deleted, such as a locked VM, must not hold up the others or slow down the passes. */
+  /** One orphan that cannot be deleted, such as a locked VM, must not hold up the others or slow down the passes. */
   function collectEach<T extends Machine | Nic | NodeClaim>(
-    strays: T[],
-    collect: (stray: T, signal: AbortSignal) => Promise<void>,
+    orphans: T[],
+    collect: (orphan: T, signal: AbortSignal) => Promise<void>,
     signal: AbortSignal,
   ): Promise<unknown> {
-    const attempt = (stray: T) =>
-      collect(stray, signal).catch((error) => {
+    const attempt = (orphan: T) =>
+      collect(orphan, signal).catch((error) => {
         if (signal.aborted || isConflict(error)) return;
-        const name = "metadata" in stray ? stray.metadata.name : stray.name;
+        const name = "metadata" in orphan ? orphan.metadata.name : orphan.name;
         failed.inc();
-        log.error({ name, error }, "could not collect a stray; will try again");
+        log.error({ name, error }, "could not collect an orphan; will try again");
       });
-    return pMap(strays, attempt, { concurrency: AT_ONCE });
+    return pMap(orphans, attempt, { concurrency: AT_ONCE });
   }
 
   return periodic("garbagecollection", settings.collectionMs, async (signal) => {
     // Azure first: a claim is older than its VM, so whatever is listed here has its claim in any later list.
     const azure = { vms: await machines.list(signal), nics: await machines.listNics(signal) };
-    const suspects = findStrays({ ...azure, claims: caches.claims.list(), nodes: caches.nodes.list() });
+    const candidates = findOrphans({ ...azure, claims: caches.claims.list(), nodes: caches.nodes.list() });
     const due = new Set([
-      ...vmProbation.review(suspects.vms, clock.now()),
-      ...nicProbation.review(suspects.nics, clock.now()),
+      ...orphanedVms.pastGracePeriod(candidates.vms, clock.now()),
+      ...orphanedNics.pastGracePeriod(candidates.nics, clock.now()),
     ]);
     const isDue = (orphan: Machine | Nic) => due.has(orphan);
 
     if (due.size > 0) {
       // A cache may be stale for any length of time. Only the API server's own answer justifies a deletion.
       const [claims, nodes] = [await kube.claims.list({ signal }), await kube.nodes.list({ signal })];
-      const confirmed = findStrays({ ...azure, claims, nodes });
+      const confirmed = findOrphans({ ...azure, claims, nodes });
       await collectEach(confirmed.vms.filter(isDue), removeOrphan, signal);
       await collectEach(confirmed.nics.filter(isDue), removeOrphanNic, signal);
     }
-    await collectEach(suspects.claims, retireIfVmIsGone, signal);
+    await collectEach(candidates.claims, retireIfVmIsGone, signal);
   });
 }

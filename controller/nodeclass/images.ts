@@ -3,7 +3,7 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { GALLERY_UNREACHABLE, IMAGES_DEGRADED, requestFor } from "../../shared/provider/images/class.ts";
 import { definitionsFor } from "../../shared/provider/images/definitions.ts";
 import { baseOf } from "../../shared/provider/images/ids.ts";
-import type { Finding } from "../../shared/provider/images/plan.ts";
+import type { ImageProblem } from "../../shared/provider/images/plan.ts";
 import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
 import type { ImageProvider } from "../../shared/provider/images/provider.ts";
 import { type ImageRequest, resolveImages, storedImagesFit } from "../../shared/provider/images/resolve.ts";
@@ -79,12 +79,12 @@ function duringOutage(nodeClass: NodeClass, images: ImageProvider, request: Imag
   return { ImagesReady: before?.status === "False" ? before : fitting, [IMAGES_DEGRADED]: degraded([trouble]) };
 }
 
-const unreachable = (error: unknown): Finding => ({
+const unreachable = (error: unknown): ImageProblem => ({
   reason: GALLERY_UNREACHABLE,
   message: `cannot look images up (${briefly(error)}), so withdrawals and releases go unnoticed`,
 });
 
-const degraded = (troubles: Finding[]): Verdict =>
+const degraded = (troubles: ImageProblem[]): Verdict =>
   troubles[0]
     ? { status: "True", reason: troubles[0].reason, message: troubles.map(({ message }) => message).join("; ") }
     : null;

@@ -30,7 +30,7 @@ export const controllerSettings = {
     default: "15s",
     describe: "How long a silent leader keeps the Lease; it stops acting after two thirds of this",
   },
-  rivalCheckMs: {
+  otherKarpenterCheckMs: {
     variable: "OTHER_KARPENTER_CHECK_INTERVAL",
     schema: duration,
     default: "15s",

@@ -1,5 +1,4 @@
 import type { Options } from "yargs";
-import { CATALOGUE } from "../catalogue.ts";
 import { wrap } from "../output/text.ts";
 import { type Action, type Command, type Described, dashed, flagsOf, nameOf, positionalsOf } from "./command.ts";
 import { globalFlags } from "./context.ts";
@@ -20,7 +19,12 @@ const WIDEST = 110;
 type Row = [term: string, meaning: string];
 
 /** The help that `args` ask for, laid out as kubectl's is. The plugin or a group, named alone, asks for it too. */
-export function helpFor(args: string[], loaded: Command[], columns: number): string | undefined {
+export function helpFor(
+  args: string[],
+  catalogue: Record<string, string>,
+  loaded: Command[],
+  columns: number,
+): string | undefined {
   const path: string[] = [];
   let command: Command | undefined;
   let hasMore = false;
@@ -35,7 +39,7 @@ export function helpFor(args: string[], loaded: Command[], columns: number): str
   const isAsked = args.includes("--help") || args.includes("-h") || (args.includes("help") && !hasMore);
   if (command && "run" in command) return isAsked ? ofAction(command, path, width) : undefined;
   if (hasMore && !isAsked) return undefined;
-  const summaries = command?.commands.map((each): Row => [nameOf(each), each.describe]) ?? Object.entries(CATALOGUE);
+  const summaries = command?.commands.map((each): Row => [nameOf(each), each.describe]) ?? Object.entries(catalogue);
   return ofGroup(command ?? ROOT, path, summaries, width);
 }
 

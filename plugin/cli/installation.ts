@@ -1,6 +1,8 @@
 import type { Options } from "yargs";
+import type { Step } from "../../shared/chart/apply.ts";
 import type { Manifest } from "../../shared/chart/chart.ts";
 import { UserError } from "../../shared/util/errors.ts";
+import type { Column } from "../output/table.ts";
 
 export const namespaceFlag = {
   namespace: {
@@ -23,3 +25,10 @@ export const restrictedNamespace = (name: string): Manifest => ({
   kind: "Namespace",
   metadata: { name, labels: { "pod-security.kubernetes.io/enforce": "restricted" } },
 });
+
+export const stepColumns = (dryRun: boolean): Column<Step>[] => [
+  { header: "KIND", value: ({ kind }) => kind },
+  { header: "NAME", value: ({ name }) => name },
+  { header: "NAMESPACE", value: ({ namespace }) => namespace, wide: true },
+  { header: dryRun ? "WOULD BE" : "ACTION", value: ({ action }) => action },
+];

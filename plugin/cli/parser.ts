@@ -1,6 +1,5 @@
 import yargs, { type Argv } from "yargs";
 import { VERSION } from "../../shared/util/version.ts";
-import { CATALOGUE } from "../catalogue.ts";
 import { type Command, nameOf } from "./command.ts";
 import { Context, type GlobalArgs, globalFlags, type Host } from "./context.ts";
 import { PROGRAM } from "./help.ts";
@@ -13,7 +12,12 @@ type Parser = Argv & {
 };
 
 /** Parses the command line and runs what it names, which is among `loaded` unless it is misspelt. */
-export async function parseAndRun(args: string[], loaded: Command[], host: Host): Promise<void> {
+export async function parseAndRun(
+  args: string[],
+  catalogue: Record<string, string>,
+  loaded: Command[],
+  host: Host,
+): Promise<void> {
   const parser = yargs()
     .scriptName(PROGRAM)
     // Versions such as 1.30 and 64-bit hashes must stay as they were typed.
@@ -41,7 +45,7 @@ export async function parseAndRun(args: string[], loaded: Command[], host: Host)
     throw usageError(message ?? error.message, flags, entered.at(-1));
   });
 
-  for (const name of Object.keys(CATALOGUE))
+  for (const name of Object.keys(catalogue))
     if (!loaded.some((command) => nameOf(command) === name)) parser.command(name, false);
   for (const command of loaded) register(command, parser, host, (usage) => entered.push(usage));
   await parser.parseAsync(asKubectlReads(args));

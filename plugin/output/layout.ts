@@ -1,5 +1,5 @@
-import type { Context } from "../cli/context.ts";
 import type { Colour } from "./table.ts";
+import type { Terminal } from "./terminal.ts";
 import { wrap } from "./text.ts";
 
 const GAP = 3;
@@ -20,13 +20,13 @@ export interface TallColumn<Item> {
 }
 
 /** A table whose items may take several lines, with cells broken at spaces until it fits the terminal. */
-export function printTallTable<Item>(context: Context, items: readonly Item[], columns: TallColumn<Item>[]): void {
+export function printTallTable<Item>(terminal: Terminal, items: readonly Item[], columns: TallColumn<Item>[]): void {
   const sized = fit(
     columns.map((column) => measure(column, items)),
-    context.width,
+    terminal.width,
   );
   const lines = items.flatMap((item) => linesOf(item, sized).map((texts) => ({ item, texts })));
-  context.table(
+  terminal.table(
     lines,
     columns.map(({ header, colour }, at) => ({
       header,
@@ -76,14 +76,14 @@ function broken(text: string, width: number): string[] {
 }
 
 /** A paragraph of the result. */
-export function say(context: Context, text: string, indent = ""): void {
-  context.line(indent + wrap(text, context.width - indent.length).replaceAll("\n", `\n${indent}`));
+export function say(terminal: Terminal, text: string, indent = ""): void {
+  terminal.line(indent + wrap(text, terminal.width - indent.length).replaceAll("\n", `\n${indent}`));
 }
 
 /** A paragraph for the person, on stderr. */
-export const remark = (context: Context, text: string): void => context.note(wrap(text, context.width));
+export const remark = (terminal: Terminal, text: string): void => terminal.note(wrap(text, terminal.width));
 
-export function warnAll(context: Context, warnings: Iterable<string>): void {
+export function warnAll(terminal: Terminal, warnings: Iterable<string>): void {
   const label = "Warning: ";
-  for (const warning of warnings) context.warn(wrap(label + warning, context.width, "  ").slice(label.length));
+  for (const warning of warnings) terminal.warn(wrap(label + warning, terminal.width, "  ").slice(label.length));
 }

@@ -3,7 +3,7 @@ import type { Clock } from "../../shared/util/clock.ts";
 import type { Timings } from "./control-api.ts";
 
 /** A VM that has been switched on. It knows nothing but what its requests carried. */
-export interface Guest {
+export interface BootedVm {
   name: string;
   providerID: string;
   region: string;
@@ -21,12 +21,12 @@ export interface Guest {
 }
 
 /** What runs inside the simulated VMs. */
-export interface Guests {
+export interface VmHooks {
   /**
    * Called once for a VM: when it starts or, if its custom data is a `#cloud-config`, when its CustomScript extension
    * arrives. A rejection fails that extension and nothing else, as Azure never learns how custom data fared.
    */
-  boot(guest: Guest): Promise<void>;
+  boot(vm: BootedVm): Promise<void>;
   /** Called for every VM that goes away, booted or not. */
   powerOff(name: string): void;
 }
@@ -40,7 +40,7 @@ export interface SimulatorOptions {
   federation: { issuer: string; subjects: string[]; keys(): Promise<JSONWebKeySet> };
   /** `endpoint` is the URL that nodes are told to join, and `ca` its authority in PEM. */
   cluster: { endpoint: string; ca: string; kubernetesVersion: string };
-  guests: Guests;
+  vmHooks: VmHooks;
   /** Default `overlay-cilium`. */
   network?: NetworkVariant;
   /** Puts the nodes in the admin's own VNet, which also has a subnet `spare`, in place of the one that AKS makes. */

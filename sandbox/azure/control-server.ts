@@ -31,13 +31,13 @@ export function controlRouter(azure: Azure, secret: string): Router {
 }
 
 function handlersFor(azure: Azure): Handlers {
-  const { world, fleet, nics, galleries, images, faults, holds, log, quotas, throttle, resources } = azure;
+  const { world, machines, nics, galleries, images, faults, holds, log, quotas, throttle, resources } = azure;
   const vmNamed = (name: string): Vm => {
-    for (const vm of fleet.byId.values()) if (same(lastSegment(vm.id), name)) return vm;
+    for (const vm of machines.byId.values()) if (same(lastSegment(vm.id), name)) return vm;
     throw new UserError(`there is no VM named "${name}"; "sandbox azure vms" lists them`);
   };
   return {
-    vms: () => [...fleet.byId.values()].map((vm) => viewVm(vm)),
+    vms: () => [...machines.byId.values()].map((vm) => viewVm(vm)),
     nics: () => [...nics.byId.values()].map(viewNic),
     extensions: ({ name }) => viewVm(vmNamed(name)).resources ?? [],
     customData: ({ name }) => {
@@ -48,7 +48,7 @@ function handlersFor(azure: Azure): Handlers {
     deleteVm: ({ name, dryRun }) => {
       const vm = vmNamed(name);
       const last = viewVm(vm);
-      if (!dryRun) fleet.remove(vm);
+      if (!dryRun) machines.remove(vm);
       return last;
     },
     plant: (input) => plant(azure, input),

@@ -4,7 +4,7 @@ import { ArmError, invalidParameter, notFound, parseBody } from "./arm-error.ts"
 import { checkRegion, checkTags, envelope, tagsSchema } from "./common-rules.ts";
 import type { Call, Reply, Route, World } from "./route.ts";
 import { same } from "./subscription.ts";
-import type { Fleet } from "./virtual-machines.ts";
+import type { VirtualMachines } from "./virtual-machines.ts";
 import { type Extension, subjectOfVm, VM_TYPE, type Vm } from "./vm.ts";
 import { checkNotDeleting, VM_PATH, vmIdOf } from "./vm-routes.ts";
 
@@ -24,15 +24,15 @@ const extensionSchema = z.strictObject({
 });
 const patchSchema = z.strictObject({ tags: tagsSchema, properties: z.strictObject({}).optional() });
 
-export function extensionRoutes(world: World, fleet: Fleet): Route[] {
+export function extensionRoutes(world: World, machines: VirtualMachines): Route[] {
   const common = {
     path: `${VM_PATH}/extensions/:extension`,
     subject: (call: Call) => {
-      const vm = fleet.byId.get(vmIdOf(call));
+      const vm = machines.byId.get(vmIdOf(call));
       return vm ? subjectOfVm(vm) : {};
     },
   };
-  const on = (handle: (call: Call, vm: Vm) => Reply) => (call: Call) => handle(call, fleet.existing(vmIdOf(call)));
+  const on = (handle: (call: Call, vm: Vm) => Reply) => (call: Call) => handle(call, machines.existing(vmIdOf(call)));
   return [
     {
       ...common,
@@ -40,12 +40,17 @@ export function extensionRoutes(world: World, fleet: Fleet): Route[] {
       method: "get",
       handle: on((call, vm) => ({ body: existing(call, vm).resource })),
     },
-    { ...common, operation: "create-extension", method: "put", handle: on((call, vm) => put(world, fleet, call, vm)) },
+    {
+      ...common,
+      operation: "create-extension",
+      method: "put",
+      handle: on((call, vm) => put(world, machines, call, vm)),
+    },
     {
       ...common,
       operation: "update-extension",
       method: "patch",
-      handle: on((call, vm) => patch(world, fleet, call, vm)),
+      handle: on((call, vm) => patch(world, machines, call, vm)),
     },
   ];
 }
@@ -58,11 +63,11 @@ function existing(call: Call, vm: Vm): Extension {
 
 function checkRunning(vm: Vm): void {
   checkNotDeleting(vm);
-  if (vm.guest !== "off") return;
+  if (vm.os !== "off") return;
   throw new ArmError(409, "OperationNotAllowed", "Cannot modify extensions in the VM when the VM is not running.");
 }
 
-function put(world: World, fleet: Fleet, call: Call, vm: Vm): Reply {
+function put(world: World, machines: VirtualMachines, call: Call, vm: Vm): Reply {
   checkRunning(vm);
   const name = call.param("extension");
   const { location, tags, properties: sent } = parseBody(extensionSchema, call.body);
@@ -79,8 +84,8 @@ function put(world: World, fleet: Fleet, call: Call, vm: Vm): Reply {
     command: protectedSettings?.commandToExecute,
   };
   vm.extensions.set(name, extension);
-  const headers = fleet.operate(call, vm, world.timings.extensionMs, async () => {
-    extension.error = call.pollError ?? (await run(fleet, vm, extension));
+  const headers = machines.operate(call, vm, world.timings.extensionMs, async () => {
+    extension.error = call.pollError ?? (await run(machines, vm, extension));
     extension.resource = {
       ...extension.resource,
       properties: { ...properties, provisioningState: extension.error ? "Failed" : "Succeeded" },
@@ -110,9 +115,9 @@ function checkHandler(vm: Vm, name: string, sent: z.infer<typeof extensionSchema
   }
 }
 
-async function run(fleet: Fleet, vm: Vm, { command, resource }: Extension): Promise<ArmError | undefined> {
+async function run(machines: VirtualMachines, vm: Vm, { command, resource }: Extension): Promise<ArmError | undefined> {
   try {
-    if (command) await fleet.runCommand(vm, command);
+    if (command) await machines.runCommand(vm, command);
     return undefined;
   } catch (error) {
     const message = `VM has reported a failure when processing extension '${resource.name}'. Error message: "${messageOf(error)}"`;
@@ -120,14 +125,14 @@ async function run(fleet: Fleet, vm: Vm, { command, resource }: Extension): Prom
   }
 }
 
-function patch(world: World, fleet: Fleet, call: Call, vm: Vm): Reply {
+function patch(world: World, machines: VirtualMachines, call: Call, vm: Vm): Reply {
   const extension = existing(call, vm);
   checkRunning(vm);
   const { tags = extension.resource.tags } = parseBody(patchSchema, call.body);
   checkTags(tags);
   if (!call.pollError) extension.resource = { ...extension.resource, tags };
   return {
-    headers: fleet.operate(call, vm, world.timings.extensionMs, () => call.pollError),
+    headers: machines.operate(call, vm, world.timings.extensionMs, () => call.pollError),
     body: extension.resource,
   };
 }

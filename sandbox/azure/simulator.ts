@@ -26,7 +26,7 @@ import type { Route, World } from "./route.ts";
 import { readSkus, Sizes } from "./sizes.ts";
 import { CLIENT_ID, SHARED_GALLERY_SUBSCRIPTION_ID, SUBSCRIPTION_ID, TENANT_ID } from "./subscription.ts";
 import { Throttle } from "./throttle.ts";
-import { Fleet } from "./virtual-machines.ts";
+import { VirtualMachines } from "./virtual-machines.ts";
 import { vmRoutes } from "./vm-routes.ts";
 
 const DEFAULT_REGION = "westus2";
@@ -116,12 +116,12 @@ function assemble(world: World, market: Market, options: SimulatorOptions) {
     quotas: new Quotas(world, sizes.byName.values()),
     images: new BootImages(world, galleries, resources),
     nics: new Nics(world, resources, operations),
-    guests: options.guests,
+    vmHooks: options.vmHooks,
   };
   return {
     ...compute,
     galleries,
-    fleet: new Fleet(compute),
+    machines: new VirtualMachines(compute),
     settings: createCluster(resources, world.region, options),
     entra: new Entra(world, options.federation),
     throttle: new Throttle(world),
@@ -133,10 +133,10 @@ function assemble(world: World, market: Market, options: SimulatorOptions) {
 export type Azure = ReturnType<typeof assemble>;
 
 function routesOf(azure: Azure, market: Market): Route[] {
-  const { world, fleet, operations, nics, galleries, sizes, quotas, resources, entra } = azure;
+  const { world, machines, operations, nics, galleries, sizes, quotas, resources, entra } = azure;
   return [
     ...vmRoutes(azure),
-    ...extensionRoutes(world, fleet),
+    ...extensionRoutes(world, machines),
     ...[operations, nics, galleries, sizes, quotas, resources, entra].flatMap((service) => service.routes()),
     pricesRoute(world, market.prices),
   ];

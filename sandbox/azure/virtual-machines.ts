@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { ArmError, invalidParameter, notFound } from "./arm-error.ts";
 import type { BootImages } from "./boot-images.ts";
-import type { Guests } from "./contract.ts";
+import type { VmHooks } from "./contract.ts";
 import { networkError } from "./named-errors.ts";
 import type { Nic, Nics } from "./nics.ts";
 import type { Operations } from "./operations.ts";
@@ -10,7 +10,7 @@ import type { Resources } from "./resources.ts";
 import type { Call, World } from "./route.ts";
 import type { Size, Sizes } from "./sizes.ts";
 import { Directory, lastSegment } from "./subscription.ts";
-import { customDataOf, guestOf, subjectOfVm, type Vm } from "./vm.ts";
+import { bootedVmOf, customDataOf, subjectOfVm, type Vm } from "./vm.ts";
 import type { VmRequest } from "./vm-request.ts";
 import { checkNewVm } from "./vm-rules.ts";
 
@@ -22,11 +22,11 @@ interface Parts {
   nics: Nics;
   resources: Resources;
   operations: Operations;
-  guests: Guests;
+  vmHooks: VmHooks;
 }
 
-/** The VMs that exist, and what each takes from the rest of Azure: quota, a NIC and a guest. */
-export class Fleet {
+/** The VMs that exist, and what each takes from the rest of Azure: quota, a NIC and a running system. */
+export class VirtualMachines {
   readonly byId = new Directory<Vm>();
   #serial = 0;
 
@@ -64,7 +64,7 @@ export class Fleet {
       timeCreated: new Date(this.parts.world.clock.now() - ageMs).toISOString(),
       revision: 1,
       state: "Creating",
-      guest: "off",
+      os: "off",
       extensions: new Directory(),
       running: new Set(),
     };
@@ -91,17 +91,17 @@ export class Fleet {
   }
 
   switchOn(vm: Vm): void {
-    vm.guest = customDataOf(vm).startsWith("#cloud-config") ? "waiting" : "booted";
+    vm.os = customDataOf(vm).startsWith("#cloud-config") ? "waiting" : "booted";
     // Azure never learns how custom data fared.
-    if (vm.guest === "booted") this.parts.guests.boot(guestOf(vm)).catch(() => {});
+    if (vm.os === "booted") this.parts.vmHooks.boot(bootedVmOf(vm)).catch(() => {});
   }
 
   /** Rejects if the command fails. */
   async runCommand(vm: Vm, command: string): Promise<void> {
-    if (vm.guest === "hung") throw new Error("the VM agent does not respond");
-    if (vm.guest !== "waiting") return;
-    await this.parts.guests.boot(guestOf(vm, command));
-    vm.guest = "booted";
+    if (vm.os === "hung") throw new Error("the VM agent does not respond");
+    if (vm.os !== "waiting") return;
+    await this.parts.vmHooks.boot(bootedVmOf(vm, command));
+    vm.os = "booted";
   }
 
   cancelOperations(vm: Vm): void {
@@ -117,7 +117,7 @@ export class Fleet {
     vm.nic.vmId = undefined;
     const [{ properties }] = vm.request.properties.networkProfile.networkInterfaces;
     if (properties?.deleteOption === "Delete") this.parts.nics.remove(vm.nic);
-    this.parts.guests.powerOff(lastSegment(vm.id));
+    this.parts.vmHooks.powerOff(lastSegment(vm.id));
   }
 
   #nicFor(vmId: string, request: VmRequest, size: Size): Nic {

@@ -5,14 +5,14 @@ import type { Operations } from "./operations.ts";
 import { type Call, IN_GROUP, page, type Reply, type Route, type Subject, type World } from "./route.ts";
 import type { Sizes } from "./sizes.ts";
 import { Directory, same } from "./subscription.ts";
-import type { Fleet } from "./virtual-machines.ts";
+import type { VirtualMachines } from "./virtual-machines.ts";
 import { etagOf, instanceViewOf, subjectOfVm, VM_TYPE, type Vm, viewVm } from "./vm.ts";
 import { type VmRequest, vmOutline, vmPatchSchema, vmSchema } from "./vm-request.ts";
 import { checkUnchanged } from "./vm-rules.ts";
 
 interface Parts {
   world: World;
-  fleet: Fleet;
+  machines: VirtualMachines;
   sizes: Sizes;
   nics: Nics;
   operations: Operations;
@@ -21,7 +21,7 @@ interface Parts {
 export const VM_PATH = `${IN_GROUP}/${VM_TYPE}/:name`;
 
 export function vmRoutes(parts: Parts): Route[] {
-  const { fleet } = parts;
+  const { machines } = parts;
   const one = { path: VM_PATH, subject: (call: Call) => subjectOf(parts, call) };
   return [
     { operation: "list-vms", method: "get", path: `${IN_GROUP}/${VM_TYPE}`, handle: (call) => list(parts, call) },
@@ -30,14 +30,14 @@ export function vmRoutes(parts: Parts): Route[] {
       operation: "get-vm",
       method: "get",
       handle: ({ path, query }) => ({
-        body: viewVm(fleet.existing(path), { withInstanceView: same(query.$expand, "instanceView") }),
+        body: viewVm(machines.existing(path), { withInstanceView: same(query.$expand, "instanceView") }),
       }),
     },
     {
       operation: "get-vm",
       method: "get",
       path: `${VM_PATH}/instanceView`,
-      handle: (call) => ({ body: instanceViewOf(fleet.existing(vmIdOf(call))) }),
+      handle: (call) => ({ body: instanceViewOf(machines.existing(vmIdOf(call))) }),
     },
     {
       ...one,
@@ -59,9 +59,9 @@ export function checkNotDeleting(vm: Vm): void {
   throw new ArmError(409, "OperationNotAllowed", "The operation is not allowed since the VM is marked for deletion.");
 }
 
-function subjectOf({ fleet, sizes }: Parts, call: Call): Subject {
+function subjectOf({ machines, sizes }: Parts, call: Call): Subject {
   const outline = vmOutline.safeParse(call.body).data;
-  const vm = fleet.byId.get(call.path);
+  const vm = machines.byId.get(call.path);
   if (!outline) return vm ? subjectOfVm(vm) : {};
   const { hardwareProfile, priority = "Regular", storageProfile } = outline.properties;
   const { family, vCPUs } = sizes.byName.get(hardwareProfile.vmSize) ?? {};
@@ -75,17 +75,17 @@ function reserveNic({ nics }: Parts, call: Call, { status }: ArmError): void {
   for (const { id } of wanted) nics.reserve(id, call.path);
 }
 
-function list({ world, fleet }: Parts, call: Call): Reply {
+function list({ world, machines }: Parts, call: Call): Reply {
   const group = call.param("group");
-  const vms = [...fleet.byId.values()].filter(({ id }) => same(id.split("/")[4], group));
+  const vms = [...machines.byId.values()].filter(({ id }) => same(id.split("/")[4], group));
   // Azure's lists are known to shout the group's name, which trips whoever compares IDs exactly.
   const view = (vm: Vm) => ({ ...viewVm(vm), id: vm.id.split("/").with(4, group.toUpperCase()).join("/") });
   return page(world, call, vms, { size: 200, position: ({ serial }) => serial, view });
 }
 
 function put(parts: Parts, call: Call): Reply {
-  const { world, fleet } = parts;
-  const old = fleet.byId.get(call.path);
+  const { world, machines } = parts;
+  const old = machines.byId.get(call.path);
   checkPreconditions(call, old && etagOf(old));
   const request = parseBody(vmSchema, call.body);
   checkRegion(world, request.location);
@@ -96,18 +96,18 @@ function put(parts: Parts, call: Call): Reply {
     return { body: update(parts, call, old, request).body };
   }
 
-  const vm = fleet.accept(call, request);
-  const headers = fleet.operate(call, vm, world.timings.vmCreateMs, () => {
+  const vm = machines.accept(call, request);
+  const headers = machines.operate(call, vm, world.timings.vmCreateMs, () => {
     Object.assign(vm, { state: call.pollError ? "Failed" : "Succeeded", error: call.pollError });
-    if (call.boots ?? !call.pollError) fleet.switchOn(vm);
-    else if (!call.pollError) vm.guest = "hung";
+    if (call.boots ?? !call.pollError) machines.switchOn(vm);
+    else if (!call.pollError) vm.os = "hung";
     return call.pollError;
   });
   return { status: 201, headers, body: viewVm(vm) };
 }
 
 function patch(parts: Parts, call: Call): Reply {
-  const vm = parts.fleet.existing(call.path);
+  const vm = parts.machines.existing(call.path);
   checkPreconditions(call, etagOf(vm));
   checkNotDeleting(vm);
   const { tags = vm.request.tags, identity } = parseBody(vmPatchSchema, call.body);
@@ -125,21 +125,21 @@ function mergeIdentities(old: VmRequest["identity"], changes: VmRequest["identit
   return { type: "UserAssigned", userAssignedIdentities: Object.fromEntries([...ids.values()].map((id) => [id, {}])) };
 }
 
-function update({ world, fleet }: Parts, call: Call, vm: Vm, request: VmRequest): Reply {
+function update({ world, machines }: Parts, call: Call, vm: Vm, request: VmRequest): Reply {
   if (!call.pollError) Object.assign(vm, { request, revision: vm.revision + 1 });
-  const headers = fleet.operate(call, vm, world.timings.extensionMs, () => call.pollError);
+  const headers = machines.operate(call, vm, world.timings.extensionMs, () => call.pollError);
   return { headers, body: viewVm(vm) };
 }
 
-function remove({ world, fleet, operations }: Parts, call: Call): Reply {
-  const vm = fleet.byId.get(call.path);
+function remove({ world, machines, operations }: Parts, call: Call): Reply {
+  const vm = machines.byId.get(call.path);
   if (!vm) return { status: 204 };
   checkPreconditions(call, etagOf(vm));
-  fleet.cancelOperations(vm);
+  machines.cancelOperations(vm);
   vm.state = "Deleting";
   const finish = () => {
     if (call.pollError) Object.assign(vm, { state: "Failed", error: call.pollError });
-    else fleet.remove(vm);
+    else machines.remove(vm);
     return call.pollError;
   };
   const work = { subject: subjectOfVm(vm), durationMs: world.timings.vmDeleteMs, finish };

@@ -1,6 +1,6 @@
 import type { ArmError } from "./arm-error.ts";
 import type { BootImage } from "./boot-images.ts";
-import type { Guest } from "./contract.ts";
+import type { BootedVm } from "./contract.ts";
 import type { Resource, VirtualMachine } from "./control-api.ts";
 import type { Nic } from "./nics.ts";
 import type { RunningOperation } from "./operations.ts";
@@ -32,7 +32,7 @@ export interface Vm {
   state: "Creating" | "Succeeded" | "Failed" | "Deleting";
   error?: ArmError;
   /** `waiting` is switched on, with a cloud-config that does nothing until the CustomScript extension comes. */
-  guest: "off" | "hung" | "waiting" | "booted";
+  os: "off" | "hung" | "waiting" | "booted";
   extensions: Directory<Extension>;
   /** A deletion cancels these. */
   running: Set<RunningOperation>;
@@ -66,7 +66,7 @@ export function instanceViewOf(vm: Vm) {
   const provisioning = failure
     ? { code: `ProvisioningState/failed/${failure.code}`, level: "Error", message: failure.message }
     : { code: `ProvisioningState/${state.toLowerCase()}`, level: "Info" };
-  const power = vm.guest === "off" ? [] : [{ code: "PowerState/running", level: "Info" }];
+  const power = vm.os === "off" ? [] : [{ code: "PowerState/running", level: "Info" }];
   return { hyperVGeneration: vm.image.generation, statuses: [provisioning, ...power] };
 }
 
@@ -100,7 +100,7 @@ export function viewVm(vm: Vm, { withInstanceView = false } = {}): VirtualMachin
   };
 }
 
-export function guestOf(vm: Vm, extensionCommand?: string): Guest {
+export function bootedVmOf(vm: Vm, extensionCommand?: string): BootedVm {
   const { request, size, nic } = vm;
   const [name, group] = [lastSegment(vm.id), vm.id.split("/")[4]?.toLowerCase()];
   const primary = nic.request.properties.ipConfigurations.findIndex(({ properties }) => properties.primary);

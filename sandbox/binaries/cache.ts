@@ -3,6 +3,14 @@ import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 
+/** What a long step needs from the command that runs it. */
+export interface Caller {
+  env: NodeJS.ProcessEnv;
+  progress(step: string): void;
+  /** Calls off the start. */
+  signal?: AbortSignal;
+}
+
 export const cacheFolder = (env: NodeJS.ProcessEnv): string =>
   resolve(env.XDG_CACHE_HOME || join(env.HOME || homedir(), ".cache"), "aks-karpenter");
 

@@ -2,9 +2,9 @@ import { execFile } from "node:child_process";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
-import type { Starter } from "../start.ts";
+import { executablesIn, pathFolders } from "../../shared/util/executables.ts";
+import type { Caller } from "./cache.ts";
 import { cacheFolder, installOnce } from "./cache.ts";
-import { executablesIn, pathFolders } from "./find.ts";
 
 export const findConda = (env: NodeJS.ProcessEnv): string | undefined =>
   ["micromamba", "mamba", "conda"].flatMap((name) => executablesIn(pathFolders(env), name))[0];
@@ -14,8 +14,8 @@ export const condaFolder = (packages: string[], env: NodeJS.ProcessEnv): string 
   join(cacheFolder(env), packages.join("_").replaceAll("=", "-"));
 
 /** Installs from conda-forge into the cache, once, and returns the part that is kept. Go programs need only `bin`. */
-export function installFromConda(conda: string, packages: string[], starter: Starter, keep = "bin"): Promise<string> {
-  const { env, progress, signal } = starter;
+export function installFromConda(conda: string, packages: string[], caller: Caller, keep = "bin"): Promise<string> {
+  const { env, progress, signal } = caller;
   return installOnce(condaFolder(packages, env), async (scratch) => {
     progress(`Installing ${packages.join(", ")} with ${basename(conda)} (once)`);
     const prefix = join(scratch, "environment");

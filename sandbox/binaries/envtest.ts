@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { extract } from "tar";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
-import type { Starter } from "../start.ts";
+import type { Caller } from "./cache.ts";
 import { cacheFolder, installOnce } from "./cache.ts";
 
 const RELEASE = "envtest-v1.34.1";
@@ -39,10 +39,10 @@ export function officialArchive(): Archive {
 export const envtestFolder = (env: NodeJS.ProcessEnv): string => join(cacheFolder(env), RELEASE);
 
 /** Installs etcd, kube-apiserver and kubectl into the cache, once. Returns the folder that holds them. */
-export function installFromArchive(archive: Archive, starter: Starter): Promise<string> {
-  return installOnce(envtestFolder(starter.env), async (scratch) => {
+export function installFromArchive(archive: Archive, caller: Caller): Promise<string> {
+  return installOnce(envtestFolder(caller.env), async (scratch) => {
     const file = join(scratch, "archive.tar.gz");
-    const sha512 = await download(archive.url, file, starter).catch((error) => {
+    const sha512 = await download(archive.url, file, caller).catch((error) => {
       throw new UserError(`cannot download ${archive.url}: ${messageOf(error)}`);
     });
     if (sha512 !== archive.sha512) throw new UserError(`${archive.url} does not match its checksum, and was discarded`);
@@ -54,7 +54,7 @@ export function installFromArchive(archive: Archive, starter: Starter): Promise<
 }
 
 /** Returns the file's SHA-512. */
-async function download(url: string, file: string, { progress, signal }: Starter): Promise<string> {
+async function download(url: string, file: string, { progress, signal }: Caller): Promise<string> {
   progress(`Downloading ${RELEASE} (once)`);
   const { ok, status, body } = await fetch(url, { signal });
   if (!ok || !body) throw new Error(`the server answered ${status}`);

@@ -1,9 +1,8 @@
 import { execFile } from "node:child_process";
-import { accessSync, constants } from "node:fs";
-import { delimiter, resolve } from "node:path";
 import { promisify } from "node:util";
 import { coerce, satisfies } from "semver";
 import { MINUTE } from "../../shared/util/clock.ts";
+import { executablesIn } from "../../shared/util/executables.ts";
 
 /** The absolute path of each program. */
 export interface Binaries {
@@ -25,22 +24,6 @@ const VERSIONS: Record<keyof Binaries, { args: string[]; range: string }> = {
   "kube-controller-manager": OUR_MINOR,
   "kube-scheduler": OUR_MINOR,
 };
-
-export const pathFolders = (env: NodeJS.ProcessEnv): string[] => env.PATH?.split(delimiter).filter(Boolean) ?? [];
-
-/** The executable files called `name` in `folders`, in order. */
-export function executablesIn(folders: string[], name: string): string[] {
-  return folders.map((folder) => resolve(folder, name)).filter(isExecutable);
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
 
 /** The first of each program in `folders` whose version fits; nothing if one that the sandbox needs is missing. */
 export async function findBinaries(folders: string[]): Promise<Binaries | undefined> {

@@ -1,10 +1,13 @@
 import type { CustomResourceDefinition } from "../../shared/api/objects.ts";
 import { MINUTE } from "../../shared/util/clock.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
-import type { Site } from "../runtime/context.ts";
+import type { SandboxContext } from "../runtime/context.ts";
 
 /** Resolves once the API server serves the kind. */
-export async function installCrd({ kube, clock, signal }: Site, crd: CustomResourceDefinition): Promise<void> {
+export async function installCrd(
+  { kube, clock, signal }: SandboxContext,
+  crd: CustomResourceDefinition,
+): Promise<void> {
   const { metadata } = await kube.crds.create(crd).catch((error) => {
     throw new UserError(`the API server refused the CRD ${crd.metadata?.name}: ${messageOf(error)}`);
   });

@@ -3,7 +3,7 @@ import { Transport } from "../../shared/kube/transport.ts";
 import { toBase64 } from "../../shared/util/base64.ts";
 import { SECOND } from "../../shared/util/clock.ts";
 import { type ComponentSpec, httpProbe } from "../runtime/component.ts";
-import { runsControllerManager, type Site } from "../runtime/context.ts";
+import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
 import { LOOPBACK } from "../runtime/ports.ts";
 
 const CONTROLLERS = [
@@ -12,21 +12,21 @@ const CONTROLLERS = [
   ...["deployment", "replicaset", "statefulset", "daemonset", "job"],
 ];
 
-// Guests renew their leases rarely, to stay light. One that is powered off is reported at once instead.
+// Simulated kubelets renew their leases rarely, to save CPU, and mark their Node not ready when the VM goes.
 const NODE_GRACE_PERIOD = "10m";
 
 type Flags = Record<string, string | number | boolean>;
 
-function spec(site: Site, name: string, command: string, flags: Flags) {
+function spec(context: SandboxContext, name: string, command: string, flags: Flags) {
   const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-  return { name, command, args, env: site.env, log: site.folder.log(name) };
+  return { name, command, args, env: context.env, log: context.folder.log(name) };
 }
 
-export function etcd(site: Site): ComponentSpec {
-  const url = `http://${LOOPBACK}:${site.ports.etcd}`;
-  const peer = `http://${LOOPBACK}:${site.ports.etcdPeer}`;
-  const component = spec(site, "etcd", site.plan.binaries.etcd, {
-    "data-dir": site.folder.etcd,
+export function etcd(context: SandboxContext): ComponentSpec {
+  const url = `http://${LOOPBACK}:${context.ports.etcd}`;
+  const peer = `http://${LOOPBACK}:${context.ports.etcdPeer}`;
+  const component = spec(context, "etcd", context.plan.binaries.etcd, {
+    "data-dir": context.folder.etcd,
     "unsafe-no-fsync": true,
     "listen-client-urls": url,
     "advertise-client-urls": url,
@@ -42,10 +42,10 @@ export function etcd(site: Site): ComponentSpec {
   return { ...component, env, url, probe: httpProbe(`${url}/health`) };
 }
 
-export function apiServer(site: Site): ComponentSpec {
-  const { folder, ports, kube, plan } = site;
-  const component = spec(site, "apiserver", plan.binaries["kube-apiserver"], {
-    ...serving(site, ports.apiserver),
+export function apiServer(context: SandboxContext): ComponentSpec {
+  const { folder, ports, kube, plan } = context;
+  const component = spec(context, "apiserver", plan.binaries["kube-apiserver"], {
+    ...serving(context, ports.apiserver),
     "etcd-servers": `http://${LOOPBACK}:${ports.etcd}`,
     "advertise-address": LOOPBACK,
     "endpoint-reconciler-type": "none",
@@ -69,11 +69,11 @@ export function apiServer(site: Site): ComponentSpec {
 }
 
 /** kube-controller-manager and kube-scheduler, as far as they are wanted and installed. */
-export function workloadControllers(site: Site): ComponentSpec[] {
-  const { plan, ports, folder } = site;
+export function workloadControllers(context: SandboxContext): ComponentSpec[] {
+  const { plan, ports, folder } = context;
   if (!plan.workloads) return [];
   return [
-    ...apiClient(site, "controller-manager", ports.controllerManager, {
+    ...apiClient(context, "controller-manager", ports.controllerManager, {
       controllers: CONTROLLERS.join(","),
       "cluster-signing-cert-file": folder.credential("ca.crt"),
       "cluster-signing-key-file": folder.credential("ca.key"),
@@ -83,29 +83,34 @@ export function workloadControllers(site: Site): ComponentSpec[] {
       // It would create its default, which is outside the sandbox's folder.
       "flex-volume-plugin-dir": folder.credential("volume-plugins"),
     }),
-    ...apiClient(site, "scheduler", ports.scheduler, {}),
+    ...apiClient(context, "scheduler", ports.scheduler, {}),
   ];
 }
 
-function apiClient(site: Site, name: "controller-manager" | "scheduler", port: number, flags: Flags): ComponentSpec[] {
-  const command = site.plan.binaries[`kube-${name}`];
+function apiClient(
+  context: SandboxContext,
+  name: "controller-manager" | "scheduler",
+  port: number,
+  flags: Flags,
+): ComponentSpec[] {
+  const command = context.plan.binaries[`kube-${name}`];
   if (!command) return [];
   const url = `https://${LOOPBACK}:${port}`;
   const config = new KubeConfig();
-  const cluster = { name, server: url, caData: toBase64(site.credentials.authority.cert), skipTLSVerify: false };
+  const cluster = { name, server: url, caData: toBase64(context.credentials.authority.cert), skipTLSVerify: false };
   config.loadFromClusterAndUser(cluster, { name: "anonymous" });
   const health = new Transport(config, { userAgent: "sandbox", timeoutMs: 5 * SECOND });
   const common = {
-    kubeconfig: site.folder.kubeconfig,
+    kubeconfig: context.folder.kubeconfig,
     "leader-elect": false,
     "kube-api-qps": 200,
     "kube-api-burst": 300,
   };
-  const component = spec(site, name, command, { ...serving(site, port), ...common, ...flags });
+  const component = spec(context, name, command, { ...serving(context, port), ...common, ...flags });
   return [{ ...component, url, probe: () => health.request({ path: "/healthz" }), revives: true }];
 }
 
-const serving = ({ folder }: Site, port: number): Flags => ({
+const serving = ({ folder }: SandboxContext, port: number): Flags => ({
   "bind-address": LOOPBACK,
   "secure-port": port,
   "tls-cert-file": folder.credential("server.crt"),

@@ -4,7 +4,7 @@ import { resourceOf } from "../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../shared/chart/chart.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { SECOND, timestamp } from "../../shared/util/clock.ts";
-import type { Site } from "../runtime/context.ts";
+import type { SandboxContext } from "../runtime/context.ts";
 import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "../runtime/credentials.ts";
 import { writePrivate } from "../runtime/folder.ts";
 import { ACCOUNTS, type Account, accountName, NAMESPACE } from "../runtime/plan.ts";
@@ -20,30 +20,30 @@ const BOOTSTRAP_ROLES = [
 ];
 
 /** Gives an empty cluster what AKS and an install of ours would have put in it. */
-export async function furnishCluster(site: Site): Promise<void> {
-  const { folder, kube, credentials, clock } = site;
+export async function seedCluster(context: SandboxContext): Promise<void> {
+  const { folder, kube, credentials, clock } = context;
   const create = (object: Manifest) => resourceOf(kube, object).create(object);
   // The API server makes kube-system too, but may not have got round to it.
   const namespaces = [NAMESPACE, "kube-system"].map((name) => core("Namespace", { name }));
   await Promise.all(namespaces.map((namespace) => create(namespace).catch(ignoring(isConflict))));
 
   const objects = [
-    ...fromChart(site),
+    ...fromChart(context),
     ...BOOTSTRAP_ROLES.map(bootstrapperBinding),
     bootstrapToken(clock.now()),
     core("Service", { name: "kube-dns", namespace: "kube-system" }, KUBE_DNS),
   ];
   await Promise.all(objects.map(create));
 
-  await issueTokens(site);
+  await issueTokens(context);
   for (const account of ACCOUNTS) {
     const login = { tokenFile: folder.credential(`${account}.token`) };
-    await writePrivate(kubeconfigOf(site, account), kubeconfigText(kube.server, credentials.authority.cert, login));
+    await writePrivate(kubeconfigOf(context, account), kubeconfigText(kube.server, credentials.authority.cert, login));
   }
 }
 
 /** The chart's accounts, permissions and webhook configuration. Its pods are processes here. */
-function fromChart({ plan, ports }: Site): Manifest[] {
+function fromChart({ plan, ports }: SandboxContext): Manifest[] {
   const chart = new Chart(plan.dist);
   const webhook = { url: `https://${LOOPBACK}:${ports.webhook}` };
   const objects = chart.render(chart.values({ standalone: true, crds: { install: false }, webhook }), NAMESPACE);
@@ -51,21 +51,28 @@ function fromChart({ plan, ports }: Site): Manifest[] {
   return objects.filter(({ apiVersion, kind }) => apiVersion.startsWith(RBAC_GROUP) || kinds.includes(kind));
 }
 
-export const kubeconfigOf = ({ folder }: Site, account: Account): string => folder.credential(`${account}.kubeconfig`);
+export const kubeconfigOf = ({ folder }: SandboxContext, account: Account): string =>
+  folder.credential(`${account}.kubeconfig`);
 
-export const azureTokenOf = ({ folder }: Site, account: Account): string => folder.credential(`${account}.azure-token`);
+export const azureTokenOf = ({ folder }: SandboxContext, account: Account): string =>
+  folder.credential(`${account}.azure-token`);
 
 /** Writes each service account's tokens anew, as a kubelet does for a pod. */
-export async function issueTokens(site: Site): Promise<void> {
+export async function issueTokens(context: SandboxContext): Promise<void> {
   await Promise.all(
     ACCOUNTS.flatMap((account) => [
-      issueToken(site, account, site.folder.credential(`${account}.token`), []),
-      issueToken(site, account, azureTokenOf(site, account), [AZURE_AUDIENCE]),
+      issueToken(context, account, context.folder.credential(`${account}.token`), []),
+      issueToken(context, account, azureTokenOf(context, account), [AZURE_AUDIENCE]),
     ]),
   );
 }
 
-async function issueToken({ kube }: Site, account: Account, file: string, audiences: string[]): Promise<void> {
+async function issueToken(
+  { kube }: SandboxContext,
+  account: Account,
+  file: string,
+  audiences: string[],
+): Promise<void> {
   const { status } = await kube.request<{ status: { token: string } }>({
     method: "POST",
     path: `/api/v1/namespaces/${NAMESPACE}/serviceaccounts/${accountName(account)}/token`,

@@ -1,44 +1,44 @@
-import type { Guest, Guests, NetworkVariant } from "../azure/contract.ts";
-import type { Site } from "../runtime/context.ts";
+import type { BootedVm, NetworkVariant, VmHooks } from "../azure/contract.ts";
+import type { SandboxContext } from "../runtime/context.ts";
 import { Kubelet } from "./kubelet.ts";
 import { PodRunner } from "./pods.ts";
 import { provision } from "./provision.ts";
 
 /** What runs inside all the simulated VMs. */
-export class Fleet implements Guests {
-  readonly #guests = new Map<string, { kubelet: Kubelet; ended: Promise<void> }>();
+export class Kubelets implements VmHooks {
+  readonly #running = new Map<string, { kubelet: Kubelet; ended: Promise<void> }>();
   readonly #pods: PodRunner;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: SandboxContext,
     private readonly network: NetworkVariant,
   ) {
-    this.#pods = new PodRunner(site, (node) => this.#guests.get(node)?.kubelet.client);
-    site.signal.addEventListener("abort", () => {
-      for (const name of this.#guests.keys()) this.powerOff(name);
+    this.#pods = new PodRunner(context, (node) => this.#running.get(node)?.kubelet.client);
+    context.signal.addEventListener("abort", () => {
+      for (const name of this.#running.keys()) this.powerOff(name);
     });
   }
 
-  async boot(guest: Guest): Promise<void> {
-    const name = guest.name.toLowerCase();
-    const kubelet = new Kubelet(this.site, this.network, { ...guest, name }, this.#provision(guest));
+  async boot(vm: BootedVm): Promise<void> {
+    const name = vm.name.toLowerCase();
+    const kubelet = new Kubelet(this.context, this.network, { ...vm, name }, this.#provision(vm));
     // An earlier VM of this name must first have been reported as gone.
-    const ended = Promise.resolve(this.#guests.get(name)?.ended)
+    const ended = Promise.resolve(this.#running.get(name)?.ended)
       .then(() => kubelet.run(() => this.#pods.adopt(name)))
-      .catch((error) => this.site.log.debug({ vm: name, error }, "ended with the sandbox"))
-      .finally(() => this.#guests.get(name)?.kubelet === kubelet && this.#guests.delete(name));
-    this.#guests.set(name, { kubelet, ended });
+      .catch((error) => this.context.log.debug({ vm: name, error }, "ended with the sandbox"))
+      .finally(() => this.#running.get(name)?.kubelet === kubelet && this.#running.delete(name));
+    this.#running.set(name, { kubelet, ended });
   }
 
   powerOff(name: string): void {
-    this.#guests.get(name.toLowerCase())?.kubelet.powerOff();
+    this.#running.get(name.toLowerCase())?.kubelet.powerOff();
   }
 
-  #provision(guest: Guest) {
+  #provision(vm: BootedVm) {
     try {
-      return provision(guest);
+      return provision(vm);
     } catch (error) {
-      this.site.log.warn({ vm: guest.name, error }, "will not join");
+      this.context.log.warn({ vm: vm.name, error }, "will not join");
       throw error;
     }
   }

@@ -1,7 +1,7 @@
 import type { MergePatch, Node } from "../../shared/api/objects.ts";
 import { formatQuantity, parseQuantity } from "../../shared/api/quantity.ts";
 import { timestamp } from "../../shared/util/clock.ts";
-import type { Guest, NetworkVariant } from "../azure/contract.ts";
+import type { BootedVm, NetworkVariant } from "../azure/contract.ts";
 import type { KubeletSetup } from "./provision.ts";
 
 const MIB = 2 ** 20;
@@ -18,25 +18,25 @@ const PRESSURES = {
 };
 
 /** The Node that a kubelet registers. */
-export function nodeOf(guest: Guest, setup: KubeletSetup, network: NetworkVariant, now: number): Node {
-  const { name, size } = guest;
+export function nodeOf(vm: BootedVm, setup: KubeletSetup, network: NetworkVariant, now: number): Node {
+  const { name, size } = vm;
   const own = { "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": size.arch };
   const awaitsCloud = setup.flags.get("cloud-provider") === "external";
   return {
     metadata: { name, labels: { ...own, ...setup.labels } },
     spec: { taints: [...setup.taints, ...(awaitsCloud ? [UNINITIALIZED] : [])] },
     status: {
-      ...resourcesOf(guest, setup),
+      ...resourcesOf(vm, setup),
       conditions: conditionsOf(missingNetworkLabel(setup.labels, network), now),
       addresses: [
-        { type: "InternalIP", address: guest.privateIP },
+        { type: "InternalIP", address: vm.privateIP },
         { type: "Hostname", address: name },
       ],
       nodeInfo: {
         kubeletVersion: `v${setup.version}`,
         operatingSystem: "linux",
         architecture: size.arch,
-        osImage: guest.image,
+        osImage: vm.image,
         containerRuntimeVersion: "simulated://1",
         ...{ kernelVersion: "", kubeProxyVersion: "", machineID: "", systemUUID: "", bootID: "" },
       },
@@ -62,7 +62,7 @@ function conditionsOf(missingLabel: string | undefined, now: number) {
   return [...pressures, { type: "Ready", ...ready }].map((condition) => ({ ...condition, ...times }));
 }
 
-function resourcesOf({ size, osDiskGiB }: Guest, { flags, hasGpuDriver }: KubeletSetup) {
+function resourcesOf({ size, osDiskGiB }: BootedVm, { flags, hasGpuDriver }: KubeletSetup) {
   const amount = (flag: string, prefix: string) => {
     const item = flags
       .get(flag)
@@ -87,15 +87,15 @@ function resourcesOf({ size, osDiskGiB }: Guest, { flags, hasGpuDriver }: Kubele
 }
 
 /** What AKS's node manager, and Cilium where it runs, do to a new Node. */
-export function cloudPatch(node: Node, guest: Guest, network: NetworkVariant): MergePatch<Node> {
+export function cloudPatch(node: Node, vm: BootedVm, network: NetworkVariant): MergePatch<Node> {
   const lifted = [UNINITIALIZED.key, ...(network.endsWith("cilium") ? [CILIUM_NOT_READY] : [])];
   const labels = {
-    "node.kubernetes.io/instance-type": guest.size.name,
-    "topology.kubernetes.io/region": guest.region,
-    "topology.kubernetes.io/zone": guest.zone ? `${guest.region}-${guest.zone}` : "0",
+    "node.kubernetes.io/instance-type": vm.size.name,
+    "topology.kubernetes.io/region": vm.region,
+    "topology.kubernetes.io/zone": vm.zone ? `${vm.region}-${vm.zone}` : "0",
   };
   const taints = node.spec?.taints?.filter(({ key }) => !lifted.includes(key));
-  return { metadata: { labels }, spec: { providerID: guest.providerID, taints } };
+  return { metadata: { labels }, spec: { providerID: vm.providerID, taints } };
 }
 
 /** What Kubernetes concludes when a kubelet has fallen silent. */

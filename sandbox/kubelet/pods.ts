@@ -3,26 +3,26 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import { pause, SECOND, timestamp } from "../../shared/util/clock.ts";
-import type { Site } from "../runtime/context.ts";
+import type { SandboxContext } from "../runtime/context.ts";
 
 const RUNNING_CONDITIONS = ["PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready"];
 
-/** Starts and ends the pods of all guests from one watch. No container runs: a pod is ready at once, and ends at once. */
+/** Starts and ends the pods of all nodes from one watch. No container runs: a pod is ready at once, and ends at once. */
 export class PodRunner {
   readonly #pods: Informer<Pod>;
   readonly #busy = new Set<string>();
 
   constructor(
-    private readonly site: Site,
+    private readonly context: SandboxContext,
     /** The client of a node, while that node runs. */
     private readonly clientOf: (node: string) => KubeClient | undefined,
   ) {
-    this.#pods = new Informer(site.kube.pods, {
+    this.#pods = new Informer(context.kube.pods, {
       fieldSelector: "spec.nodeName!=",
       indexes: { node: (pod) => pod.spec?.nodeName },
     });
     this.#pods.onChange((pod) => pod && void this.#sync(keyOf(pod)));
-    void this.#pods.start(site.signal);
+    void this.#pods.start(context.signal);
   }
 
   /** Takes up the pods that were bound to a node before it joined. */
@@ -33,7 +33,7 @@ export class PodRunner {
   async #sync(key: string): Promise<void> {
     if (this.#busy.has(key)) return;
     this.#busy.add(key);
-    const { clock, log, signal } = this.site;
+    const { clock, log, signal } = this.context;
     let handled: Pod | undefined;
     for (let pod = this.#pods.get(key); pod && pod !== handled; pod = this.#pods.get(key)) {
       try {
@@ -54,7 +54,7 @@ export class PodRunner {
     if (isDeleting(pod)) {
       if (deletionGracePeriodSeconds !== 0) await pods?.delete(name, { uid, gracePeriodSeconds: 0 });
     } else if (pod.status?.phase === "Pending") {
-      const status = runningStatus(pod, timestamp(this.site.clock.now()));
+      const status = runningStatus(pod, timestamp(this.context.clock.now()));
       await pods?.patchAsRead(pod, { status }, { subresource: "status" });
     }
   }

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { parse as parseToml } from "smol-toml";
 import { fromBase64 } from "../../shared/util/base64.ts";
-import type { Guest } from "../azure/contract.ts";
+import type { BootedVm } from "../azure/contract.ts";
 import { API_SERVER_NAME } from "../runtime/credentials.ts";
 import { DECLARED_VARIABLES, KUBELET_VARIABLES, VALUED_VARIABLES } from "./image-variables.ts";
 import { parseKubeletFlags } from "./kubelet-flags.ts";
@@ -23,9 +23,9 @@ export interface KubeletSetup {
 }
 
 /** Does what the image's scripts would, as far as it decides whether and how the kubelet starts. */
-export function provision(guest: Pick<Guest, "customData" | "extensionCommand" | "size">): KubeletSetup {
+export function provision(vm: Pick<BootedVm, "customData" | "extensionCommand" | "size">): KubeletSetup {
   const variables =
-    guest.extensionCommand === undefined ? fromCustomData(guest) : provisioningEnvironment(guest.extensionCommand);
+    vm.extensionCommand === undefined ? fromCustomData(vm) : provisioningEnvironment(vm.extensionCommand);
   demand(KUBELET_VARIABLES, (name) => Boolean(variables.get(name)));
   const read = (name: string) => variables.get(name) ?? "";
 
@@ -34,8 +34,8 @@ export function provision(guest: Pick<Guest, "customData" | "extensionCommand" |
   }
   const minor = /^1\.(\d+)\.\d+$/.exec(read("KUBERNETES_VERSION"))?.[1];
   if (!minor) throw new BootFailure(`there is no Kubernetes ${read("KUBERNETES_VERSION")} to install`);
-  const foreign = DOWNLOADS.find((name) => read(name) && !read(name).includes(`linux-${guest.size.arch}`));
-  if (foreign) throw new BootFailure(`${foreign} is not for ${guest.size.arch}`);
+  const foreign = DOWNLOADS.find((name) => read(name) && !read(name).includes(`linux-${vm.size.arch}`));
+  if (foreign) throw new BootFailure(`${foreign} is not for ${vm.size.arch}`);
 
   const flags = parseKubeletFlags(read("KUBELET_FLAGS"), Number(minor));
   const authority = fromBase64(read("KUBE_CA_CRT"));
@@ -52,7 +52,7 @@ export function provision(guest: Pick<Guest, "customData" | "extensionCommand" |
   };
 }
 
-function fromCustomData({ customData }: Pick<Guest, "customData">): Map<string, string> {
+function fromCustomData({ customData }: Pick<BootedVm, "customData">): Map<string, string> {
   const script = fromBase64(customData);
   if (!script.startsWith("#!/bin/bash\n")) throw new BootFailure("the custom data is not a bash script");
   const variables = provisioningEnvironment(script);

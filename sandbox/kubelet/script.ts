@@ -1,4 +1,4 @@
-/** Why a guest will never become a node. */
+/** Why a VM will never become a node. */
 export class BootFailure extends Error {}
 
 const START_SCRIPT = "/opt/azure/containers/provision_start.sh";

@@ -8,7 +8,7 @@ import { KubeClient } from "../../shared/kube/client.ts";
 import { issueCertificate, type KeyPair } from "../../shared/service/certificates.ts";
 import { fromBase64, toBase64 } from "../../shared/util/base64.ts";
 import { backoffMs, SECOND } from "../../shared/util/clock.ts";
-import { runsControllerManager, type Site } from "../runtime/context.ts";
+import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
 import { API_SERVER_NAME, CREDENTIAL_LIFETIME_MS } from "../runtime/credentials.ts";
 import type { KubeletSetup } from "./provision.ts";
 
@@ -26,18 +26,28 @@ interface SigningRequest extends KubeObject {
 }
 
 /** Trades the bootstrap token for a client that is this node and nothing more, trusting only the setup's authority. */
-export async function bootstrapClient(site: Site, name: string, setup: KubeletSetup, signal: AbortSignal) {
+export async function bootstrapClient(context: SandboxContext, name: string, setup: KubeletSetup, signal: AbortSignal) {
   const connect = (login: { token: string } | { certData: string; keyData: string }) => {
     const config = new KubeConfig();
     const trust = { caData: toBase64(setup.authority), tlsServerName: API_SERVER_NAME, skipTLSVerify: false };
-    config.loadFromClusterAndUser({ name, server: site.kube.server, ...trust }, { name, ...login });
+    config.loadFromClusterAndUser({ name, server: context.kube.server, ...trust }, { name, ...login });
     return new KubeClient(config, { userAgent: `kubelet/v${setup.version}`, qps: 0, signal });
   };
-  const { cert, key } = await requestCertificate(site, connect({ token: setup.token }), `system:node:${name}`, signal);
+  const { cert, key } = await requestCertificate(
+    context,
+    connect({ token: setup.token }),
+    `system:node:${name}`,
+    signal,
+  );
   return connect({ certData: toBase64(cert), keyData: toBase64(key) });
 }
 
-async function requestCertificate(site: Site, kube: KubeClient, user: string, signal: AbortSignal): Promise<KeyPair> {
+async function requestCertificate(
+  context: SandboxContext,
+  kube: KubeClient,
+  user: string,
+  signal: AbortSignal,
+): Promise<KeyPair> {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
   const name: JsonName = [{ O: [NODES_GROUP] }, { CN: [user] }];
   const request = await Pkcs10CertificateRequestGenerator.create({ name, keys, signingAlgorithm: ALGORITHM });
@@ -47,12 +57,12 @@ async function requestCertificate(site: Site, kube: KubeClient, user: string, si
     usages: ["digital signature", "client auth"],
   };
   const requests = kube.resource<SigningRequest>(SIGNING_REQUESTS);
-  const hasSigner = runsControllerManager(site.plan);
+  const hasSigner = runsControllerManager(context.plan);
   const { metadata } = await requests.create({ metadata: { generateName: "node-csr-" }, spec }, { dryRun: !hasSigner });
   if (!hasSigner) {
     // The API server has accepted the token and the request. Only the signature is ours.
-    const validity = { now: site.clock.now(), lifetimeMs: CREDENTIAL_LIFETIME_MS };
-    return issueCertificate(site.credentials.authority, {
+    const validity = { now: context.clock.now(), lifetimeMs: CREDENTIAL_LIFETIME_MS };
+    return issueCertificate(context.credentials.authority, {
       commonName: user,
       organizations: [NODES_GROUP],
       ...validity,
@@ -61,7 +71,7 @@ async function requestCertificate(site: Site, kube: KubeClient, user: string, si
 
   const key = KeyObject.from(keys.privateKey).export({ type: "pkcs8", format: "pem" }).toString();
   for (let polls = 1; ; polls++) {
-    await site.clock.sleep(backoffMs(polls, 100, 2 * SECOND), signal);
+    await context.clock.sleep(backoffMs(polls, 100, 2 * SECOND), signal);
     const answered = await requests.get(metadata.name);
     if (!answered) throw new Error(`the signing request ${metadata.name} was deleted`);
     if (answered.status?.certificate) return { cert: fromBase64(answered.status.certificate), key };

@@ -8,7 +8,7 @@ import type { SandboxPlan, Variables } from "./plan.ts";
 export const PORT_NAMES = ["etcd", "etcdPeer", "apiserver", "controllerManager", "scheduler", "webhook"] as const;
 
 /** What every part of a running sandbox shares. */
-export interface Site {
+export interface SandboxContext {
   plan: SandboxPlan;
   folder: Folder;
   ports: Record<(typeof PORT_NAMES)[number], number>;

@@ -3,6 +3,9 @@ import { mkdir, readFile, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 
+/** Exported by a sandbox's `env` file, so that later commands need no --dir. */
+export const DIR_VARIABLE = "AKS_KARPENTER_SANDBOX";
+
 const STATE = "sandbox.json";
 const ENTRIES = ["env", "kubeconfig", "kubectl-cache", "bin", "credentials", "etcd", "logs"];
 

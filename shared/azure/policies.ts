@@ -1,7 +1,7 @@
 import type { PipelinePolicy, PipelineRequest, PipelineResponse } from "@azure/core-rest-pipeline";
 import type { Logger } from "../service/log.ts";
 import { backoffMs, type Clock, HOUR, MINUTE, SECOND } from "../util/clock.ts";
-import { turnstile } from "../util/concurrency.ts";
+import { concurrencyLimit } from "../util/concurrency.ts";
 import { messageOf } from "../util/errors.ts";
 import { AzureError } from "./errors.ts";
 import { kindOf, Pacer } from "./pacer.ts";
@@ -35,7 +35,7 @@ export function retryAfterMs({ headers }: Pick<PipelineResponse, "headers">): nu
 export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPauseMs?: number }): PipelinePolicy {
   const { clock, log, longestPauseMs = Number.POSITIVE_INFINITY } = options;
   const pacer = new Pacer(clock);
-  const inTurn = turnstile(REQUESTS_AT_ONCE, clock);
+  const limit = concurrencyLimit(REQUESTS_AT_ONCE, clock);
   return {
     name: "pacing",
     async sendRequest(request, next) {
@@ -45,7 +45,7 @@ export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPause
       for (let attempt = 1; ; attempt++) {
         await pacer.turn(method, url, signal);
         const canRepeat = method === "GET" && attempt < MOST_ATTEMPTS;
-        const response = await inTurn(() => next(request)).catch((error) => {
+        const response = await limit(() => next(request)).catch((error) => {
           if (!(error instanceof Unanswered && canRepeat)) throw error;
         });
         if (!response) continue;

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Column } from "../../plugin/output/table.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { ignoring, isMissingKind, KubeError } from "../kube/errors.ts";
 import { messageOf, Refusal, UserError } from "../util/errors.ts";
@@ -11,13 +10,6 @@ export interface Step {
   namespace?: string;
   action: "created" | "configured" | "unchanged" | "kept" | "deleted";
 }
-
-export const stepColumns = (dryRun: boolean): Column<Step>[] => [
-  { header: "KIND", value: ({ kind }) => kind },
-  { header: "NAME", value: ({ name }) => name },
-  { header: "NAMESPACE", value: ({ namespace }) => namespace, wide: true },
-  { header: dryRun ? "WOULD BE" : "ACTION", value: ({ action }) => action },
-];
 
 export const identityOf = ({ kind, metadata }: Manifest): string => `${kind} ${metadata.namespace} ${metadata.name}`;
 

@@ -3,7 +3,7 @@ import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { type Clock, SECOND, systemClock } from "../util/clock.ts";
-import { type Turnstile, turnstile } from "../util/concurrency.ts";
+import { type ConcurrencyLimit, concurrencyLimit } from "../util/concurrency.ts";
 import { messageOf } from "../util/errors.ts";
 import { parseJson, stringifyJson } from "../util/json.ts";
 import { TokenBucket } from "../util/token-bucket.ts";
@@ -50,7 +50,7 @@ export interface KubeRequest {
 export class Transport {
   readonly #connection: Connection;
   readonly #bucket: TokenBucket | undefined;
-  readonly #turnstile: Turnstile | undefined;
+  readonly #limit: ConcurrencyLimit | undefined;
   readonly #clock: Clock;
 
   constructor(
@@ -61,7 +61,7 @@ export class Transport {
     this.#clock = clock;
     this.#connection = new Connection(config, options, clock);
     this.#bucket = qps > 0 ? new TokenBucket(qps, burst, clock) : undefined;
-    this.#turnstile = atOnce ? turnstile(atOnce, clock) : undefined;
+    this.#limit = atOnce ? concurrencyLimit(atOnce, clock) : undefined;
   }
 
   get server(): string {
@@ -71,7 +71,7 @@ export class Transport {
   /** The reply's JSON, or its text when it is not JSON. */
   request<T>(request: KubeRequest): Promise<T> {
     const send = async () => (await this.#read(await this.open(request))) as T;
-    return this.#turnstile?.(send) ?? send();
+    return this.#limit?.(send) ?? send();
   }
 
   /** The body of a successful reply, as it arrives. */

@@ -4,13 +4,13 @@ import { type Clock, SECOND } from "./clock.ts";
 /** A request that is slower than this gives up its place, so that a few which hang cannot hold up all others. */
 const LONGEST_TURN_MS = SECOND;
 
-export type Turnstile = <T>(send: () => Promise<T>) => Promise<T>;
+export type ConcurrencyLimit = <T>(send: () => Promise<T>) => Promise<T>;
 
 /**
  * Lets `places` requests start at a time, in order of arrival. Without it a burst opens a connection for each request,
  * and the TLS handshakes starve the process. An agent's `maxSockets` would make writes wait after their fence.
  */
-export function turnstile(places: number, clock: Clock): Turnstile {
+export function concurrencyLimit(places: number, clock: Clock): ConcurrencyLimit {
   const limit = pLimit(places);
   const enter = () =>
     new Promise<() => void>((entered) => void limit(() => new Promise<void>((leave) => entered(leave))));

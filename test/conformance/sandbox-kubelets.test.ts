@@ -12,8 +12,8 @@ const joined = (pairs, separator) =>
     .map((pair) => pair.join("="))
     .join(separator);
 
-// A guest that took only our own custom data would prove nothing about that data.
-describeWithReferenceData("a simulated guest, given the variables that upstream sends", () => {
+// A kubelet that took only our own custom data would prove nothing about that data.
+describeWithReferenceData("a simulated kubelet, given the variables that upstream sends", () => {
   const { cases } = JSON.parse(readFileSync(referenceData("bootstrap-cases.json"), "utf8"));
 
   it.each(cases)("starts its kubelet for $name", async ({ input, expected }) => {

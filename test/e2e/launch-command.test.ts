@@ -97,13 +97,13 @@ describe("launch --dry-run", () => {
   const FLAGS = "--instance-type D4ds_v5 --zone 1";
 
   it("writes nothing, and shows the very requests that a launch then sends", async () => {
-    const [item] = JSON.parse((await launch(`rehearsed ${FLAGS} --dry-run -o json`)).stdout).items;
+    const [item] = JSON.parse((await launch(`previewed ${FLAGS} --dry-run -o json`)).stdout).items;
     expect(item).toMatchObject({ instanceType: "Standard_D4ds_v5", zone: "westus2-1", price: 0.228 });
     expect(item.requests[1].body.properties.osProfile.customData).toBe("REDACTED");
-    expect(await launches.partsOf("rehearsed")).toEqual([]);
+    expect(await launches.partsOf("previewed")).toEqual([]);
 
-    await launch(`rehearsed ${FLAGS} --wait`);
-    const sent = (await sandbox.azure.requests({ name: "aks-rehearsed" })).filter(({ method }) => method === "PUT");
+    await launch(`previewed ${FLAGS} --wait`);
+    const sent = (await sandbox.azure.requests({ name: "aks-previewed" })).filter(({ method }) => method === "PUT");
     const comparable = ({ path, body }) =>
       JSON.parse(JSON.stringify({ path, body }, (key, value) => (key === "customData" ? undefined : value)));
     expect(item.requests.map(comparable)).toEqual(sent.map(comparable));

@@ -56,7 +56,7 @@ describe("a VM that the controller launched", () => {
   });
 });
 
-describe("a guest given that VM's custom data", () => {
+describe("a kubelet given that VM's custom data", () => {
   const running = new AbortController();
   const log = [];
   let fleet;

@@ -20,7 +20,7 @@ export const FIRST_SPEC = { diskGB: 100, revision: 1, tag: "0" };
 
 export const tagsOf = (clusterName: string) => mergeTags({ clusterName, additional: {} });
 
-export async function furnish(sandbox): Promise<void> {
+export async function seedCluster(sandbox): Promise<void> {
   const { kube } = sandbox;
   for (const [name, { replicas, budget, pods, minAvailable }] of Object.entries(POOLS)) {
     await kube.classes.create(nodeClass(name, { osDiskSizeGB: FIRST_SPEC.diskGB, tags: { edit: FIRST_SPEC.tag } }));

@@ -4,7 +4,7 @@ import { check, END_STATE_RULES } from "./checker.ts";
 import { pastEvents, presentState, takeNotes } from "./evidence.ts";
 import { record } from "./history.ts";
 import { persist, sleep } from "./patience.ts";
-import { furnish, plantStrangers } from "./scene.ts";
+import { plantStrangers, seedCluster } from "./scene.ts";
 import { openStage } from "./stage.ts";
 import { storm } from "./storm.ts";
 
@@ -26,7 +26,7 @@ export async function soak({ seed, faults, limitMs, onPhase = (_phase) => {}, on
     for (const job of [takeNotes, sweepPods, resumeHaltedRolls]) void everySecond(() => job(stage), end.signal);
 
     onPhase("Filling the pools");
-    await furnish(sandbox);
+    await seedCluster(sandbox);
     const unready = check(await settle(stage, strangers, 1), END_STATE_RULES);
     if (Object.keys(unready).length > 0) throw new Error(`the pools did not fill: ${Object.values(unready).flat()}`);
 

@@ -41,7 +41,7 @@ export async function startAzure(options = {}) {
     tls,
     federation: issuer.federation,
     cluster: { endpoint: "https://127.0.0.1:443", ca: tls.ca, kubernetesVersion: "1.34.3" },
-    guests: { boot: async (guest) => void booted.set(guest.name, guest), powerOff: (name) => booted.delete(name) },
+    vmHooks: { boot: async (vm) => void booted.set(vm.name, vm), powerOff: (name) => booted.delete(name) },
     ...options,
   });
   const { url, settings } = simulator;
@@ -83,7 +83,7 @@ export async function startAzure(options = {}) {
     /** For a built program: the settings, and the files that go with them. */
     env,
     control: new AzureControl(simulator.control),
-    /** The guests that are running, by name. */
+    /** The VMs that are running, by name. */
     booted,
     /** The real SDK, without retries. */
     compute: new ComputeManagementClient(credential, settings.AZURE_SUBSCRIPTION_ID, {

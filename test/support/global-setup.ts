@@ -1,7 +1,8 @@
 import { dirname } from "node:path";
 import { findConda, installFromConda } from "../../sandbox/binaries/conda.ts";
 import { ensureBinaries } from "../../sandbox/binaries/ensure.ts";
-import { executablesIn, KUBERNETES_VERSION } from "../../sandbox/binaries/find.ts";
+import { KUBERNETES_VERSION } from "../../sandbox/binaries/find.ts";
+import { executablesIn } from "../../shared/util/executables.ts";
 
 export const installer = { env: process.env, progress: (step) => process.stderr.write(`${step}\n`) };
 

@@ -72,7 +72,7 @@ export async function startSandbox(options = {}) {
     stop: (name, { kill = false } = {}) => ask(folder, "stop", { name, kill }),
     /** Gives every service account new tokens, for the cluster and for Azure. */
     rotateTokens: () => ask(folder, "rotateTokens"),
-    /** All that it has logged, over all restarts. Guests log as `supervisor`. */
+    /** All that it has logged, over all restarts. Simulated kubelets log as `supervisor`. */
     logs,
     metrics: (name) => metrics(description.programEnv[name]),
     programEnv: (name) => description.programEnv[name],

@@ -12,14 +12,14 @@ const LONGEST_MESSAGE = 1200;
 /** After this many sizes, it is probably not the size that Azure objects to. */
 const MOST_REFUSED_SIZES = 3;
 
-interface Setback {
+interface Retry {
   /** For Launched: False while only somebody's change can help, though the launch is still retried. */
   verdict: NonNullable<Verdict>;
   waitMs: number;
 }
 
 /** What has gone wrong for one claim so far, and what follows from it. */
-export class Setbacks {
+export class LaunchFailures {
   /** Sizes that Azure refused for this claim alone, as a policy may. The others are tried first. */
   readonly refusedSizes = new Set<string>();
   readonly #lacking = new Set<string>();
@@ -29,7 +29,7 @@ export class Setbacks {
   constructor(private readonly context: ControllerContext) {}
 
   /** Azure refused or failed a part of `build`. */
-  async ofAzure(claim: NodeClaim, error: AzureError, build: Build, hasOtherSizes = true): Promise<Setback> {
+  async ofAzure(claim: NodeClaim, error: AzureError, build: Build, hasOtherSizes = true): Promise<Retry> {
     const { reason, remedy } = await this.context.operator.planner.learnFrom(error, build);
     const message = `${describeBuild(build)}: ${error.message}`;
     if (remedy === "offering") {
@@ -45,7 +45,7 @@ export class Setbacks {
   }
 
   /** Anything else that kept a step from finishing. */
-  ofError(claim: NodeClaim, error: unknown): Setback {
+  ofError(claim: NodeClaim, error: unknown): Retry {
     if (error instanceof LaunchProblem) {
       const shortage = error.reason === "InsufficientCapacity" && this.#lastShortage;
       const message = shortage ? `no offering is left; the last to fail was ${shortage}` : error.message;
@@ -55,11 +55,7 @@ export class Setbacks {
     return this.#report(claim, (needsAdmin ? falseBecause : unknownBecause)("LaunchFailed", messageOf(error)));
   }
 
-  #report(
-    claim: NodeClaim,
-    verdict: ReturnType<typeof falseBecause | typeof unknownBecause>,
-    waitMs?: number,
-  ): Setback {
+  #report(claim: NodeClaim, verdict: ReturnType<typeof falseBecause | typeof unknownBecause>, waitMs?: number): Retry {
     const message = verdict.message.replace(/\s+/g, " ").slice(0, LONGEST_MESSAGE);
     this.context.events.warning(claim, verdict.reason, message);
     return {

@@ -7,7 +7,7 @@ import type { ControllerContext } from "../../runtime/context.ts";
 import type { Outcome } from "../../runtime/controller.ts";
 import { writeClaimStatus } from "../../runtime/status.ts";
 import { type Annotations, annotate } from "./claim-writes.ts";
-import { Setbacks } from "./failures.ts";
+import { LaunchFailures } from "./failures.ts";
 import type { LaunchMetrics } from "./metrics.ts";
 
 /** What a step has to tell the claim, and what to do next. Nothing follows the last step. */
@@ -26,7 +26,7 @@ export type Step = (launch: Launch) => Promise<Next>;
  * from the claim and from Azure where things stand, so any step may be the last that this process takes.
  */
 export class Launch {
-  readonly setbacks: Setbacks;
+  readonly failures: LaunchFailures;
   #next: Next;
   #dueAt = 0;
 
@@ -37,7 +37,7 @@ export class Launch {
     readonly signal: AbortSignal,
     private readonly first: Step,
   ) {
-    this.setbacks = new Setbacks(context);
+    this.failures = new LaunchFailures(context);
     this.#next = { step: first };
   }
 
@@ -73,7 +73,7 @@ export class Launch {
   #stumble(error: unknown): Next {
     // After a conflict the queue brings a fresher claim, and the same step runs again.
     if (this.signal.aborted || isConflict(error)) throw error;
-    const { verdict, waitMs } = this.setbacks.ofError(this.claim, error);
+    const { verdict, waitMs } = this.failures.ofError(this.claim, error);
     // A check that failed says nothing about the VM that is being made.
     return { step: this.first, waitMs, verdict: isCreatingVm(this.claim) && !isFinal(verdict) ? undefined : verdict };
   }

@@ -81,7 +81,7 @@ const plan: Step = async (launch) => {
   if (verdict || !nodeClass) return { step: plan, waitMs: SECOND, verdict };
 
   const { planner, machines } = context.operator;
-  const planned = await planner.plan(claim, nodeClass, launch.setbacks.refusedSizes, signal).catch(async (error) => {
+  const planned = await planner.plan(claim, nodeClass, launch.failures.refusedSizes, signal).catch(async (error) => {
     if (!(error instanceof LaunchProblem)) throw error;
     if (error.reason === "ImageNotFound") launch.metrics.foundNoImage(nodeClass.spec?.imageFamily ?? "");
     // No next attempt is coming to use the NIC of the last, and it holds addresses of the subnet.
@@ -147,7 +147,7 @@ const createVm =
 
 async function refused(launch: Launch, { attempt, hasOtherSizes }: LaunchPlan, error: unknown): Promise<Next> {
   if (!(error instanceof AzureError)) throw error;
-  return { step: look, ...(await launch.setbacks.ofAzure(launch.claim, error, attempt, hasOtherSizes)) };
+  return { step: look, ...(await launch.failures.ofAzure(launch.claim, error, attempt, hasOtherSizes)) };
 }
 
 const awaitVm =
@@ -225,7 +225,7 @@ async function review(launch: Launch, vm: Vm, error: AzureError, ifKept: Step): 
     context.events.warning(claim, "FailedVMKept", `keeping the VM, as its Node has joined despite ${error.message}`);
     return { step: ifKept };
   }
-  const { verdict, waitMs } = await launch.setbacks.ofAzure(claim, error, vm.attempt, vm.plan?.hasOtherSizes);
+  const { verdict, waitMs } = await launch.failures.ofAzure(claim, error, vm.attempt, vm.plan?.hasOtherSizes);
   return { step: discard(waitMs), verdict };
 }
 

@@ -1,7 +1,7 @@
 import { realpath, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { executablesIn, pathFolders } from "../../../sandbox/binaries/find.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
+import { executablesIn, pathFolders } from "../../../shared/util/executables.ts";
 import { shellWord } from "../../../shared/util/shell.ts";
 import { defineCommand, dryRunFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";

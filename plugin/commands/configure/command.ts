@@ -42,7 +42,7 @@ export default defineCommand({
 
     const { subscriptionId } = arm;
     const [subnetId, sshPublicKey] = [await subnetOf(arm, cluster), await sshKeyFor(cluster, args.sshPublicKey)];
-    const site = {
+    const installation = {
       cluster,
       subscriptionId,
       resourceGroup,
@@ -52,9 +52,9 @@ export default defineCommand({
       namespace,
       identityName,
     };
-    const env = Object.entries(settingsFor(site)).map(([name, value]) => ({ name, value }));
+    const env = Object.entries(settingsFor(installation)).map(([name, value]) => ({ name, value }));
     const values = { standalone: true, controller: { env } };
-    const commands = commandsFor(site);
+    const commands = commandsFor(installation);
     if (args.output === "json") return context.document({ items: [{ name: cluster.name, values, commands }] });
 
     await context.document(values);

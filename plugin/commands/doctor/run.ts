@@ -1,21 +1,21 @@
 import { isForbidden, isMissingKind } from "../../../shared/kube/errors.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
 import { CHECKS, type CheckName } from "./checks.ts";
-import { Conclusion, type Finding, skipped } from "./support/check.ts";
+import { type CheckResult, EarlyResult, skipped } from "./support/check.ts";
 import type { Examination } from "./support/examination.ts";
 
-export interface Result extends Finding {
+export interface Result extends CheckResult {
   check: CheckName;
 }
 
-/** Always gives a result, so that one check's trouble never hides another's finding. */
+/** Always gives a result, so that one check's trouble never hides another's result. */
 export async function runCheck(check: CheckName, examination: Examination): Promise<Result> {
   const { default: run } = await CHECKS[check]();
   return { check, ...(await run(examination).catch(findingOf)) };
 }
 
-function findingOf(error: unknown): Finding {
-  if (error instanceof Conclusion) return error.finding;
+function findingOf(error: unknown): CheckResult {
+  if (error instanceof EarlyResult) return error.result;
   if (isMissingKind(error)) return skipped("It needs Karpenter's CRDs.");
   if (isForbidden(error)) return skipped(`You may not ${deniedAction(messageOf(error))}.`);
   return {

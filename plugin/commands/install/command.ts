@@ -6,7 +6,6 @@ import {
   identityOf,
   isPermanent,
   type Step,
-  stepColumns,
 } from "../../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
 import type { Values } from "../../../shared/chart/values.ts";
@@ -15,7 +14,7 @@ import { Refusal } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
-import { namespaceFlag, restrictedNamespace } from "../../cli/installation.ts";
+import { namespaceFlag, restrictedNamespace, stepColumns } from "../../cli/installation.ts";
 import { layersFrom } from "./values-input.ts";
 
 const repeatable = { type: "string", array: true, requiresArg: true } as const;

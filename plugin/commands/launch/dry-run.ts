@@ -5,7 +5,7 @@ import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
 import { LaunchProblem } from "../../../shared/provider/launch/failures.ts";
 import { whyNotReady } from "../../../shared/provider/launch/readiness.ts";
-import { rehearse } from "../../../shared/provider/operator/dry-run.ts";
+import { dryRunRequests } from "../../../shared/provider/operator/dry-run.ts";
 import { createOperator, type Operator } from "../../../shared/provider/operator/operator.ts";
 import { checkClusterSettings, operatorSettings } from "../../../shared/provider/settings.ts";
 import { createLogger } from "../../../shared/service/log.ts";
@@ -29,7 +29,7 @@ export async function showDryRun(context: Context, claim: NodeClaim, nodeClass: 
   const plan = await operator.planner.plan(claim, nodeClass).catch((error) => {
     throw error instanceof LaunchProblem ? refusal(error.message) : error;
   });
-  const requests = await rehearse(operator, plan);
+  const requests = await dryRunRequests(operator, plan);
 
   const { size: instanceType, zone, capacityType, imageID, price } = plan.attempt;
   const chosen = { node: plan.vm.name, instanceType, zone, capacityType, imageID, price };

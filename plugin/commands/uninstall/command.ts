@@ -1,12 +1,5 @@
 import { dirname } from "node:path";
-import {
-  deleteObject,
-  findInstalled,
-  isPermanent,
-  resourceOf,
-  type Step,
-  stepColumns,
-} from "../../../shared/chart/apply.ts";
+import { deleteObject, findInstalled, isPermanent, resourceOf, type Step } from "../../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isMissingKind } from "../../../shared/kube/errors.ts";
@@ -14,7 +7,7 @@ import { WEBHOOK_NAME } from "../../../shared/service/webhook-configuration.ts";
 import { CONTROLLER_LEASE } from "../../../shared/state/ownership.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
-import { namespaceFlag } from "../../cli/installation.ts";
+import { namespaceFlag, stepColumns } from "../../cli/installation.ts";
 
 /** What the programs and cert-manager make at run time. */
 const leftoversIn = (namespace: string): Manifest[] =>

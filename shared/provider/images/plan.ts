@@ -34,7 +34,7 @@ interface Situation {
   now: number;
 }
 
-export interface Finding {
+export interface ImageProblem {
   reason: string;
   message: string;
 }
@@ -43,14 +43,14 @@ export interface ImagePlan {
   /** What `status.images` should be. */
   images: readonly StatusImage[];
   /** Why the class must not launch anything. */
-  refusal?: Finding;
-  warnings: Finding[];
+  refusal?: ImageProblem;
+  warnings: ImageProblem[];
   /** It gives an image up, or takes a pin, on the gallery's word, so it must not be made from an old answer. */
   needsFreshEvidence?: boolean;
 }
 
 /** The outcome for one definition. With neither a version nor a refusal, it is left out. */
-type Choice = { version?: string; refusal?: string; warning?: Finding; needsFreshEvidence?: boolean };
+type Choice = { version?: string; refusal?: string; warning?: ImageProblem; needsFreshEvidence?: boolean };
 
 export const POLICY_REFUSED = "ImagePolicyRefused";
 const MOST_LISTED = 10;
@@ -156,7 +156,11 @@ function allows({ skip, minimumAgeMs }: ImagePolicy, catalogue: Catalogue, candi
   return !minimumAgeMs || now - (releasedAt(catalogue, candidate) ?? now) >= minimumAgeMs;
 }
 
-function remarkOn({ definition, catalogue }: Listing, version: string | undefined, now: number): Finding | undefined {
+function remarkOn(
+  { definition, catalogue }: Listing,
+  version: string | undefined,
+  now: number,
+): ImageProblem | undefined {
   if (!version || catalogue.lists === "nothing") {
     const effect = version ? `using ${version}` : "it is left out";
     return { reason: "ImageMissing", message: `the gallery has no current version of ${definition.name}; ${effect}` };

@@ -13,7 +13,7 @@ export interface Inventory {
   nodes: readonly Node[];
 }
 
-export interface Strays {
+export interface Orphans {
   vms: Machine[];
   nics: Nic[];
   /** Launched claims that have neither a VM nor a Ready Node. */
@@ -21,7 +21,7 @@ export interface Strays {
 }
 
 /** What has lost its counterpart. IDs are compared without regard to case, which Azure varies. */
-export function findStrays({ vms, nics, claims, nodes }: Inventory): Strays {
+export function findOrphans({ vms, nics, claims, nodes }: Inventory): Orphans {
   const keys = (values: (string | undefined)[]) => new Set(values.flatMap((value) => value?.toLowerCase() ?? []));
   const claimed = keys(claims.flatMap((claim) => [machineName(claim.metadata.name), claim.status?.providerID]));
   const keysOfNodes = (some: Node[]) => keys(some.flatMap((node) => [node.metadata.name, node.spec?.providerID]));

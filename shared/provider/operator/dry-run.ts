@@ -2,7 +2,7 @@ import { createHttpHeaders, type PipelinePolicy } from "@azure/core-rest-pipelin
 import type { LaunchPlan } from "../launch/planner.ts";
 import type { Operator } from "./operator.ts";
 
-interface RehearsedRequest {
+interface RecordedRequest {
   method: string;
   path: string;
   apiVersion: string;
@@ -10,10 +10,13 @@ interface RehearsedRequest {
 }
 
 /** The writes of a launch, exactly as the SDK would send them. None leaves the process, now or later. */
-export async function rehearse({ arm, builder, planner }: Operator, plan: LaunchPlan): Promise<RehearsedRequest[]> {
-  const requests: RehearsedRequest[] = [];
+export async function dryRunRequests(
+  { arm, builder, planner }: Operator,
+  plan: LaunchPlan,
+): Promise<RecordedRequest[]> {
+  const requests: RecordedRequest[] = [];
   const recorder: PipelinePolicy = {
-    name: "rehearsal",
+    name: "dryRun",
     async sendRequest(request, next) {
       if (request.method === "GET") return next(request);
       const { pathname: path, searchParams } = new URL(request.url);

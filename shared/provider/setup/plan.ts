@@ -2,7 +2,7 @@ import { isManagedSubnet, parseSubnetId, resourceGroupId, sameId } from "../../a
 import type { ManagedCluster } from "../../azure/managed-cluster.ts";
 import { shellWord } from "../../util/shell.ts";
 
-export interface Site {
+export interface Installation {
   cluster: ManagedCluster;
   subscriptionId: string;
   /** The cluster's own. */
@@ -15,19 +15,19 @@ export interface Site {
 }
 
 /** The controller's settings, by variable. Those that workload identity injects are left out. */
-export function settingsFor(site: Site): Record<string, string> {
-  const { name, location, properties: cluster } = site.cluster;
+export function settingsFor(installation: Installation): Record<string, string> {
+  const { name, location, properties: cluster } = installation.cluster;
   const { networkProfile: network = {}, identityProfile } = cluster;
   const named = (value?: string | null) => (value && value !== "none" ? value : "");
   const settings = {
     CLUSTER_NAME: name,
     CLUSTER_ENDPOINT: `https://${cluster.privateFQDN ?? cluster.fqdn}:443`,
-    AZURE_SUBSCRIPTION_ID: site.subscriptionId,
+    AZURE_SUBSCRIPTION_ID: installation.subscriptionId,
     LOCATION: location,
-    ARM_CLOUD: site.cloudName || undefined,
-    ARM_RESOURCE_GROUP: site.resourceGroup,
+    ARM_CLOUD: installation.cloudName || undefined,
+    ARM_RESOURCE_GROUP: installation.resourceGroup,
     AZURE_NODE_RESOURCE_GROUP: cluster.nodeResourceGroup,
-    VNET_SUBNET_ID: site.subnetId,
+    VNET_SUBNET_ID: installation.subnetId,
     NETWORK_PLUGIN: network.networkPlugin,
     NETWORK_PLUGIN_MODE: named(network.networkPluginMode),
     NETWORK_DATAPLANE: named(network.networkDataplane),
@@ -37,7 +37,7 @@ export function settingsFor(site: Site): Record<string, string> {
     KUBELET_IDENTITY_CLIENT_ID: identityProfile?.kubeletidentity?.clientId,
     NODE_OSDISK_DISKENCRYPTIONSET_ID: cluster.diskEncryptionSetID,
     LINUX_ADMIN_USERNAME: cluster.linuxProfile?.adminUsername,
-    SSH_PUBLIC_KEY: site.sshPublicKey,
+    SSH_PUBLIC_KEY: installation.sshPublicKey,
   };
   return Object.fromEntries(
     Object.entries(settings).filter((entry): entry is [string, string] => entry[1] !== undefined),
@@ -49,7 +49,7 @@ function rolesFor({
   cluster: { properties: cluster },
   subscriptionId,
   subnetId,
-}: Site): [role: string, scope: string][] {
+}: Installation): [role: string, scope: string][] {
   const nodeGroup = resourceGroupId(subscriptionId, cluster.nodeResourceGroup);
   const roles = ["Virtual Machine Contributor", "Network Contributor", "Managed Identity Operator"].map(
     (role): [string, string] => [role, nodeGroup],
@@ -64,10 +64,11 @@ function rolesFor({
 }
 
 /** Shell commands that make the controller's identity, let its service account act as that, and grant its roles. */
-export function commandsFor(site: Site): string[] {
-  const { cluster, identityName, namespace } = site;
-  const az = (...words: string[]) => ["az", ...words, "--subscription", site.subscriptionId].map(shellWord).join(" ");
-  const group = ["--resource-group", site.resourceGroup];
+export function commandsFor(installation: Installation): string[] {
+  const { cluster, identityName, namespace } = installation;
+  const az = (...words: string[]) =>
+    ["az", ...words, "--subscription", installation.subscriptionId].map(shellWord).join(" ");
+  const group = ["--resource-group", installation.resourceGroup];
   const [ofCluster, ofIdentity] = [
     ["--name", cluster.name, ...group],
     ["--name", identityName, ...group],
@@ -88,7 +89,7 @@ export function commandsFor(site: Site): string[] {
     `ISSUER=$(${az("aks", "show", ...ofCluster, ...query("oidcIssuerProfile.issuerUrl"))})`,
     `PRINCIPAL_ID=$(${az("identity", "create", ...ofIdentity, "--location", cluster.location, ...query("principalId"))})`,
     `${az("identity", "federated-credential", "create", "--name", "aks-karpenter", "--identity-name", identityName, ...group, ...trust)} --issuer "$ISSUER"`,
-    ...rolesFor(site).map(
+    ...rolesFor(installation).map(
       ([role, scope]) =>
         `${az("role", "assignment", "create", "--role", role, "--scope", scope, "--assignee-principal-type", "ServicePrincipal")} --assignee-object-id "$PRINCIPAL_ID"`,
     ),

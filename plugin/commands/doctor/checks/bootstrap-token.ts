@@ -6,7 +6,7 @@ import {
 } from "../../../../shared/provider/bootstrap/token.ts";
 import { DAY } from "../../../../shared/util/clock.ts";
 import { age } from "../../../output/text.ts";
-import { type Check, type Finding, ok, skipped } from "../support/check.ts";
+import { type Check, type CheckResult, ok, skipped } from "../support/check.ts";
 import { containerEnv } from "../support/container-env.ts";
 import type { Examination } from "../support/examination.ts";
 
@@ -31,7 +31,7 @@ const bootstrapToken: Check = async (examination) => {
 };
 
 /** Upstream is given one token when it is installed, and keeps it however AKS rotates them. */
-async function ofUpstream(deployment: Deployment, { kube, now }: Examination): Promise<Finding> {
+async function ofUpstream(deployment: Deployment, { kube, now }: Examination): Promise<CheckResult> {
   const { [VARIABLE]: given } = await containerEnv(kube, deployment, (name) => name === VARIABLE);
   if (!given) return skipped(`${keyOf(deployment)} does not set ${VARIABLE}.`);
   const token = (await listBootstrapTokens(kube)).find(({ token }) => token === given);
@@ -47,7 +47,7 @@ function judge(
   token: BootstrapToken | undefined,
   now: number,
   { subject, whenAbsent, ...remedy }: { subject: string; whenAbsent: string; fix: string; commands: string[] },
-): Finding {
+): CheckResult {
   if (!token) return { status: "failed", message: `${whenAbsent}, so no node can join.`, ...remedy };
   const leftMs = token.expiresAt - now;
   if (leftMs === Number.POSITIVE_INFINITY) return ok(`${subject} does not expire.`);

@@ -13,7 +13,7 @@ const hashes: Check = async (examination) => {
   const all = count(compared.length, "stored hash", "stored hashes");
   if (differing.length === 0) return ok(`We reproduce every stored hash (${compared.length}).`);
 
-  const finding = {
+  const result = {
     status: "failed",
     message: `We do not reproduce ${differing.length} of ${all}.`,
     details: differing.map(({ title, stored, hash, unhashable }) =>
@@ -21,13 +21,13 @@ const hashes: Check = async (examination) => {
     ),
   } as const;
   if (differing.some(({ unhashable }) => unhashable)) {
-    return { ...finding, fix: "Upgrade aks-karpenter. Until then it cannot tell what an edit of these replaces." };
+    return { ...result, fix: "Upgrade aks-karpenter. Until then it cannot tell what an edit of these replaces." };
   }
   if (await examination.hasController().catch(ignoring(isForbidden))) {
-    return { ...finding, fix: "An edit slipped past the webhook and the controller. Catch up:", commands: REHASH };
+    return { ...result, fix: "An edit slipped past the webhook and the controller. Catch up:", commands: REHASH };
   }
   return {
-    ...finding,
+    ...result,
     fix: "Just after an edit, give Karpenter a moment to store the new hash. If it lasts, Karpenter is down or hashes otherwise than we do: do not rely on diff for these, and upgrade aks-karpenter.",
   };
 };

@@ -10,7 +10,7 @@ import { userAgent } from "../../../../shared/util/version.ts";
 import { LONGEST_PAUSE_MS } from "../../../cli/azure.ts";
 import { AUDIENCE, tokenProblem } from "../identity/token.ts";
 import { type Account, accountOf, SERVICE_ACCOUNTS, usesServicePrincipal } from "../identity/wiring.ts";
-import { type Check, type Finding, notApplicable, ok, skipped } from "../support/check.ts";
+import { type Check, type CheckResult, notApplicable, ok, skipped } from "../support/check.ts";
 import { configure } from "../support/commands.ts";
 import type { Controller } from "../support/controller.ts";
 import type { Examination } from "../support/examination.ts";
@@ -92,7 +92,7 @@ async function logIn({ context }: Examination, controller: Controller, account: 
   }
 }
 
-const broken = ({ settings }: Controller, message: string, ...details: string[]): Finding => ({
+const broken = ({ settings }: Controller, message: string, ...details: string[]): CheckResult => ({
   status: "failed",
   message,
   ...(details.length > 0 && { details }),

@@ -1,7 +1,7 @@
 import { keyOf } from "../../../../shared/api/objects.ts";
 import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../../../shared/state/ownership.ts";
 import { PROGRAM } from "../../../cli/help.ts";
-import { type Check, type Finding, ok } from "../support/check.ts";
+import { type Check, type CheckResult, ok } from "../support/check.ts";
 import { inNamespace, logsOf } from "../support/commands.ts";
 import type { Examination } from "../support/examination.ts";
 
@@ -42,7 +42,7 @@ const karpenter: Check = async (examination) => {
   };
 };
 
-const NOBODY: Finding = {
+const NOBODY: CheckResult = {
   status: "warning",
   message: "No Karpenter shows itself.",
   fix: 'None is needed on Node Auto Provisioning, which may leave no trace that you can see. There this prints "Auto":',

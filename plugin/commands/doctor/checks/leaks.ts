@@ -1,13 +1,13 @@
 import { parseProviderID, sameId } from "../../../../shared/azure/ids.ts";
 import type { AzureResource } from "../../../../shared/provider/launch/machine.ts";
 import { Machines } from "../../../../shared/provider/launch/machines.ts";
-import { findStrays } from "../../../../shared/provider/launch/orphans.ts";
+import { findOrphans } from "../../../../shared/provider/launch/orphans.ts";
 import { isOfCluster } from "../../../../shared/provider/tags.ts";
 import { createLogger } from "../../../../shared/service/log.ts";
 import { messageOf } from "../../../../shared/util/errors.ts";
 import { shellWord } from "../../../../shared/util/shell.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { type Check, Conclusion, ok, skipped } from "../support/check.ts";
+import { type Check, EarlyResult, ok, skipped } from "../support/check.ts";
 import { logsOf } from "../support/commands.ts";
 import type { Controller } from "../support/controller.ts";
 
@@ -28,10 +28,10 @@ const leaks: Check = async (examination) => {
 
   const straysWhere = (counts: (resource: AzureResource) => boolean) => {
     const marked = <T extends AzureResource>(all: T[]) => all.map((each) => ({ ...each, isOurs: counts(each) }));
-    const strays = findStrays({ vms: marked(vms), nics: marked(nics), claims, nodes });
+    const orphans = findOrphans({ vms: marked(vms), nics: marked(nics), claims, nodes });
     return {
-      amount: `${count(strays.vms.length, "VM")} and ${count(strays.nics.length, "NIC")}`,
-      details: [...strays.vms.map(({ name }) => `VM ${name}`), ...strays.nics.map(({ name }) => `NIC ${name}`)],
+      amount: `${count(orphans.vms.length, "VM")} and ${count(orphans.nics.length, "NIC")}`,
+      details: [...orphans.vms.map(({ name }) => `VM ${name}`), ...orphans.nics.map(({ name }) => `NIC ${name}`)],
     };
   };
 
@@ -41,7 +41,7 @@ const leaks: Check = async (examination) => {
       status: "failed",
       message: `${ours.amount} of ours have no claim.`,
       details: ours.details,
-      fix: "The controller deletes them within minutes of finding them. If they stay, see why:",
+      fix: "The controller deletes them within minutes of result them. If they stay, see why:",
       commands: [logsOf("controller", controller.namespace)],
     };
   }
@@ -65,8 +65,8 @@ async function listMachines(controller: Controller) {
       return Promise.all([machines.list(signal), machines.listNics(signal)]);
     });
   } catch (error) {
-    if (error instanceof Conclusion) throw error;
-    throw new Conclusion({ ...skipped("Azure did not list the VMs and NICs."), details: [messageOf(error)] });
+    if (error instanceof EarlyResult) throw error;
+    throw new EarlyResult({ ...skipped("Azure did not list the VMs and NICs."), details: [messageOf(error)] });
   }
 }
 

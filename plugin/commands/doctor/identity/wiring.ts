@@ -3,7 +3,7 @@
 import { type Deployment, isDeleting, type Pod } from "../../../../shared/api/objects.ts";
 import type { KubeClient } from "../../../../shared/kube/client.ts";
 import { PROGRAM } from "../../../cli/help.ts";
-import { Conclusion } from "../support/check.ts";
+import { EarlyResult } from "../support/check.ts";
 import { restartOf } from "../support/commands.ts";
 import type { Controller } from "../support/controller.ts";
 
@@ -41,7 +41,7 @@ export async function accountOf(kube: KubeClient, { deployment, namespace, setti
     template && template.metadata?.labels?.[USE_LABEL] !== "true" && `the pods lack the label ${USE_LABEL}=true`,
   ].filter((detail) => typeof detail === "string");
   if (details.length > 0 || !clientId) {
-    throw new Conclusion({
+    throw new EarlyResult({
       status: "failed",
       message: "The controller is not set up for workload identity.",
       details,
@@ -53,7 +53,7 @@ export async function accountOf(kube: KubeClient, { deployment, namespace, setti
   const pods = deployment ? await podsOf(kube, deployment) : [];
   const passedOver = pods.filter((pod) => variableOf(pod, "AZURE_CLIENT_ID") !== clientId);
   if (passedOver.length > 0) {
-    throw new Conclusion({
+    throw new EarlyResult({
       status: "failed",
       message: "The controller's pods were not given its identity.",
       details: passedOver.map(({ metadata }) => `pod ${metadata.name} does not have AZURE_CLIENT_ID=${clientId}`),

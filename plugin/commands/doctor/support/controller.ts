@@ -9,7 +9,7 @@ import { MINUTE } from "../../../../shared/util/clock.ts";
 import { messageOf } from "../../../../shared/util/errors.ts";
 import { connectAzure } from "../../../cli/azure.ts";
 import { Context } from "../../../cli/context.ts";
-import { Conclusion, notApplicable, skipped } from "./check.ts";
+import { EarlyResult, notApplicable, skipped } from "./check.ts";
 import { containerEnv, containerOf } from "./container-env.ts";
 import type { Examination } from "./examination.ts";
 
@@ -31,7 +31,7 @@ export async function findController(examination: Examination): Promise<Controll
   if (env.CLUSTER_NAME && env.CLUSTER_ENDPOINT && env.AZURE_NODE_RESOURCE_GROUP) {
     return new Controller(context, lease?.metadata.namespace ?? examination.defaultNamespace, env);
   }
-  throw new Conclusion(
+  throw new EarlyResult(
     lease
       ? skipped("Our controller has no Deployment, and its settings are not in your environment.")
       : notApplicable("Only our controller needs it."),
@@ -61,7 +61,7 @@ export class Controller {
     try {
       return this.readSettings();
     } catch {
-      throw new Conclusion(skipped("It needs valid settings."));
+      throw new EarlyResult(skipped("It needs valid settings."));
     }
   }
 
@@ -75,7 +75,7 @@ export class Controller {
     const { env } = this.context.host;
     if (env.AZURE_ENVIRONMENT_FILEPATH) return env;
     if (this.sets(/^AZURE_ENVIRONMENT_FILEPATH$/)) {
-      throw new Conclusion(skipped("The controller uses a custom cloud; set AZURE_ENVIRONMENT_FILEPATH as it does."));
+      throw new EarlyResult(skipped("The controller uses a custom cloud; set AZURE_ENVIRONMENT_FILEPATH as it does."));
     }
     return { ARM_CLOUD: this.variables.ARM_CLOUD, ...env };
   }
@@ -92,10 +92,10 @@ export class Controller {
     return use(await this.#arm).catch((error) => {
       if (this.signal.aborted) throw new Error("Azure gave no answer in a minute");
       if (error instanceof AzureError && error.status === 403) {
-        throw new Conclusion(skipped(`Your Azure login may not read ${this.settings.nodeResourceGroup}.`));
+        throw new EarlyResult(skipped(`Your Azure login may not read ${this.settings.nodeResourceGroup}.`));
       }
       if (!isLoginFailure(error) || hasOwnLogin(this.adminLogin)) throw error;
-      throw new Conclusion(skipped("You are not logged in to Azure; run az login."));
+      throw new EarlyResult(skipped("You are not logged in to Azure; run az login."));
     });
   }
 

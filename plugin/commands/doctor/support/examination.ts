@@ -26,7 +26,7 @@ export class Examination {
   }
 
   /** The owners are read last, so that no claim can have been built from a newer spec than the one it is judged by. */
-  readonly fleet = once(async () => {
+  readonly objects = once(async () => {
     const claims = await this.kube.claims.list({ pageSize: 0 });
     const [classes, pools] = await Promise.all([this.kube.classes.list(), this.kube.pools.list()]);
     return { claims, classes, pools: pools.filter(({ spec }) => classNameOf(spec.template.spec.nodeClassRef)) };

@@ -17,7 +17,7 @@ export interface Stamped extends Partial<Stamp> {
 }
 
 export async function stampedOwners(examination: Examination): Promise<Stamped[]> {
-  const { claims, classes, pools } = await examination.fleet();
+  const { claims, classes, pools } = await examination.objects();
   const staying = claims.filter((claim) => !isDeleting(claim));
   return [...describe("class", CLASSES, classes, staying), ...describe("pool", POOLS, pools, staying)];
 }

@@ -1,12 +1,12 @@
 import { ignoring, isForbidden } from "../../../../shared/kube/errors.ts";
-import { Conclusion, notApplicable } from "./check.ts";
+import { EarlyResult, notApplicable } from "./check.ts";
 import type { Examination } from "./examination.ts";
 
 /** Our webhook's configuration, which may be missing, and its namespace. Ends the check if it is not installed. */
 export async function findWebhook(examination: Examination) {
   const configuration = await examination.webhookConfiguration();
   const deployment = await examination.deployment("webhook").catch(ignoring(isForbidden));
-  if (!configuration && !deployment) throw new Conclusion(notApplicable("Our webhook is not installed."));
+  if (!configuration && !deployment) throw new EarlyResult(notApplicable("Our webhook is not installed."));
   const service = configuration?.webhooks?.[0]?.clientConfig.service;
   return {
     configuration,

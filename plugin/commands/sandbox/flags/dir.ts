@@ -1,12 +1,9 @@
 import { join, resolve } from "node:path";
 import type { Options } from "yargs";
 import { cacheFolder } from "../../../../sandbox/binaries/cache.ts";
-import { Folder } from "../../../../sandbox/runtime/folder.ts";
+import { DIR_VARIABLE, Folder } from "../../../../sandbox/runtime/folder.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
 import type { Context } from "../../../cli/context.ts";
-
-/** Exported by a sandbox's `env` file, so that later commands need no --dir. */
-export const DIR_VARIABLE = "AKS_KARPENTER_SANDBOX";
 
 export const dirFlag = {
   dir: {

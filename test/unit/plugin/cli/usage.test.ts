@@ -29,7 +29,7 @@ function wordsOf(example) {
 describe.each(commands.flatMap((command) => withPaths(command)))("%s", (path, { examples }) => {
   it("shows its examples in a help that fits 80 columns, however that is asked for", () => {
     const words = path.split(" ");
-    const help = helpFor([...words, "--help"], commands, 80);
+    const help = helpFor([...words, "--help"], CATALOGUE, commands, 80);
     expect(help).toContain(`kubectl aks-karpenter ${examples[0][0]}`);
     // A command that is broken in two can no longer be pasted.
     expect(help.split("\n").filter((line) => line.length > 80 && !line.startsWith("  kubectl "))).toEqual([]);
@@ -37,7 +37,7 @@ describe.each(commands.flatMap((command) => withPaths(command)))("%s", (path, { 
       ["help", ...words],
       ["--context", "x", ...words, "-h"],
     ])
-      expect(helpFor(args, commands, 80)).toBe(help);
+      expect(helpFor(args, CATALOGUE, commands, 80)).toBe(help);
   });
 
   it("has examples of its own, which parse", async () => {
@@ -45,7 +45,7 @@ describe.each(commands.flatMap((command) => withPaths(command)))("%s", (path, { 
     const harmless = commands.map((command) => disarmed(command, () => runs++));
     for (const [example] of examples) {
       expect(`${example} `.startsWith(`${path} `), example).toBe(true);
-      await parseAndRun(wordsOf(example), harmless, { stdout: {}, stderr: {}, env: {} });
+      await parseAndRun(wordsOf(example), CATALOGUE, harmless, { stdout: {}, stderr: {}, env: {} });
     }
     expect(runs).toBe(examples.length);
     expect(runs).toBeGreaterThan(0);
@@ -63,6 +63,8 @@ describe("a slip on the command line", () => {
     ["drift --hlep", 'unknown argument "hlep"; did you mean --help?'],
   ])("%s gets: %s", async (line, message) => {
     const harmless = commands.map((command) => disarmed(command, () => {}));
-    await expect(parseAndRun(line.split(" "), harmless, { stdout: {}, stderr: {}, env: {} })).rejects.toThrow(message);
+    await expect(
+      parseAndRun(line.split(" "), CATALOGUE, harmless, { stdout: {}, stderr: {}, env: {} }),
+    ).rejects.toThrow(message);
   });
 });

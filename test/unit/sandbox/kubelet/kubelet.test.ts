@@ -81,9 +81,9 @@ describe("a simulated kubelet", () => {
 });
 
 describe("the Node of a simulated kubelet", () => {
-  const guest = { name: "vm", osDiskGiB: 100, size: { vCPUs: 2, memoryGiB: 100, arch: "arm64", gpus: 2 } };
+  const vm = { name: "vm", osDiskGiB: 100, size: { vCPUs: 2, memoryGiB: 100, arch: "arm64", gpus: 2 } };
   const statusOf = (setup, network = "none") =>
-    nodeOf(guest, { flags: new Map(), labels: {}, taints: [], ...setup }, network, 0).status;
+    nodeOf(vm, { flags: new Map(), labels: {}, taints: [], ...setup }, network, 0).status;
 
   it("keeps back what its flags reserve", () => {
     const reserves =

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { turnstile } from "../../../../shared/util/concurrency.ts";
+import { concurrencyLimit } from "../../../../shared/util/concurrency.ts";
 import { fakeClock } from "../../../support/fake-clock.ts";
 
 it.each([
@@ -8,9 +8,9 @@ it.each([
   ["frees no second place when a slow one ends at last", [1500, 1500, 900, 900, 100], [0, 0, 1000, 1000, 1900]],
 ])("%s", async (_, durations, starts) => {
   const clock = fakeClock("1970-01-01T00:00:00Z");
-  const inTurn = turnstile(2, clock);
+  const limit = concurrencyLimit(2, clock);
   const request = (ms) =>
-    inTurn(async () => {
+    limit(async () => {
       const startedAt = clock.now();
       await clock.sleep(ms);
       return startedAt;
@@ -21,8 +21,8 @@ it.each([
 });
 
 it("passes a failure on, and frees its place", async () => {
-  const inTurn = turnstile(1, fakeClock());
-  const [failing, next] = [inTurn(() => Promise.reject(new Error("refused"))), inTurn(async () => "sent")];
+  const limit = concurrencyLimit(1, fakeClock());
+  const [failing, next] = [limit(() => Promise.reject(new Error("refused"))), limit(async () => "sent")];
   await expect(failing).rejects.toThrow("refused");
   expect(await next).toBe("sent");
 });
