@@ -2,6 +2,7 @@ import { Annotation, CLASS_GROUP, CLASS_KIND, Label } from "./names.ts";
 import { nodeClaimSchema } from "./nodeclaim.ts";
 import { nodeClassSchema } from "./nodeclass.ts";
 import { nodePoolSchema } from "./nodepool.ts";
+import { nodeRemovalSchema } from "./noderemoval.ts";
 import { type OpenApi, openApiOf } from "./schema.ts";
 
 const column = (name: string, jsonPath: string, type = "string") => ({ name, type, jsonPath });
@@ -23,7 +24,13 @@ function version(name: string, body: OpenApi, columns: object[], subresources?: 
   };
 }
 
-function definition(group: string, names: { kind: string; plural: string; shortNames?: string[] }, versions: object[]) {
+interface Names {
+  kind: string;
+  plural: string;
+  shortNames?: string[];
+}
+
+function definition(group: string, names: Names, versions: object[], categories = ["karpenter", "nap"]) {
   const { kind, plural } = names;
   return {
     apiVersion: "apiextensions.k8s.io/v1",
@@ -32,7 +39,7 @@ function definition(group: string, names: { kind: string; plural: string; shortN
     spec: {
       group,
       scope: "Cluster",
-      names: { ...names, singular: kind.toLowerCase(), listKind: `${kind}List`, categories: ["karpenter", "nap"] },
+      names: { ...names, singular: kind.toLowerCase(), listKind: `${kind}List`, categories },
       versions,
     },
   };
@@ -68,6 +75,24 @@ const poolVersion = version(
     wide("Memory", ".status.resources.memory"),
   ],
   { scale: { specReplicasPath: ".spec.replicas", statusReplicasPath: ".status.nodes" } },
+);
+
+const removalVersion = version("v1alpha1", openApiOf(nodeRemovalSchema), [
+  column("Node", ".spec.node"),
+  column("NodePool", ".spec.nodePool"),
+  column("Cause", ".spec.cause"),
+  column("Inferred", ".spec.inferred", "boolean"),
+  column("Removed", ".spec.removedAt", "date"),
+  wide("ChangedBy", ".spec.changedBy"),
+  wide("Message", ".spec.message"),
+]);
+
+/** In no category: `kubectl get karpenter` would list thousands of records, and `kubectl delete karpenter` erase them. */
+export const removalDefinition = definition(
+  "aks-karpenter.io",
+  { kind: "NodeRemoval", plural: "noderemovals" },
+  [{ ...removalVersion, subresources: undefined }],
+  [],
 );
 
 export const customResourceDefinitions = [

@@ -1,6 +1,7 @@
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodeClass } from "../api/nodeclass.ts";
 import type { NodePool } from "../api/nodepool.ts";
+import type { NodeRemoval } from "../api/noderemoval.ts";
 import type * as objects from "../api/objects.ts";
 import type { KubeConfig } from "./config.ts";
 import { ResourceClient, type ResourceSpec } from "./resource.ts";
@@ -17,6 +18,7 @@ export class KubeClient extends Transport {
   });
   readonly claims = this.#kind<NodeClaim>("karpenter.sh/v1", "NodeClaim");
   readonly pools = this.#kind<NodePool>("karpenter.sh/v1", "NodePool");
+  readonly removals = this.#kind<NodeRemoval>("aks-karpenter.io/v1alpha1", "NodeRemoval");
 
   readonly configMaps = this.#kind<objects.ConfigMap>("v1", "ConfigMap");
   readonly crds = this.#kind<objects.CustomResourceDefinition>("apiextensions.k8s.io/v1", "CustomResourceDefinition");
