@@ -1,6 +1,7 @@
 import type { JSONWebKeySet } from "jose";
 import type { Clock } from "../../shared/util/clock.ts";
 import type { Timings } from "./control-api.ts";
+import type { Health } from "./vocabulary.ts";
 
 /** A VM that has been switched on. It knows nothing but what its requests carried. */
 export interface BootedVm {
@@ -20,6 +21,14 @@ export interface BootedVm {
   extensionCommand?: string;
 }
 
+/** What has been done to a running VM. Times are in milliseconds since 1970. */
+export interface NodeState {
+  health: Health;
+  illSince?: number;
+  /** The end of a spot notice. */
+  evictionAt?: number;
+}
+
 /** What runs inside the simulated VMs. */
 export interface VmHooks {
   /**
@@ -29,6 +38,10 @@ export interface VmHooks {
   boot(vm: BootedVm): Promise<void>;
   /** Called for every VM that goes away, booted or not. */
   powerOff(name: string): void;
+  /** Resolves once the VM's Node, if it has one, shows the change. */
+  setState(name: string, change: Partial<NodeState>): Promise<void>;
+  /** Called `nodeDeletionMs` after a VM has gone, unless another has taken its name. */
+  deleteNode(name: string): void;
 }
 
 export type NetworkVariant = "overlay-cilium" | "overlay" | "node-subnet-cilium" | "node-subnet" | "none";

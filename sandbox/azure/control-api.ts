@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { ERROR_NAMES, OPERATIONS } from "./vocabulary.ts";
+import { ERROR_NAMES, HEALTHS, OPERATIONS } from "./vocabulary.ts";
 
 const count = z.int().min(0);
 const milliseconds = count.max(24 * 60 * 60 * 1000);
@@ -16,10 +16,12 @@ const timings = z.strictObject({
   /** The `Retry-After` of running operations. */
   pollSeconds: count,
   tokenSeconds: count,
+  /** How long a Node outlives its VM before the cloud controller manager deletes it. */
+  nodeDeletionMs: milliseconds,
 });
 export type Timings = z.infer<typeof timings>;
 
-/** Every field that is given must hold. Size, zone and priority are those of the VM that a request is about. */
+/** Every field that is given must hold. Size, zone, priority and image are those of the VM that a request is about. */
 const match = z.strictObject({
   operation: z.enum(OPERATIONS),
   /** Of the VM, NIC, subnet or image definition; for an extension or a poll, of its VM or NIC. `*` is a wildcard. */
@@ -28,6 +30,7 @@ const match = z.strictObject({
   /** "1", "2" or "3"; "0" for a regional VM. */
   zone: z.string().optional(),
   priority: z.enum(["Regular", "Spot"]).optional(),
+  imageVersion: z.string().optional(),
   /** Only the pages of a list after its first. */
   laterPage: z.boolean().optional(),
 });
@@ -65,6 +68,15 @@ export const CONTROL_INPUTS = {
   extensions: named,
   customData: named,
   deleteVm: named.extend({ dryRun }),
+  preemptVm: named.extend({ noticeMs: milliseconds.optional(), dryRun }),
+  setHealth: z.strictObject({
+    health: z.enum(HEALTHS),
+    name: z.string().optional(),
+    imageVersion: z.string().optional(),
+    /** Dates the change back, so that nobody need wait out a toleration. */
+    agoMs: milliseconds.optional(),
+    dryRun,
+  }),
   plant: named.extend({ kind: z.enum(["vm", "nic"]), tags: tags.optional(), ageMs: count.optional() }),
   images: z.strictObject({ definition: z.string().optional() }),
   publishImage: imageVersion.partial().extend({ ageDays: z.number().min(0).max(36_500).optional(), dryRun }),
@@ -162,6 +174,8 @@ interface ControlOutputs {
   extensions: Resource[];
   customData: { customData: string; extensionCommand?: string };
   deleteVm: VirtualMachine;
+  preemptVm: { name: string; evictionTime: string };
+  setHealth: VirtualMachine[];
   plant: Resource;
   images: ImageVersion[];
   publishImage: ImageVersion[];

@@ -14,8 +14,13 @@ export class AzureControl {
   extensions = (name: string) => this.#call("extensions", { name });
   /** A VM's custom data, decoded, and its CustomScript command. Azure itself never gives these back. */
   customData = (name: string) => this.#call("customData", { name });
-  /** The VM vanishes at once with its NIC, as after a spot eviction. */
+  /** The VM vanishes at once with its NIC, without notice. */
   deleteVm = (name: string, options: { dryRun?: boolean } = {}) => this.#call("deleteVm", { name, ...options });
+  /** A spot VM's Node gets `PreemptionScheduled=True`, and the VM vanishes after `noticeMs`: 30 s by default. */
+  preemptVm = (name: string, options: Omit<ControlInput<"preemptVm">, "name"> = {}) =>
+    this.#call("preemptVm", { name, ...options });
+  /** Of one VM's node, or of all present and future VMs of an image version. Resolves once their Nodes show it. */
+  setHealth = (input: ControlInput<"setHealth">) => this.#call("setHealth", input);
   /** Somebody else's NIC, or VM with a NIC. It never boots. */
   plant = (input: ControlInput<"plant">) => this.#call("plant", input);
 

@@ -1,5 +1,6 @@
 import { Router } from "express";
 import * as z from "zod";
+import { timestamp } from "../../shared/util/clock.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { isRecord } from "../../shared/util/json.ts";
 import { CONTROL_INPUTS, type ControlCall, type ControlInput, type ControlOutput } from "./control-api.ts";
@@ -31,7 +32,8 @@ export function controlRouter(azure: Azure, secret: string): Router {
 }
 
 function handlersFor(azure: Azure): Handlers {
-  const { world, machines, nics, galleries, images, faults, holds, log, quotas, throttle, resources } = azure;
+  const { world, machines, nics, galleries, images, faults, holds, log, quotas, throttle, resources, incidents } =
+    azure;
   const vmNamed = (name: string): Vm => {
     for (const vm of machines.byId.values()) if (same(lastSegment(vm.id), name)) return vm;
     throw new UserError(`there is no VM named "${name}"; "sandbox azure vms" lists them`);
@@ -50,6 +52,20 @@ function handlersFor(azure: Azure): Handlers {
       const last = viewVm(vm);
       if (!dryRun) machines.remove(vm);
       return last;
+    },
+    preemptVm: async (input) => {
+      const vm = vmNamed(input.name);
+      const evictionAt = await incidents.preempt(vm, input, () => machines.remove(vm));
+      return { name: lastSegment(vm.id), evictionTime: timestamp(evictionAt) };
+    },
+    setHealth: async (input) => {
+      const { name, imageVersion, dryRun } = input;
+      if (!name === !imageVersion) throw new UserError("give either a VM's name or an image version");
+      const chosen = name
+        ? [vmNamed(name)]
+        : [...machines.byId.values()].filter((vm) => vm.image.version === imageVersion);
+      if (!dryRun) await incidents.setHealth(chosen, input);
+      return chosen.map((vm) => viewVm(vm));
     },
     plant: (input) => plant(azure, input),
     images: ({ definition }) => galleries.list(definition),

@@ -16,7 +16,7 @@ const LONG_RUNNING: readonly Operation[] = [
 ];
 
 export function matches(match: Partial<Match>, request: Partial<Match>): boolean {
-  const exact = ["operation", "size", "zone", "priority"] as const;
+  const exact = ["operation", "size", "zone", "priority", "imageVersion"] as const;
   return (
     exact.every((field) => match[field] === undefined || same(match[field], request[field])) &&
     (match.laterPage === undefined || match.laterPage === Boolean(request.laterPage)) &&
@@ -70,9 +70,10 @@ export class Faults {
   }
 }
 
-function checkFault({ operation, error, via, delayMs, noAnswer, boots, size, zone, priority }: Fault): void {
-  if ((size ?? zone ?? priority) !== undefined && !/-(vm|extension|operation)$/.test(operation)) {
-    throw new UserError(`${operation} is not about one VM, so no size, zone or priority would match`);
+function checkFault(fault: Fault): void {
+  const { operation, error, via, delayMs, noAnswer, boots, size, zone, priority, imageVersion } = fault;
+  if ((size ?? zone ?? priority ?? imageVersion) !== undefined && !/-(vm|extension|operation)$/.test(operation)) {
+    throw new UserError(`${operation} is not about one VM, so no size, zone, priority or image would match`);
   }
   if (!error && !delayMs && !noAnswer && boots !== false) {
     throw new UserError("the fault would do nothing; give it an error, a delay, no answer, or a VM that never boots");

@@ -52,9 +52,9 @@ async function serve(gates: Gates, route: Route, request: Request, response: Res
   const { world, faults, holds, log } = gates;
   const call = callOf(request);
   const subject: Subject = { name: call.param("name") || undefined, ...route.subject?.(call) };
-  const { name, size, zone, priority } = subject;
+  const { name, size, zone, priority, imageVersion } = subject;
   const laterPage = "$skiptoken" in call.query || "$skip" in call.query;
-  const about = { operation: route.operation, name, size, zone, priority, laterPage };
+  const about = { operation: route.operation, name, size, zone, priority, imageVersion, laterPage };
   const entry = log.add({ ...arrival(world, request, call), ...about });
 
   let fault: Fault | undefined;

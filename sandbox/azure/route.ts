@@ -35,7 +35,7 @@ export interface Reply {
 }
 
 /** What a request is about, for matching faults and wording their errors. */
-export type Subject = Pick<Match, "name" | "priority"> & Omit<Circumstances, "id" | "region">;
+export type Subject = Pick<Match, "name" | "priority" | "imageVersion"> & Omit<Circumstances, "id" | "region">;
 
 export interface Route {
   operation: Operation;

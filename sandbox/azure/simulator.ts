@@ -16,6 +16,7 @@ import { extensionRoutes } from "./extension-routes.ts";
 import { Faults, Holds } from "./faults.ts";
 import { Galleries } from "./galleries.ts";
 import { createApp } from "./gateway.ts";
+import { Incidents } from "./incidents.ts";
 import { Nics } from "./nics.ts";
 import { Operations } from "./operations.ts";
 import { PRICES_PATH, pricesRoute, readPrices } from "./prices.ts";
@@ -40,6 +41,7 @@ const DEFAULT_TIMINGS: Timings = {
   nicReservationMs: 2000,
   pollSeconds: 1,
   tokenSeconds: 3600,
+  nodeDeletionMs: 45_000,
 };
 
 /** Starts Azure on two free loopback ports: one for HTTPS, and one for the plain-HTTP bootstrapping service. */
@@ -117,6 +119,7 @@ function assemble(world: World, market: Market, options: SimulatorOptions) {
     images: new BootImages(world, galleries, resources),
     nics: new Nics(world, resources, operations),
     vmHooks: options.vmHooks,
+    incidents: new Incidents(world, options.vmHooks),
   };
   return {
     ...compute,

@@ -2,12 +2,13 @@ import { randomUUID } from "node:crypto";
 import { ArmError, invalidParameter, notFound } from "./arm-error.ts";
 import type { BootImages } from "./boot-images.ts";
 import type { VmHooks } from "./contract.ts";
+import type { Incidents } from "./incidents.ts";
 import { networkError } from "./named-errors.ts";
 import type { Nic, Nics } from "./nics.ts";
 import type { Operations } from "./operations.ts";
 import type { Quotas } from "./quotas.ts";
 import type { Resources } from "./resources.ts";
-import type { Call, World } from "./route.ts";
+import { type Call, later, type World } from "./route.ts";
 import type { Size, Sizes } from "./sizes.ts";
 import { Directory, lastSegment } from "./subscription.ts";
 import { bootedVmOf, customDataOf, subjectOfVm, type Vm } from "./vm.ts";
@@ -23,6 +24,7 @@ interface Parts {
   resources: Resources;
   operations: Operations;
   vmHooks: VmHooks;
+  incidents: Incidents;
 }
 
 /** The VMs that exist, and what each takes from the rest of Azure: quota, a NIC and a running system. */
@@ -93,14 +95,14 @@ export class VirtualMachines {
   switchOn(vm: Vm): void {
     vm.os = customDataOf(vm).startsWith("#cloud-config") ? "waiting" : "booted";
     // Azure never learns how custom data fared.
-    if (vm.os === "booted") this.parts.vmHooks.boot(bootedVmOf(vm)).catch(() => {});
+    if (vm.os === "booted") this.#boot(vm).catch(() => {});
   }
 
   /** Rejects if the command fails. */
   async runCommand(vm: Vm, command: string): Promise<void> {
     if (vm.os === "hung") throw new Error("the VM agent does not respond");
     if (vm.os !== "waiting") return;
-    await this.parts.vmHooks.boot(bootedVmOf(vm, command));
+    await this.#boot(vm, command);
     vm.os = "booted";
   }
 
@@ -117,7 +119,15 @@ export class VirtualMachines {
     vm.nic.vmId = undefined;
     const [{ properties }] = vm.request.properties.networkProfile.networkInterfaces;
     if (properties?.deleteOption === "Delete") this.parts.nics.remove(vm.nic);
-    this.parts.vmHooks.powerOff(lastSegment(vm.id));
+    const { world, vmHooks } = this.parts;
+    const name = lastSegment(vm.id);
+    vmHooks.powerOff(name);
+    later(world, world.timings.nodeDeletionMs, () => this.byId.has(vm.id) || vmHooks.deleteNode(name));
+  }
+
+  async #boot(vm: Vm, command?: string): Promise<void> {
+    await this.parts.vmHooks.boot(bootedVmOf(vm, command));
+    await this.parts.incidents.onBoot(vm);
   }
 
   #nicFor(vmId: string, request: VmRequest, size: Size): Nic {

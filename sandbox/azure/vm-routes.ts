@@ -4,7 +4,7 @@ import type { Nics } from "./nics.ts";
 import type { Operations } from "./operations.ts";
 import { type Call, IN_GROUP, page, type Reply, type Route, type Subject, type World } from "./route.ts";
 import type { Sizes } from "./sizes.ts";
-import { Directory, same } from "./subscription.ts";
+import { Directory, lastSegment, same } from "./subscription.ts";
 import type { VirtualMachines } from "./virtual-machines.ts";
 import { etagOf, instanceViewOf, subjectOfVm, VM_TYPE, type Vm, viewVm } from "./vm.ts";
 import { type VmRequest, vmOutline, vmPatchSchema, vmSchema } from "./vm-request.ts";
@@ -66,7 +66,9 @@ function subjectOf({ machines, sizes }: Parts, call: Call): Subject {
   const { hardwareProfile, priority = "Regular", storageProfile } = outline.properties;
   const { family, vCPUs } = sizes.byName.get(hardwareProfile.vmSize) ?? {};
   const [linkedId] = Object.values(storageProfile.imageReference);
-  return { size: hardwareProfile.vmSize, zone: outline.zones?.[0] ?? "0", priority, family, vCPUs, linkedId };
+  const [zone = "0"] = outline.zones ?? [];
+  const imageVersion = linkedId && lastSegment(linkedId);
+  return { size: hardwareProfile.vmSize, zone, priority, imageVersion, family, vCPUs, linkedId };
 }
 
 function reserveNic({ nics }: Parts, call: Call, { status }: ArmError): void {

@@ -44,11 +44,12 @@ export const etagOf = (vm: Vm): string => `"${vm.revision}"`;
 export const customDataOf = (vm: Vm): string =>
   Buffer.from(vm.request.properties.osProfile.customData ?? "", "base64").toString();
 
-export const subjectOfVm = ({ id, request, size }: Vm): Subject => ({
+export const subjectOfVm = ({ id, request, size, image }: Vm): Subject => ({
   name: lastSegment(id),
   size: size.name,
   zone: request.zones?.[0] ?? "0",
   priority: request.properties.priority ?? "Regular",
+  imageVersion: image.version,
 });
 
 const failureOf = (vm: Vm) => vm.error ?? [...vm.extensions.values()].find(({ error }) => error)?.error;

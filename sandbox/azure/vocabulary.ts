@@ -73,3 +73,7 @@ export const ERROR_NAMES = [
   "ServiceUnavailable",
 ] as const;
 export type ErrorName = (typeof ERROR_NAMES)[number];
+
+/** `unhealthy` stays Ready, with `kubernetes.azure.com/NodeHealthy=False`. A dead kubelet starts and ends no pod. */
+export const HEALTHS = ["healthy", "kubelet-dead", "not-ready", "unhealthy"] as const;
+export type Health = (typeof HEALTHS)[number];

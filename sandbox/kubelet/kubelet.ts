@@ -1,11 +1,12 @@
 import type { Node } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { ignoring, isConflict, isNotFound } from "../../shared/kube/errors.ts";
+import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { backoffMs, MINUTE, SECOND } from "../../shared/util/clock.ts";
 import { messageOf } from "../../shared/util/errors.ts";
-import type { BootedVm, NetworkVariant } from "../azure/contract.ts";
+import type { BootedVm, NetworkVariant, NodeState } from "../azure/contract.ts";
 import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
-import { cloudPatch, nodeOf, silentStatus } from "./node-object.ts";
+import { NodeHealth } from "./health.ts";
+import { cloudPatch, nodeOf } from "./node-object.ts";
 import type { KubeletSetup } from "./provision.ts";
 import { bootstrapClient } from "./tls-bootstrap.ts";
 
@@ -13,8 +14,8 @@ const HEARTBEAT_MS = 3 * MINUTE;
 
 /** The life of one node, from its first request to the API server until its VM is powered off. */
 export class Kubelet {
-  /** The node's own client, while it is registered and running. */
-  client: KubeClient | undefined;
+  #client: KubeClient | undefined;
+  readonly #health: NodeHealth;
   readonly #power = new AbortController();
 
   constructor(
@@ -22,10 +23,21 @@ export class Kubelet {
     private readonly network: NetworkVariant,
     private readonly vm: BootedVm,
     private readonly setup: KubeletSetup,
-  ) {}
+  ) {
+    this.#health = new NodeHealth(context, vm.name);
+  }
+
+  /** The node's own client, while it is registered and running. */
+  get client(): KubeClient | undefined {
+    return this.#health.isKubeletDead ? undefined : this.#client;
+  }
+
+  async setState(change: Partial<NodeState>): Promise<void> {
+    await this.#persist("report its health", () => this.#health.set(change));
+  }
 
   powerOff(): void {
-    this.client = undefined;
+    this.#client = undefined;
     this.#power.abort();
   }
 
@@ -36,20 +48,21 @@ export class Kubelet {
     try {
       const client = await this.#persist("authenticate", () => bootstrapClient(context, vm.name, this.setup, signal));
       const node = await this.#persist("register", () => this.#register(client));
+      await this.#persist("report its health", () => this.#health.registered(node.status?.conditions));
       await this.#persist("initialize", () => this.#initialize());
       signal.throwIfAborted();
-      this.client = client;
+      this.#client = client;
       context.log.info({ vm: vm.name }, "joined");
       onJoined();
       for (;;) {
-        if (runsControllerManager(context.plan))
+        if (this.client && runsControllerManager(context.plan)) {
           await this.#persist("renew its lease", () => this.#renew(client, node));
+        }
         await context.clock.sleep(HEARTBEAT_MS, signal);
       }
     } catch {
       // Only the loss of power ends the steps above.
-      const report = () => context.kube.nodes.patchStatus(vm.name, silentStatus(context.clock.now()));
-      await this.#persist("be marked not ready", () => report().catch(ignoring(isNotFound)), context.signal);
+      await this.#persist("be marked not ready", () => this.#health.poweredOff(), context.signal);
     }
   }
 

@@ -1,5 +1,6 @@
-import type { BootedVm, NetworkVariant, VmHooks } from "../azure/contract.ts";
+import type { BootedVm, NetworkVariant, NodeState, VmHooks } from "../azure/contract.ts";
 import type { SandboxContext } from "../runtime/context.ts";
+import { deleteNodeOf } from "./health.ts";
 import { Kubelet } from "./kubelet.ts";
 import { PodRunner } from "./pods.ts";
 import { provision } from "./provision.ts";
@@ -32,6 +33,19 @@ export class Kubelets implements VmHooks {
 
   powerOff(name: string): void {
     this.#running.get(name.toLowerCase())?.kubelet.powerOff();
+  }
+
+  async setState(vmName: string, change: Partial<NodeState>): Promise<void> {
+    const name = vmName.toLowerCase();
+    await this.#running.get(name)?.kubelet.setState(change);
+    // A kubelet that comes back catches up with its pods.
+    this.#pods.adopt(name);
+  }
+
+  deleteNode(name: string): void {
+    deleteNodeOf(this.context, name.toLowerCase()).catch((error) =>
+      this.context.log.warn({ vm: name, error }, "cannot delete the Node of a VM that is gone"),
+    );
   }
 
   #provision(vm: BootedVm) {

@@ -97,16 +97,3 @@ export function cloudPatch(node: Node, vm: BootedVm, network: NetworkVariant): M
   const taints = node.spec?.taints?.filter(({ key }) => !lifted.includes(key));
   return { metadata: { labels }, spec: { providerID: vm.providerID, taints } };
 }
-
-/** What Kubernetes concludes when a kubelet has fallen silent. */
-export const silentStatus = (now: number): MergePatch<Node> => ({
-  status: {
-    conditions: [...Object.keys(PRESSURES), "Ready"].map((type) => ({
-      type,
-      status: "Unknown",
-      reason: "NodeStatusUnknown",
-      message: "Kubelet stopped posting node status.",
-      lastTransitionTime: timestamp(now),
-    })),
-  },
-});

@@ -41,7 +41,12 @@ export async function startAzure(options = {}) {
     tls,
     federation: issuer.federation,
     cluster: { endpoint: "https://127.0.0.1:443", ca: tls.ca, kubernetesVersion: "1.34.3" },
-    vmHooks: { boot: async (vm) => void booted.set(vm.name, vm), powerOff: (name) => booted.delete(name) },
+    vmHooks: {
+      boot: async (vm) => void booted.set(vm.name, vm),
+      powerOff: (name) => booted.delete(name),
+      setState: async () => {},
+      deleteNode: () => {},
+    },
     ...options,
   });
   const { url, settings } = simulator;

@@ -1,8 +1,8 @@
 import { defineGroup } from "../../cli/command.ts";
-import deleteVm from "./azure/delete-vm.ts";
 import fail from "./azure/fail.ts";
 import faults from "./azure/faults.ts";
 import { images, publishImage, withdrawImage } from "./azure/images.ts";
+import { deleteVm, preemptVm, setHealth } from "./azure/incidents.ts";
 import nics from "./azure/nics.ts";
 import requests from "./azure/requests.ts";
 import vms from "./azure/vms.ts";
@@ -14,5 +14,5 @@ export default defineGroup({
     ["sandbox azure vms", "See what has been launched"],
     ["sandbox azure fail SpotQuota", "Refuse VMs for lack of spot quota"],
   ],
-  commands: [vms, nics, images, requests, deleteVm, publishImage, withdrawImage, fail, faults],
+  commands: [vms, nics, images, requests, deleteVm, preemptVm, setHealth, publishImage, withdrawImage, fail, faults],
 });

@@ -1,11 +1,10 @@
 import { ERROR_NAMES, type ErrorName, OPERATIONS, type Operation } from "../../../../sandbox/azure/vocabulary.ts";
-import { DAY, SECOND } from "../../../../shared/util/clock.ts";
+import { SECOND } from "../../../../shared/util/clock.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags } from "../../../cli/command.ts";
-import { durationFlag } from "../../../cli/context.ts";
 import { dirFlag } from "../flags/dir.ts";
-import { matchFlags, oneOf } from "../flags/fault.ts";
+import { matchFlags, msOf, oneOf } from "../flags/fault.ts";
 import { connect, report } from "./connect.ts";
 import { describeCalls, describeEffect } from "./faults.ts";
 
@@ -31,12 +30,6 @@ const effectFlags = {
   times: { group, type: "number", requiresArg: true, describe: "How often (default: until cleared)" },
 } as const;
 
-function msOf(flag: string, text: string | undefined): number | undefined {
-  const ms = text === undefined ? undefined : Math.ceil(durationFlag(flag, text));
-  if (ms && ms > DAY) throw new UserError(`--${flag} can be 24h at most`);
-  return ms;
-}
-
 export default defineCommand({
   usage: "fail [error]",
   describe: "Make chosen calls fail",
@@ -56,7 +49,7 @@ export default defineCommand({
     ["sandbox azure fail --clear", "Back to normal"],
   ],
   async run(args, context) {
-    const { name, size, zone, priority, laterPage, via, message, noAnswer, times, dryRun } = args;
+    const { name, size, zone, priority, imageVersion, laterPage, via, message, noAnswer, times, dryRun } = args;
     if (args.clear) {
       const flags = Object.keys({ ...matchFlags, ...effectFlags });
       if (args.error !== undefined || flags.some((flag) => args[flag] !== undefined)) {
@@ -77,6 +70,7 @@ export default defineCommand({
       size,
       zone,
       priority,
+      imageVersion,
       laterPage,
       error,
       via,

@@ -3,8 +3,18 @@ import { defineCommand, outputFlags } from "../../../cli/command.ts";
 import { dirFlag } from "../flags/dir.ts";
 import { connect } from "./connect.ts";
 
-export const describeCalls = ({ operation, name, size, zone, priority, laterPage }: ActiveFault): string =>
-  [operation, name, size, zone && `zone ${zone}`, priority, laterPage && "later pages"].filter(Boolean).join(" ");
+export const describeCalls = ({
+  operation,
+  name,
+  size,
+  zone,
+  priority,
+  imageVersion,
+  laterPage,
+}: ActiveFault): string =>
+  [operation, name, size, zone && `zone ${zone}`, priority, imageVersion, laterPage && "later pages"]
+    .filter(Boolean)
+    .join(" ");
 
 export const describeEffect = ({ error, via, delayMs, noAnswer, boots }: ActiveFault): string =>
   [

@@ -1,6 +1,8 @@
 import type { Options } from "yargs";
+import { DAY } from "../../../../shared/util/clock.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
 import { suggestion } from "../../../../shared/util/suggest.ts";
+import { durationFlag } from "../../../cli/context.ts";
 
 const matching = { type: "string", requiresArg: true, group: "Which calls:" } as const;
 
@@ -10,6 +12,7 @@ export const matchFlags = {
   size: { ...matching, describe: "VM size" },
   zone: { ...matching, choices: ["0", "1", "2", "3"], describe: "0 means regional" },
   priority: { ...matching, choices: ["Regular", "Spot"], describe: "VM priority" },
+  "image-version": { ...matching, describe: "Version of the VM's image" },
   "later-page": { type: "boolean", group: matching.group, describe: "Only the pages of a list after its first" },
 } as const satisfies Record<string, Options>;
 
@@ -25,4 +28,10 @@ export function oneOf<Word extends string>(
   throw new UserError(
     `unknown ${what} "${word}"; ${meant ? `did you mean ${meant}?` : `use one of: ${known.join(", ")}`}`,
   );
+}
+
+export function msOf(flag: string, text: string | undefined): number | undefined {
+  const ms = text === undefined ? undefined : Math.ceil(durationFlag(flag, text));
+  if (ms && ms > DAY) throw new UserError(`--${flag} can be 24h at most`);
+  return ms;
 }
