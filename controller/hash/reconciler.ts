@@ -23,7 +23,7 @@ interface Subject<Owner extends KubeObject> {
 
 /** Keeps the hash of each class or pool true to its spec, and brings its claims to the current hash version. */
 export function hashController<Owner extends KubeObject>(
-  { kube, caches, events, log }: ControllerContext,
+  { kube, caches, events, log, clock }: ControllerContext,
   writes: Counter,
   { name: controllerName, kind, client, cache, claimIndex, isOurs }: Subject<Owner>,
 ): Controller {
@@ -31,7 +31,7 @@ export function hashController<Owner extends KubeObject>(
     if (!owner || !isOurs(owner)) return undefined;
     const { name } = owner.metadata;
     const claims = caches.claims.byIndex(claimIndex, name).filter((claim) => kind.ownerNameOf(claim) === name);
-    const plan = planRehash(kind, owner, claims, { companion: false });
+    const plan = planRehash(kind, owner, claims, { companion: false, now: clock.now() });
     if (plan.owner.action === "refuse")
       events.warning(owner, "NotHashed", `Its hash is left as it is: ${plan.owner.reason}`);
     return writesOf(plan) > 0 ? plan : undefined;

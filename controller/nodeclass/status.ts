@@ -32,7 +32,7 @@ export function statusUpdater(context: ControllerContext) {
     readWindow: (signal) => readWindow(operator.inClusterKube, settings.systemNamespace, clock.now(), signal),
   });
   const checkSubnet = subnetStep(settings, prober(arm, NETWORK_API_VERSION, settings.classRecheckMs, clock));
-  const validate = validationStep(settings, prober(arm, DISK_API_VERSION, HOUR, clock));
+  const validate = validationStep(settings, prober(arm, DISK_API_VERSION, HOUR, clock), kube.crds);
 
   return async (nodeClass: NodeClass, signal: AbortSignal): Promise<Outcome> => {
     const version = await checkVersion(nodeClass, signal);

@@ -1,6 +1,11 @@
 import { falseBecause, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
+import { CLASS_GROUP } from "../../shared/api/names.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
+import { asStored, storedSpecSchema } from "../../shared/api/structural.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
+import { fieldsUnlike, separateClassSpec } from "../../shared/hash/unknown-fields.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
 import { kubeletProblems } from "../../shared/provider/bootstrap/kubelet-config.ts";
 import { unsupportedFields } from "../../shared/provider/bootstrap/unsupported.ts";
 import type { OperatorSettings } from "../../shared/provider/settings.ts";
@@ -10,8 +15,13 @@ import { briefly, type StepResult } from "./step.ts";
 type Settings = Pick<OperatorSettings, "provisionMode" | "diskEncryptionSetId">;
 
 export const validationStep =
-  ({ provisionMode, diskEncryptionSetId }: Settings, probe: Prober) =>
+  ({ provisionMode, diskEncryptionSetId }: Settings, probe: Prober, crds: KubeClient["crds"]) =>
   async (nodeClass: NodeClass, signal: AbortSignal): Promise<StepResult> => {
+    const unknown = await unknownFieldsInUse(nodeClass, crds, signal);
+    if (unknown.length > 0) {
+      const message = `this version of aks-karpenter does not know ${unknown.join(", ")}; leave them at the CRD's defaults, or upgrade it`;
+      return { verdicts: { ValidationSucceeded: falseBecause("UnsupportedFields", message) } };
+    }
     const fields = unsupportedFields(nodeClass.spec, provisionMode);
     if (fields.length > 0) {
       const message = `provision mode ${provisionMode} cannot honour ${fields.join(", ")}; leave them out, or at their defaults`;
@@ -25,6 +35,14 @@ export const validationStep =
     const verdict = error ? encryptionSetVerdict(diskEncryptionSetId, error) : TRUE;
     return { verdicts: { ValidationSucceeded: verdict }, requeueAfterMs: validForMs };
   };
+
+/** A newer CRD fills in defaults that keep nodes as they were. Any other value asks for something that we would not do. */
+async function unknownFieldsInUse({ spec }: NodeClass, crds: KubeClient["crds"], signal: AbortSignal) {
+  const { known, unknown } = separateClassSpec(spec);
+  if (Object.keys(unknown).length === 0) return [];
+  const crd = await crds.get(`aksnodeclasses.${CLASS_GROUP}`, { signal }).catch(ignoring(isForbidden));
+  return fieldsUnlike(unknown, separateClassSpec(asStored(known, storedSpecSchema(crd) ?? {})).unknown);
+}
 
 function encryptionSetVerdict(id: string, error: unknown) {
   const status = error instanceof AzureError ? error.status : undefined;

@@ -36,6 +36,8 @@ export const Annotation = {
   terminationDeadline: "karpenter.sh/nodeclaim-termination-timestamp",
   lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
   classSpec: ours("nodeclass-spec"),
+  /** On a class: the fields that we do not know, at values that were shown not to count in its hash. */
+  unhashedFields: ours("unhashed-fields"),
   /** Where a pool would like its claim, to spread its nodes. Launch goes elsewhere when there is no room. */
   preferredZone: ours("preferred-zone"),
   /** On a replacement: the claim that it is to replace. A roll's state is on claims, so any replica can take it up. */

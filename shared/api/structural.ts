@@ -1,5 +1,6 @@
 import { isRecord } from "../util/json.ts";
 import { nodeClassSchema } from "./nodeclass.ts";
+import type { CustomResourceDefinition } from "./objects.ts";
 import { openApiOf } from "./schema.ts";
 
 /** The parts of a CRD's schema that decide what gets stored. */
@@ -18,6 +19,12 @@ export interface Structural {
 
 /** A class's spec, by our own CRD. */
 export const CLASS_SPEC = (openApiOf(nodeClassSchema) as Structural).properties?.spec ?? {};
+
+/** The schema of `spec` in the version that a cluster stores. */
+export const storedSpecSchema = (crd: CustomResourceDefinition | undefined) =>
+  crd?.spec.versions.find(({ storage }) => storage)?.schema?.openAPIV3Schema?.properties?.spec as
+    | Structural
+    | undefined;
 
 export const withClassDefaults = (spec: unknown): unknown => asStored(spec, CLASS_SPEC);
 

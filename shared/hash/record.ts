@@ -5,16 +5,20 @@ import { parseJson, stringifyJson } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { hashClassSpec } from "./hash.ts";
 import { type Annotated, CURRENT_VERSION, classStampAnnotations, classStampOf } from "./stamp.ts";
+import { hashKnownClassFields } from "./unknown-fields.ts";
 
 /** An object's annotations may total 256 KiB, and no write may fail for the sake of a record. */
 const LONGEST_RECORD = 32 * 1024;
 
-/** The fields of `spec` that `version` hashes, as JSON. Undefined when that would be too long to keep. */
+/** The fields of `spec` that `version` hashes or may hash, as JSON. Undefined when that would be too long to keep. */
 export function recordOf(spec: NodeClassSpec | undefined, version: string): string | undefined {
   const values: Record<string, unknown> = spec ?? {};
-  const hashed = CLASS_TABLES.get(version)?.fields.filter(({ inclusion }) => inclusion !== "never");
-  const record = hashed && stringifyJson(Object.fromEntries(hashed.map(({ json }) => [json, values[json]])));
-  return record && record.length <= LONGEST_RECORD ? record : undefined;
+  const table = CLASS_TABLES.get(version);
+  if (!table) return undefined;
+  const hashed = table.fields.filter(({ inclusion }) => inclusion !== "never").map(({ json }) => json);
+  const unknown = Object.keys(values).filter((key) => !table.known.has(key));
+  const record = stringifyJson(Object.fromEntries([...hashed, ...unknown].map((key) => [key, values[key]])));
+  return record.length <= LONGEST_RECORD ? record : undefined;
 }
 
 /** The spec that a claim was built from. Anyone can edit a record, so it counts only if it gives the claim's hash. */
@@ -24,18 +28,24 @@ export function recordedSpec(claim: Annotated): NodeClassSpec | undefined {
   if (!stamp || record === undefined) return undefined;
   try {
     const spec = parseJson(record) ?? undefined;
-    return hashClassSpec(spec, stamp.version).hash === stamp.hash ? (spec as NodeClassSpec) : undefined;
+    return hashKnownClassFields(spec, stamp.version).hash === stamp.hash ? (spec as NodeClassSpec) : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** The stamp and record for a claim that is built from this class. None when its spec cannot be hashed. */
+/**
+ * The stamp and record for a claim that is built from this class. None when its spec cannot be hashed. With unknown
+ * fields it can only repeat the class's own stamp, and does if that comes out of the known ones.
+ */
 export function launchAnnotations(
-  { spec }: { spec?: NodeClassSpec },
+  nodeClass: Annotated & { spec?: NodeClassSpec },
   version: string = CURRENT_VERSION,
 ): Record<string, string> {
-  const { hash } = hashClassSpec(spec, version);
+  const { spec } = nodeClass;
+  const stored = classStampOf(nodeClass);
+  const repeats = (hash?: string) => (stored?.version === version && stored.hash === hash ? hash : undefined);
+  const hash = hashClassSpec(spec, version).hash ?? repeats(hashKnownClassFields(spec, version).hash);
   if (hash === undefined) return {};
   const record = recordOf(spec, version);
   return { ...classStampAnnotations({ hash, version }), ...(record && { [Annotation.classSpec]: record }) };

@@ -20,7 +20,7 @@ const INTERNAL_ERROR: Warning = {
   message: "the webhook failed, so this write was admitted unchanged; see its log",
 };
 
-export function createAdmission({ settings, metrics, log }: WebhookContext, cluster: ClusterView): Admit {
+export function createAdmission({ settings, metrics, log, clock }: WebhookContext, cluster: ClusterView): Admit {
   const applyTools = new Set<string | undefined>(settings.applyTools);
 
   async function decide(request: AdmissionRequest): Promise<Plan> {
@@ -34,7 +34,9 @@ export function createAdmission({ settings, metrics, log }: WebhookContext, clus
       byApplyTool: applyTools.has(writer),
       byUs: writer === FIELD_MANAGER,
     };
-    const plan = await (kind === CLASS_KIND ? admitClass(write, dryRun, cluster) : admitClaim(write, cluster));
+    const plan = await (kind === CLASS_KIND
+      ? admitClass(write, dryRun, cluster, clock.now())
+      : admitClaim(write, cluster));
     return withinLimit(plan, object.metadata.annotations);
   }
 
@@ -71,14 +73,14 @@ function kindOf({ kind: { group, kind }, subResource }: AdmissionRequest) {
   return group === "karpenter.sh" && kind === "NodeClaim" ? "NodeClaim" : "other";
 }
 
-async function admitClass(write: Write, dryRun: boolean, cluster: ClusterView): Promise<Plan> {
+async function admitClass(write: Write, dryRun: boolean, cluster: ClusterView, now: number): Promise<Plan> {
   // With `generateName` there is no name yet, and so there are no claims.
   const { name = "" } = write.object.metadata;
   if (!dryRun) cluster.expectWrite(name, write.stored?.metadata.resourceVersion);
   const claims = cluster.claimsOf(name);
   const isUnstamped = !classStampOf(write.stored) && !classStampOf(write.object);
   const besideAnother = isUnstamped && claims.length > 0 && (await cluster.isBesideAnother());
-  return planClass(write, { claims, besideAnother });
+  return planClass(write, { claims, besideAnother, now });
 }
 
 async function admitClaim(write: Write, cluster: ClusterView): Promise<Plan> {

@@ -4,6 +4,7 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { hashClassSpec } from "../../shared/hash/hash.ts";
 import { recordOf } from "../../shared/hash/record.ts";
 import { classStampAnnotations, classStampOf, type Stamp } from "../../shared/hash/stamp.ts";
+import { hashKnownClassFields } from "../../shared/hash/unknown-fields.ts";
 import { differsFrom, leaveAlone, type Plan, STALE_EXPORT, stampOn, type Write } from "./plan.ts";
 
 const OUR_CONCERN = [Annotation.classHash, Annotation.classHashVersion, Annotation.classSpec];
@@ -31,8 +32,8 @@ function restoreStamp({ object, stored }: Write): Plan {
 
 /** Never overridden. But Karpenter's launch writes no record, so we add one when the class's spec gives this hash. */
 function respectStamp({ stored, byUs }: Write, sent: Stamp, nodeClass: NodeClass): Plan {
+  if (gives(nodeClass, sent)) return { annotations: recordFor(nodeClass, sent), warnings: [] };
   const { hash } = hashClassSpec(nodeClass.spec, sent.version);
-  if (hash === sent.hash) return { annotations: recordFor(nodeClass, sent), warnings: [] };
   // On purpose, a migration keeps a drifted claim's old hash, and `roll` writes one that matches nothing.
   if (hash === undefined || sent.hash === stampOn(stored).hash || byUs) return leaveAlone();
   return leaveAlone({
@@ -45,9 +46,11 @@ function fillStamp({ object }: Write, nodeClass: NodeClass): Plan {
   const stamp = classStampOf(nodeClass);
   // Half a stamp is completed only with the half that belongs to it.
   if (!stamp || differsFrom(stampOn(object), stamp)) return leaveAlone();
-  const isTrue = hashClassSpec(nodeClass.spec, stamp.version).hash === stamp.hash;
+  const isTrue = gives(nodeClass, stamp);
   return { annotations: { ...classStampAnnotations(stamp), ...(isTrue && recordFor(nodeClass, stamp)) }, warnings: [] };
 }
+
+const gives = ({ spec }: NodeClass, { hash, version }: Stamp) => hashKnownClassFields(spec, version).hash === hash;
 
 function recordFor({ spec }: NodeClass, { version }: Stamp): Plan["annotations"] {
   const record = recordOf(spec, version);

@@ -1,15 +1,20 @@
 // A wrong hash on a class replaces every node, and every replacement. So when unsure, we change nothing and warn.
+import { isDeepStrictEqual } from "node:util";
 import { Annotation } from "../../shared/api/names.ts";
 import { hashClassSpec } from "../../shared/hash/hash.ts";
+import { hashClass, proofNote } from "../../shared/hash/proof.ts";
 import { CURRENT_VERSION, classStampAnnotations, classStampOf, type Stamp } from "../../shared/hash/stamp.ts";
+import { hashKnownClassFields } from "../../shared/hash/unknown-fields.ts";
 import type { ClaimGroup } from "./claim-tally.ts";
 import { describeImpact } from "./impact.ts";
 import { differsFrom, leaveAlone, type Plan, STALE_EXPORT, stampOn, type Warning, type Write } from "./plan.ts";
+import type { ReviewedObject } from "./review.ts";
 
 export interface ClassFacts {
   claims: ClaimGroup[];
   /** Whether another Karpenter has been seen. It matters only for a class that has claims and no stamp. */
   besideAnother: boolean;
+  now: number;
 }
 
 export function planClass(write: Write, facts: ClassFacts): Plan {
@@ -19,7 +24,10 @@ export function planClass(write: Write, facts: ClassFacts): Plan {
 
   const stored = classStampOf(write.stored);
   const changesVersion = !write.byApplyTool && differsFrom({ version: sent.version }, stored ?? {});
-  const plan = stored && !changesVersion ? carryStampOver(write, stored, facts) : stampAfresh(write, facts);
+  const plan =
+    write.stored && stored && !changesVersion
+      ? carryStampOver(write.stored, write.object, stored, facts)
+      : stampAfresh(write, facts);
 
   const { [Annotation.classHash]: hash = sent.hash, [Annotation.classHashVersion]: version = sent.version } =
     plan.annotations;
@@ -29,9 +37,10 @@ export function planClass(write: Write, facts: ClassFacts): Plan {
 
 /** The writer may be Karpenter, which could never repair a hash that we kept rewriting. */
 function respectStamp({ object }: Write, sent: Partial<Stamp>): Plan {
-  const ours = hashClassSpec(object.spec, sent.version ?? CURRENT_VERSION);
+  const version = sent.version ?? CURRENT_VERSION;
+  if (hashKnownClassFields(object.spec, version).hash === sent.hash) return leaveAlone();
+  const ours = hashClassSpec(object.spec, version);
   if (ours.unhashable !== undefined) return leaveAlone(unhashable(ours.unhashable));
-  if (ours.hash === sent.hash) return leaveAlone();
   return leaveAlone({
     reason: "hash_mismatch",
     message: `the hash being set is ${sent.hash}, but we hash this spec to ${ours.hash}; it was left as sent`,
@@ -72,24 +81,43 @@ function objectionTo({ hash, version }: Stamp, { claims, besideAnother }: ClassF
   return undefined;
 }
 
-function carryStampOver({ object, stored }: Write, stamp: Stamp, { claims }: ClassFacts): Plan {
+function carryStampOver(stored: ReviewedObject, object: ReviewedObject, stamp: Stamp, facts: ClassFacts): Plan {
+  const { version } = stamp;
+  const impact = (hash: string, certainty: "will" | "may") =>
+    describeImpact(stored.spec, object.spec, { hash, version }, facts.claims, certainty);
   const keep = (...warnings: Warning[]): Plan => ({ annotations: classStampAnnotations(stamp), warnings });
-  const now = hashClassSpec(object.spec, stamp.version);
-  if (now.unhashable !== undefined) return keep(unhashable(now.unhashable));
-  if (now.hash === stamp.hash) return keep();
 
-  const was = hashClassSpec(stored?.spec, stamp.version);
-  const next = { ...stamp, hash: now.hash };
-  if (was.hash === stamp.hash) {
-    const warnings = describeImpact(stored?.spec, object.spec, next, claims, "will");
-    return { annotations: classStampAnnotations(next), warnings };
+  const ours = hashClass(stored, version, facts.now, object);
+  if (ours.unhashable !== undefined) return keep(...impact(ANOTHER_HASH, "may"), unhashable(ours.unhashable));
+  const restamp = (...warnings: Warning[]): Plan => ({
+    annotations: {
+      ...classStampAnnotations({ hash: ours.hash, version }),
+      ...(ours.ignored && needsNote(stored, object) && { [Annotation.unhashedFields]: proofNote(object.spec) }),
+    },
+    warnings,
+  });
+  // The hash stays, but an unknown field may have gone, and what that does to nodes is not ours to say.
+  if (ours.hash === stamp.hash) {
+    const wasTrue = hashKnownClassFields(stored.spec, version).hash === stamp.hash;
+    return restamp(...(wasTrue ? impact(ANOTHER_HASH, "may") : []));
   }
+
+  const was = hashClass(stored, version, facts.now);
+  if (ours.ignored || was.hash === stamp.hash) return restamp(...impact(ours.hash, "will"));
   const why = was.unhashable ?? `we hash the stored spec to ${was.hash}`;
-  return keep(...describeImpact(stored?.spec, object.spec, next, claims, "may"), {
+  return keep(...impact(ours.hash, "may"), {
     reason: was.unhashable === undefined ? "hash_mismatch" : "unhashable",
     message: `we cannot reproduce the stored hash ${stamp.hash} (${why}), so it was kept; ${REHASH}`,
   });
 }
+
+/** Applying an unchanged manifest must not become a write for the sake of a note. */
+const needsNote = (stored: ReviewedObject, object: ReviewedObject): boolean =>
+  stored.metadata.annotations?.[Annotation.unhashedFields] !== undefined ||
+  !isDeepStrictEqual(stored.spec, object.spec);
+
+/** Stands in for a hash that we cannot work out, and that no claim has. */
+const ANOTHER_HASH = "unknown";
 
 const REHASH = "see `kubectl aks-karpenter rehash --all --dry-run`";
 

@@ -14,11 +14,11 @@ const ANNOTATIONS_LIMIT_BYTES = 256 * 1024;
 /** The API server cuts all warnings short once they total 4096 characters. */
 const LONGEST_WARNING = 1000;
 
-/** A patch of ours that broke the limit would fail the write. The record is the first thing to give up. */
+/** A patch of ours that broke the limit would fail the write. All but the stamp is given up first. */
 export function withinLimit(plan: Plan, present: Annotations | undefined): Plan {
   const fits = (annotations: Plan["annotations"]) => sizeOf({ ...present, ...annotations }) <= ANNOTATIONS_LIMIT_BYTES;
   if (Object.keys(plan.annotations).length === 0 || fits(plan.annotations)) return plan;
-  const { [Annotation.classSpec]: _, ...stamp } = plan.annotations;
+  const { [Annotation.classSpec]: _record, [Annotation.unhashedFields]: _note, ...stamp } = plan.annotations;
   if (fits(stamp)) return { ...plan, annotations: stamp };
   return leaveAlone({ reason: "no_room", message: "this object's annotations leave no room for its hash" });
 }

@@ -9,15 +9,29 @@ const MOST_CONTAINERS = 250_000;
 /** The exact parser is slow. Past this, an integer that needs it is rounded, and its spec is then not hashed. */
 const LONGEST_EXACT_BYTES = 1024 * 1024;
 
+const condition = z.object({
+  type: z.string(),
+  status: z.enum(["True", "False", "Unknown"]),
+  observedGeneration: z.number().optional(),
+});
+
 const reviewedObject = z.object({
   metadata: z.object({
     name: z.string().optional(),
     resourceVersion: z.string().optional(),
+    generation: z.number().optional(),
     annotations: z.record(z.string(), z.string()).optional(),
-    managedFields: z.unknown().optional(),
+    managedFields: z
+      .array(z.looseObject({ time: z.string().optional(), fieldsV1: z.looseObject({}).optional() }))
+      .optional()
+      .catch(undefined),
   }),
   // Validation comes after us, so this may hold anything.
   spec: z.unknown().optional(),
+  status: z
+    .object({ conditions: z.array(condition) })
+    .optional()
+    .catch(undefined),
 });
 
 const admissionRequest = z.object({

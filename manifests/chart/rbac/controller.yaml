@@ -41,6 +41,11 @@ cluster:
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list, watch]
+  # The defaults of class fields that are newer than the controller.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [aksnodeclasses.karpenter.azure.com]
+    verbs: [get]
   # The signs of another Karpenter.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -84,7 +84,7 @@ export default defineCommand({
     ]);
     requireKnown("AKSNodeClass", names, [...classes.keys()]);
 
-    const options = { companion: ownership.mode === "companion", toVersion };
+    const options = { companion: ownership.mode === "companion", toVersion, now: context.clock.now() };
     const chosen = [...(all ? classes.keys() : new Set(names))];
     const planFrom = (read: typeof classes) =>
       chosen

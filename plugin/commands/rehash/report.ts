@@ -79,7 +79,7 @@ function warningsOf(plan: Plan, { mode, reason }: Ownership): string[] {
   const replaced = newlyDrifted(plan).length;
   const newer = plan.claims.filter((claim) => isAbove(claim.from.version, to.version ?? "")).length;
   const isMoving = from.version !== undefined && from.version !== to.version;
-  const ours = isMoving && from.version ? CLASSES.hash(object, from.version).hash : undefined;
+  const ours = isMoving && from.version ? CLASSES.hash(object, from.version, plan.options.now).hash : undefined;
   return [
     replaced > 0 && `${count(replaced, "claim")} will show drift that the stamps now hide, and be replaced`,
     newer > 0 && `${count(newer, "claim")} at a newer version than ${to.version} will be left alone`,

@@ -4,7 +4,7 @@ import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import type { KubeObject } from "../../api/objects.ts";
-import { type HashResult, hashClassSpec, hashPoolTemplate } from "../hash.ts";
+import { hashClass, hashPool, type ProvenHash } from "../proof.ts";
 import { recordedSpec, recordOf } from "../record.ts";
 import { CLASS_STAMP_KEYS, CURRENT_VERSION, POOL_STAMP_KEYS, POOL_VERSION, type StampKeys } from "../stamp.ts";
 
@@ -13,7 +13,7 @@ export interface HashedKind<Owner extends KubeObject> {
   name: string;
   keys: StampKeys;
   currentVersion: string;
-  hash(owner: Owner, version: string): HashResult;
+  hash(owner: Owner, version: string, now: number): ProvenHash;
   ownerNameOf(claim: NodeClaim): string | undefined;
   /** The annotations that go on a claim with the owner's hash. */
   record(owner: Owner, version: string): Record<string, string>;
@@ -25,7 +25,7 @@ export const CLASSES: HashedKind<NodeClass> = {
   name: CLASS_KIND,
   keys: CLASS_STAMP_KEYS,
   currentVersion: CURRENT_VERSION,
-  hash: ({ spec }, version) => hashClassSpec(spec, version),
+  hash: hashClass,
   ownerNameOf: ({ spec }) => classNameOf(spec.nodeClassRef),
   record({ spec }, version): Record<string, string> {
     const record = recordOf(spec, version);
@@ -38,7 +38,7 @@ export const POOLS: HashedKind<NodePool> = {
   name: "NodePool",
   keys: POOL_STAMP_KEYS,
   currentVersion: POOL_VERSION,
-  hash: ({ spec }, version) => hashPoolTemplate(spec.template, version),
+  hash: hashPool,
   ownerNameOf: ({ metadata, spec }) => classNameOf(spec.nodeClassRef) && metadata.labels?.[Label.nodePool],
   record: () => ({}),
   isProven: () => false,

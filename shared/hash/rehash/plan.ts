@@ -8,6 +8,7 @@ export interface RehashOptions {
   /** Beside another Karpenter, which has the last word on versions and hashes. */
   companion: boolean;
   toVersion?: string;
+  now: number;
 }
 
 /** `stamp` fills in what is missing, `rehash` replaces the hash, and `keep-hash` moves only the version. */
@@ -46,7 +47,7 @@ function targetOf<Owner extends KubeObject>(
   kind: HashedKind<Owner>,
   owner: Owner,
   claims: readonly NodeClaim[],
-  { companion, toVersion }: RehashOptions,
+  { companion, toVersion, now }: RehashOptions,
 ): Stamp | { refusal: string } {
   const stored = stampParts(owner, kind.keys);
   const version = toVersion ?? (companion ? stored.version : undefined) ?? kind.currentVersion;
@@ -58,9 +59,10 @@ function targetOf<Owner extends KubeObject>(
   if (isAbove(stored.version, version)) {
     return { refusal: `it is at ${stored.version}, and a version is never lowered to ${version}` };
   }
-  const { hash, unhashable } = kind.hash(owner, version);
+  const { hash, unhashable } = kind.hash(owner, version, now);
   if (hash === undefined) {
-    const onlyVersionIsUnknown = kind.hash(owner, kind.currentVersion).hash !== undefined;
+    const onlyVersionIsUnknown =
+      version === stored.version && kind.hash(owner, kind.currentVersion, now).hash !== undefined;
     return {
       refusal: onlyVersionIsUnknown ? `${unhashable}; --to-version ${kind.currentVersion} migrates it` : unhashable,
     };
@@ -83,9 +85,9 @@ function targetOf<Owner extends KubeObject>(
   return { hash, version };
 }
 
-function claimPlanner<Owner extends KubeObject>(kind: HashedKind<Owner>, owner: Owner, target: Stamp) {
+function claimPlanner<Owner extends KubeObject>(kind: HashedKind<Owner>, owner: Owner, target: Stamp, now: number) {
   const stored = stampParts(owner, kind.keys);
-  const ours = stored.version === undefined ? undefined : kind.hash(owner, stored.version).hash;
+  const ours = stored.version === undefined ? undefined : kind.hash(owner, stored.version, now).hash;
   const versionOnly = { [kind.keys.version]: target.version };
   const wholeStamp = { ...versionOnly, [kind.keys.hash]: target.hash, ...kind.record(owner, target.version) };
 
@@ -93,7 +95,7 @@ function claimPlanner<Owner extends KubeObject>(kind: HashedKind<Owner>, owner: 
   // is never taken to differ, and one that matches only the stored hash is if its record proves that hash true.
   const differsFromOwner = (claim: NodeClaim, { hash, version }: Partial<Stamp>): boolean => {
     if (hash === undefined || version === undefined) return false;
-    if (stored.version === undefined) return kind.isProven(claim) && hash !== kind.hash(owner, version).hash;
+    if (stored.version === undefined) return kind.isProven(claim) && hash !== kind.hash(owner, version, now).hash;
     if (version !== stored.version || ours === undefined || hash === ours) return false;
     return hash !== stored.hash || kind.isProven(claim);
   };
@@ -143,7 +145,7 @@ export function planRehash<Owner extends KubeObject>(
       leave(object, stampParts(object, kind.keys), target.refusal, "refuse");
     return { kind, options, owner: refuse(owner), claims: [], planClaim: refuse };
   }
-  const planClaim = claimPlanner(kind, owner, target);
+  const planClaim = claimPlanner(kind, owner, target, options.now);
   return { kind, options, owner: planOwner(kind, owner, target), claims: claims.map(planClaim), planClaim };
 }
 

@@ -1,5 +1,6 @@
 import { customResourceDefinitions } from "../../../../shared/api/crds.ts";
 import { type CustomResourceDefinition, isDeleting, type KubeObject } from "../../../../shared/api/objects.ts";
+import { type Structural, storedSpecSchema } from "../../../../shared/api/structural.ts";
 import { isMissingKind } from "../../../../shared/kube/errors.ts";
 import type { ResourceClient } from "../../../../shared/kube/resource.ts";
 import { PROGRAM } from "../../../cli/help.ts";
@@ -68,14 +69,15 @@ async function unserved(resource: ResourceClient<KubeObject>): Promise<string[]>
   }
 }
 
-const fieldsOnlyIn = (crd?: CustomResourceDefinition, other?: CustomResourceDefinition): string[] => {
-  const known = new Set(specFields(other));
-  return specFields(crd).flatMap((field) => (known.has(field) ? [] : `${crd?.spec.names.kind} spec.${field}`));
-};
+const fieldsOnlyIn = (crd?: CustomResourceDefinition, other?: CustomResourceDefinition): string[] =>
+  pathsOnlyIn(storedSpecSchema(crd), storedSpecSchema(other), `${crd?.spec.names.kind} spec`);
 
-function specFields(crd?: CustomResourceDefinition): string[] {
-  const stored = crd?.spec.versions.find(({ storage }) => storage);
-  return Object.keys(stored?.schema?.openAPIV3Schema?.properties?.spec?.properties ?? {});
+function pathsOnlyIn(schema: Structural | undefined, other: Structural | undefined, path: string): string[] {
+  if (schema?.items) return pathsOnlyIn(schema.items, other?.items, `${path}[]`);
+  return Object.entries(schema?.properties ?? {}).flatMap(([name, field]) => {
+    const counterpart = other?.properties?.[name];
+    return counterpart ? pathsOnlyIn(field, counterpart, `${path}.${name}`) : `${path}.${name}`;
+  });
 }
 
 export default crds;

@@ -11,7 +11,12 @@ const hashes: Check = async (examination) => {
   if (compared.length === 0) return notApplicable("No class or pool has a hash yet.");
   const differing = compared.filter(({ stored, hash }) => stored !== hash);
   const all = count(compared.length, "stored hash", "stored hashes");
-  if (differing.length === 0) return ok(`We reproduce every stored hash (${compared.length}).`);
+  if (differing.length === 0) {
+    const details = compared.flatMap(({ title, ignored }) =>
+      ignored ? `${title}: its hash does not depend on ${ignored.join(", ")}, as set now` : [],
+    );
+    return { ...ok(`We reproduce every stored hash (${compared.length}).`), ...(details.length > 0 && { details }) };
+  }
 
   const result = {
     status: "failed",
@@ -20,6 +25,14 @@ const hashes: Check = async (examination) => {
       unhashable ? `${title}: ${unhashable}` : `${title}: stored ${stored}, ours ${hash}`,
     ),
   } as const;
+  if (differing.every(({ awaitsKarpenter }) => awaitsKarpenter)) {
+    return {
+      ...finding,
+      status: "warning",
+      message: `It is too early to vouch for ${differing.length} of ${all}.`,
+      fix: "Look again in a minute. If this lasts, Karpenter is down or refuses these: see their conditions.",
+    };
+  }
   if (differing.some(({ unhashable }) => unhashable)) {
     return { ...result, fix: "Upgrade aks-karpenter. Until then it cannot tell what an edit of these replaces." };
   }

@@ -63,7 +63,7 @@ describe("a stamped class that is updated", () => {
     ["keeps a hash that we cannot reproduce", { sent: object(NEW), stored: object(OLD, stamp("1")) }, ["1", "v3"], ["replaces_nodes", "hash_mismatch"]],
     ["is not repaired by an unrelated write", { sent: object(OLD), stored: object(OLD, stamp("1")) }, ["1", "v3"], ["hash_mismatch"]],
     ["is quiet when an edit makes the stored hash true again", { sent: object(OLD), stored: object(NEW, stamp(OLD_V3)) }, [OLD_V3, "v3"]],
-    ["keeps its hash when it gains an unknown field", { sent: object(FUTURE), stored }, [OLD_V3, "v3"], ["unhashable"]],
+    ["keeps its hash when it gains an unknown field", { sent: object(FUTURE), stored }, [OLD_V3, "v3"], ["replaces_nodes", "unhashable"]],
     ["keeps its hash when it loses an unknown field", { sent: object(OLD), stored: object(FUTURE, stamp("1")) }, ["1", "v3"], ["replaces_nodes", "unhashable"]],
     ["keeps a newer version's stamp", { sent: object(NEW), stored: object(OLD, stamp("1", "v4")), tool: true }, ["1", "v4"], ["unhashable"]],
     ["ignores an apply tool's stale hash", { sent: object(OLD, stamp("1")), stored, tool: true }, [OLD_V3, "v3"], ["stale_export"]],

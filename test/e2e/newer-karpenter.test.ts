@@ -1,0 +1,107 @@
+import { beforeAll, describe, expect, it, vi } from "vitest";
+import { doctorIn } from "../support/doctor.ts";
+import { newerHash, upgradeClassCrd } from "../support/newer-karpenter.ts";
+import { nodeClaim, nodeClass, nodePool } from "../support/objects.ts";
+import { useSandbox } from "../support/sandbox.ts";
+import { upstreamKarpenter } from "../support/upstream-karpenter.ts";
+import { HASH, RECORD, stampOf } from "../support/webhook.ts";
+
+const sandbox = useSandbox();
+const { examine } = doctorIn(sandbox);
+
+beforeAll(async () => {
+  await upgradeClassCrd(sandbox.kube);
+  const defaulted = async () => (await sandbox.kube.classes.create(nodeClass(), { dryRun: true })).spec.runtime;
+  await vi.waitUntil(defaulted, { timeout: 60_000 });
+});
+
+describe("our controller, on newer CRDs", () => {
+  const validation = async (name) =>
+    (await sandbox.kube.classes.get(name)).status?.conditions.find(({ type }) => type === "ValidationSucceeded");
+
+  it("serves a class whose unknown fields are at their defaults, and refuses any other value", async () => {
+    const { classes } = sandbox.kube;
+    await classes.create(nodeClass("plain", { kubelet: {} }));
+    await classes.create(nodeClass("kata", { runtime: "Kata", kubelet: { seccomp: "On" } }));
+    await expect.poll(() => validation("plain")).toMatchObject({ status: "True" });
+    await expect
+      .poll(() => validation("kata"))
+      .toMatchObject({ status: "False", message: expect.stringContaining("know kubelet.seccomp, runtime;") });
+    await Promise.all(["plain", "kata"].map((name) => classes.delete(name)));
+    await expect.poll(() => classes.list()).toEqual([]);
+  });
+});
+
+describe("beside a Karpenter with fields that we do not know", () => {
+  beforeAll(async () => {
+    await sandbox.stop("controller");
+    await sandbox.kube.leases.in("aks-karpenter").delete("aks-karpenter-controller");
+  });
+
+  /** A class, a pool and one node, as that Karpenter leaves them. */
+  async function fleet(name, spec) {
+    const { classes, claims, pools } = sandbox.kube;
+    const upstream = upstreamKarpenter(sandbox.kube, name, { version: "v3", hash: newerHash });
+    await sandbox.apply(nodeClass(name, spec));
+    await pools.create(nodePool(name, name));
+    await upstream.settle();
+    await claims.create(nodeClaim(name, name, {}, { labels: { "karpenter.sh/nodepool": name } }));
+    await upstream.settle();
+    const apply = async (edit) => (await sandbox.apply(nodeClass(name, { ...spec, ...edit }))).stderr;
+    const hashes = async () => {
+      const stored = await classes.get(name);
+      return { stored: stored.metadata.annotations[HASH], upstream: newerHash(stored.spec) };
+    };
+    return { upstream, apply, hashes };
+  }
+  const rehash = (name) => sandbox.plugin(["rehash", name, "--yes"]);
+
+  it("goes on while they are shown not to count", async () => {
+    const { upstream, apply, hashes } = await fleet("idle", { comment: "a", kubelet: {} });
+    const { claims } = sandbox.kube;
+    expect((await claims.get("idle")).metadata.annotations).toHaveProperty([RECORD]);
+    expect(await apply({ tags: { a: "b" } })).toBe("");
+    for (const maxPods of [50, 60]) {
+      expect(await apply({ maxPods })).toMatch(/^Warning: .* will replace 1 node: maxPods [^,]*\n$/);
+      const { stored, upstream } = await hashes();
+      expect(stored).toBe(upstream);
+    }
+    expect(await upstream.settle()).toEqual(["idle"]);
+
+    await claims.create(nodeClaim("idle-unstamped", "idle"));
+    await claims.patch("idle-unstamped", { metadata: { annotations: null } });
+    expect(await rehash("idle")).toMatchObject({ code: 0 });
+    expect(stampOf(await claims.get("idle-unstamped"))).toEqual([(await hashes()).upstream, "v3"]);
+    expect((await examine(["hashes"])).hashes).toMatchObject({
+      status: "ok",
+      details: [expect.stringContaining("comment, kubelet.seccomp, runtime")],
+    });
+  });
+
+  it.each([
+    ["top", { runtime: "Kata" }, 'runtime "Plain" -> "Kata"'],
+    ["nested", { kubelet: { seccomp: "On" } }, 'kubelet.seccomp "Off" -> "On"'],
+  ])("takes no proof from the hash that a change of a %s one left behind", async (name, edit, change) => {
+    const { upstream, apply, hashes } = await fleet(name, { kubelet: {} });
+    const before = (await hashes()).stored;
+    expect(await apply(edit)).toContain(`may replace 1 node: ${change}`);
+    expect(await rehash(name)).toMatchObject({ code: 1, stderr: expect.stringContaining("may not have renewed") });
+    expect(await apply({ ...edit, maxPods: 50 })).toContain("may replace 1 node: maxPods");
+    expect((await hashes()).stored).toBe(before);
+    expect(await upstream.settle()).toEqual([name]);
+  });
+
+  it("leaves the hash to Karpenter where one counts", async () => {
+    const { apply, hashes } = await fleet("counting", { diskKind: "Fast" });
+    const before = (await hashes()).stored;
+    expect(await rehash("counting")).toMatchObject({ code: 1, stderr: expect.stringContaining("spec.diskKind") });
+    const { hashes: finding, crds } = await examine(["hashes", "crds"]);
+    expect(finding).toMatchObject({
+      status: "failed",
+      details: expect.arrayContaining([expect.stringMatching(/^class counting/)]),
+    });
+    expect(crds.details).toContain("AKSNodeClass spec.kubelet.seccomp");
+    expect(await apply({ maxPods: 50 })).toContain("may replace 1 node: maxPods");
+    expect((await hashes()).stored).toBe(before);
+  });
+});
