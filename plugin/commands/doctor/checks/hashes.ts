@@ -27,7 +27,7 @@ const hashes: Check = async (examination) => {
   } as const;
   if (differing.every(({ awaitsKarpenter }) => awaitsKarpenter)) {
     return {
-      ...finding,
+      ...result,
       status: "warning",
       message: `It is too early to vouch for ${differing.length} of ${all}.`,
       fix: "Look again in a minute. If this lasts, Karpenter is down or refuses these: see their conditions.",

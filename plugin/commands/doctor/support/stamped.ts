@@ -5,7 +5,6 @@ import { CLASSES, type HashedKind, POOLS } from "../../../../shared/hash/rehash/
 import { type Stamp, stampParts } from "../../../../shared/hash/stamp.ts";
 import { groupBy } from "../../../cli/fleet.ts";
 
-
 import type { Examination } from "./examination.ts";
 
 /** A class or a pool, with the stamps that it and its claims carry. */
