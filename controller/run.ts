@@ -3,9 +3,10 @@ import { once } from "node:events";
 import { hostname } from "node:os";
 import { createOperator } from "../shared/provider/operator/operator.ts";
 import type { ServiceContext } from "../shared/service/run.ts";
+import { createCache } from "../shared/state/cache.ts";
+import { SCHEDULING_KINDS } from "../shared/state/kinds.ts";
 import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/state/ownership.ts";
 import { allControllers } from "./reconcilers.ts";
-import { createCaches } from "./runtime/caches.ts";
 import { Events } from "./runtime/events.ts";
 import { Election } from "./runtime/leader.ts";
 import { Leadership } from "./runtime/leadership.ts";
@@ -34,16 +35,21 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   const inClusterKube = service.connectInCluster();
   const operator = await createOperator({ settings, kube, inClusterKube, clock, log, beforeWrite });
   const onError = (error: unknown) => log.warn({ error }, "a watch failed; will try again");
-  const caches = createCaches(kube, { watchMs: settings.watchMs, clock, onError });
+  const caches = createCache(kube, {
+    kinds: [...SCHEDULING_KINDS, "volumeAttachments"],
+    ownership: () => ({ mode: "standalone", reason: "this controller holds the Lease" }),
+    watchMs: settings.watchMs,
+    clock,
+    onError,
+  });
   const events = new Events(connect({ beforeWrite }), clock, log);
 
-  let onDutySince = clock.now();
-  const context = { kube, caches, operator, events, metrics, settings, log, clock, onDutySince: () => onDutySince };
+  let leaderSince = clock.now();
+  const context = { kube, caches, operator, events, metrics, settings, log, clock, leaderSince: () => leaderSince };
   const reconcileAll = manage(allControllers(context), context);
 
   health.ready = () => "waiting for the caches to fill; are Karpenter's CRDs installed?";
-  const fillCaches = () => Promise.all(Object.values(caches).map((cache) => cache.start(shutdown)));
-  await fillCaches();
+  await caches.start(shutdown);
   // A standby is ready too, or a rolling update could never finish.
   health.ready = () => undefined;
 
@@ -58,9 +64,9 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   });
   await leadership.run(async (term) => {
     // A standby whose watches have stalled would act on what the last leader has since finished or undone.
-    await Promise.race([fillCaches(), once(term, "abort")]);
+    await Promise.race([caches.start(shutdown), once(term, "abort")]);
     if (term.aborted) return;
-    onDutySince = clock.now();
+    leaderSince = clock.now();
     await Promise.all([operator.run(term), reconcileAll(term)]);
   }, shutdown);
 }

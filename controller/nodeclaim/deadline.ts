@@ -8,14 +8,14 @@ export interface Patience {
   launchTimeoutMs: number;
   registrationTimeoutMs: number;
   /** When this replica began to act. A claim is not blamed for the time in which nobody worked on it. */
-  onDutySince: number;
+  leaderSince: number;
   /** Azure is at work on the claim's VM. */
   isCreatingVm: boolean;
 }
 
 /** When the claim is to be deleted if it gets no further, and why. */
 export function nextDeadline(claim: NodeClaim, patience: Patience): (Cause & { at: number }) | undefined {
-  const waitingSince = Math.max(createdAt(claim), patience.onDutySince);
+  const waitingSince = Math.max(createdAt(claim), patience.leaderSince);
   const { expireAfter = "Never" } = claim.spec;
   const deadlines = [
     !isTrue(claim, "Launched") &&

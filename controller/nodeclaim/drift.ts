@@ -8,7 +8,7 @@ import { driftCauses, driftVerdict } from "../../shared/disruption/drift/causes.
 import { hashClassSpec, hashPoolTemplate } from "../../shared/hash/hash.ts";
 import { CURRENT_VERSION, classStampOf, POOL_VERSION, poolStampOf } from "../../shared/hash/stamp.ts";
 import { HOUR, MINUTE } from "../../shared/util/clock.ts";
-import { claimOf, classOfPool, nodeOf, watchClaims } from "../runtime/caches.ts";
+import { claimOf, classOfPool, nodeOf } from "../runtime/caches.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import type { Controller } from "../runtime/controller.ts";
 import { writeClaimStatus } from "../runtime/status.ts";
@@ -36,7 +36,7 @@ export function driftDetection(context: ControllerContext): Controller {
       const enqueueClaimsOf = ({ metadata }: NodePool) => {
         for (const claim of caches.claims.byIndex("pool", metadata.name)) enqueue(claim.metadata.name);
       };
-      watchClaims(caches, (claim) => enqueue(claim.metadata.name));
+      caches.onClaimChange((claim) => enqueue(claim.metadata.name));
       // A pool's status changes with each of its claims, and must not send them all round again.
       caches.pools.onChange((pool, before) => pool && revisionOf(pool) !== revisionOf(before) && enqueueClaimsOf(pool));
       caches.classes.onChange((nodeClass, before) => {

@@ -3,7 +3,7 @@ import { Finalizer, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { hasFinalizer, isDeleting } from "../../shared/api/objects.ts";
 import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
-import { claimOf, nodeOf, watchClaims } from "../runtime/caches.ts";
+import { claimOf, nodeOf } from "../runtime/caches.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, type Outcome, soonest } from "../runtime/controller.ts";
@@ -42,7 +42,7 @@ export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics
   async function enforceDeadline(name: string, signal: AbortSignal): Promise<Outcome> {
     const claim = caches.claims.get(name);
     if (!claim || isDeleting(claim)) return {};
-    const patience = { ...settings, onDutySince: context.onDutySince(), isCreatingVm: isCreatingVm(claim) };
+    const patience = { ...settings, leaderSince: context.leaderSince(), isCreatingVm: isCreatingVm(claim) };
     const deadline = nextDeadline(claim, patience);
     if (!deadline) return {};
     if (deadline.at > clock.now()) return { requeueAfterMs: deadline.at - clock.now() };
@@ -55,7 +55,7 @@ export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics
     // A launch may wait its turn in Azure's rate limits, and must not keep the others waiting too.
     concurrency: 500,
     watch(enqueue) {
-      watchClaims(caches, (claim) => enqueue(claim.metadata.name));
+      caches.onClaimChange((claim) => enqueue(claim.metadata.name));
     },
     async reconcile(name, signal) {
       const found = claimOf(caches, name);

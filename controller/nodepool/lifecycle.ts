@@ -6,7 +6,7 @@ import type { NodePool } from "../../shared/api/nodepool.ts";
 import { isDeleting } from "../../shared/api/objects.ts";
 import { MINUTE } from "../../shared/util/clock.ts";
 import type { Retire } from "../nodeclaim/retire.ts";
-import { classOfPool, watchClaims } from "../runtime/caches.ts";
+import { classOfPool } from "../runtime/caches.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import type { Controller } from "../runtime/controller.ts";
@@ -86,7 +86,7 @@ export function poolLifecycle(context: ControllerContext, metrics: ClaimMetrics,
         for (const pool of caches.pools.byIndex("class", (nodeClass ?? before)?.metadata.name))
           enqueue(pool.metadata.name);
       });
-      watchClaims(caches, ({ metadata }) => enqueue(metadata.labels?.[Label.nodePool] ?? ""));
+      caches.onClaimChange(({ metadata }) => enqueue(metadata.labels?.[Label.nodePool] ?? ""));
     },
     async reconcile(name, signal) {
       const pool = caches.pools.get(name);

@@ -2,9 +2,9 @@ import type { Registry } from "prom-client";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Operator } from "../../shared/provider/operator/operator.ts";
 import type { Logger } from "../../shared/service/log.ts";
+import type { ClusterCache } from "../../shared/state/cache.ts";
 import type { Clock } from "../../shared/util/clock.ts";
 import type { ControllerSettings } from "../settings/controller.ts";
-import type { Caches } from "./caches.ts";
 import type { Events } from "./events.ts";
 
 /** What every reconciler is made from. */
@@ -12,7 +12,7 @@ export interface ControllerContext {
   /** The managed cluster. Its writes, like the operator's, fail unless this replica leads. */
   kube: KubeClient;
   /** May be behind. Pass the result of a write to `observe`, so that the next pass sees it. */
-  caches: Caches;
+  caches: ClusterCache;
   operator: Operator;
   events: Events;
   metrics: Registry;
@@ -20,5 +20,5 @@ export interface ControllerContext {
   log: Logger;
   clock: Clock;
   /** When this replica last became the leader. */
-  onDutySince(): number;
+  leaderSince(): number;
 }

@@ -2,6 +2,7 @@ import type { Options } from "yargs";
 import { parseDurationMs } from "../../shared/api/duration.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { TransportOptions } from "../../shared/kube/transport.ts";
+import type { ClusterSource } from "../../shared/state/cluster-state.ts";
 import { type Clock, SECOND, systemClock } from "../../shared/util/clock.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import { userAgent } from "../../shared/util/version.ts";
@@ -51,6 +52,12 @@ export class Context extends Terminal {
   kube(options: Partial<TransportOptions> = {}): Promise<KubeClient> {
     this.#kube ??= this.#connect(options);
     return this.#kube;
+  }
+
+  /** Where a command that only reads gets its state from. */
+  async cluster(): Promise<ClusterSource> {
+    const [{ LiveSource }, kube] = await Promise.all([import("../../shared/state/live.ts"), this.kube()]);
+    return new LiveSource(kube, this.clock);
   }
 
   async #connect(options: Partial<TransportOptions>): Promise<KubeClient> {

@@ -48,6 +48,13 @@ export const Annotation = {
   replacementAttempted: ours("replacement-attempted"),
 } as const;
 
+/** The conditions of a Node that bear on its removal. */
+export const NodeCondition = {
+  ready: "Ready",
+  healthy: "kubernetes.azure.com/NodeHealthy",
+  preemption: "PreemptionScheduled",
+} as const;
+
 export const Finalizer = {
   /** On a claim and on its Node. */
   termination: "karpenter.sh/termination",

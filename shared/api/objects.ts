@@ -16,17 +16,22 @@ export interface KubeObject {
 type Stored<Model> = Omit<Wire<Model>, "metadata"> & KubeObject;
 
 export type ConfigMap = Stored<k8s.V1ConfigMap>;
+export type CsiNode = Stored<k8s.V1CSINode>;
 export type CustomResourceDefinition = Stored<k8s.V1CustomResourceDefinition>;
+export type DaemonSet = Stored<k8s.V1DaemonSet>;
 export type Deployment = Stored<k8s.V1Deployment>;
 export type Event = Stored<k8s.CoreV1Event>;
 export type Lease = Stored<k8s.V1Lease>;
 export type MutatingWebhookConfiguration = Stored<k8s.V1MutatingWebhookConfiguration>;
+export type Namespace = Stored<k8s.V1Namespace>;
 export type Node = Stored<k8s.V1Node>;
+export type PersistentVolume = Stored<k8s.V1PersistentVolume>;
 export type PersistentVolumeClaim = Stored<k8s.V1PersistentVolumeClaim>;
 export type Pod = Stored<k8s.V1Pod>;
 export type PodDisruptionBudget = Stored<k8s.V1PodDisruptionBudget>;
 export type Secret = Stored<k8s.V1Secret>;
 export type Service = Stored<k8s.V1Service>;
+export type StorageClass = Stored<k8s.V1StorageClass>;
 export type VolumeAttachment = Stored<k8s.V1VolumeAttachment>;
 
 /** An object that is yet to be created, and so may have only a `generateName`. */

@@ -22,16 +22,21 @@ export class KubeClient extends Transport {
 
   readonly configMaps = this.#kind<objects.ConfigMap>("v1", "ConfigMap");
   readonly crds = this.#kind<objects.CustomResourceDefinition>("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+  readonly csiNodes = this.#kind<objects.CsiNode>("storage.k8s.io/v1", "CSINode");
+  readonly daemonSets = this.#kind<objects.DaemonSet>("apps/v1", "DaemonSet");
   readonly deployments = this.#kind<objects.Deployment>("apps/v1", "Deployment");
   readonly events = this.#kind<objects.Event>("v1", "Event");
   readonly leases = this.#kind<objects.Lease>("coordination.k8s.io/v1", "Lease");
+  readonly namespaces = this.#kind<objects.Namespace>("v1", "Namespace");
   readonly nodes = this.#kind<objects.Node>("v1", "Node");
   readonly pdbs = this.#kind<objects.PodDisruptionBudget>("policy/v1", "PodDisruptionBudget");
   readonly pods = this.#kind<objects.Pod>("v1", "Pod");
   readonly secrets = this.#kind<objects.Secret>("v1", "Secret");
   readonly services = this.#kind<objects.Service>("v1", "Service");
+  readonly storageClasses = this.#kind<objects.StorageClass>("storage.k8s.io/v1", "StorageClass", "storageclasses");
   readonly volumeAttachments = this.#kind<objects.VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");
   readonly volumeClaims = this.#kind<objects.PersistentVolumeClaim>("v1", "PersistentVolumeClaim");
+  readonly volumes = this.#kind<objects.PersistentVolume>("v1", "PersistentVolume");
   readonly webhookConfigurations = this.#kind<objects.MutatingWebhookConfiguration>(
     "admissionregistration.k8s.io/v1",
     "MutatingWebhookConfiguration",
@@ -54,7 +59,7 @@ export class KubeClient extends Transport {
     return gitVersion.replace(/^v/, "");
   }
 
-  #kind<T extends objects.KubeObject>(apiVersion: string, kind: string) {
-    return this.resource<T>({ apiVersion, kind, plural: `${kind.toLowerCase()}s` });
+  #kind<T extends objects.KubeObject>(apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`) {
+    return this.resource<T>({ apiVersion, kind, plural });
   }
 }

@@ -35,7 +35,7 @@ export interface ListOptions extends CallOptions {
   metadataOnly?: boolean;
 }
 
-export interface CachedListOptions extends Pick<ListOptions, "labelSelector"> {
+export interface CachedListOptions extends Pick<ListOptions, "labelSelector" | "fieldSelector" | "signal"> {
   notOlderThan?: string;
 }
 
@@ -93,12 +93,12 @@ export class ResourceClient<T extends KubeObject> {
    * The same from the API server's cache, which is several times quicker than etcd. It is as fresh as the resource
    * version `notOlderThan`, which must be one of this kind's; without that it may be a moment behind.
    */
-  async listCached({ notOlderThan = ANY_VERSION, labelSelector }: CachedListOptions = {}): Promise<T[]> {
-    const query = { labelSelector, resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" };
+  async listCached({ notOlderThan = ANY_VERSION, signal, ...selectors }: CachedListOptions = {}): Promise<T[]> {
+    const query = { ...selectors, resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" };
     // 504: the cache has not caught up.
     const isBehind = (error: unknown) => error instanceof KubeError && error.code === 504;
-    const page = await this.#request<Page<T>>({ path: this.path(), query }).catch(ignoring(isBehind));
-    return page ? (page.items ?? []) : this.list({ labelSelector });
+    const page = await this.#request<Page<T>>({ path: this.path(), query, signal }).catch(ignoring(isBehind));
+    return page ? (page.items ?? []) : this.list({ ...selectors, signal });
   }
 
   async *pages(options: ListOptions = {}): AsyncGenerator<Page<T>> {

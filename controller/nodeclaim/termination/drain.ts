@@ -39,10 +39,10 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
     const volumeClaims = staying.flatMap(({ metadata, spec }) =>
       (spec?.volumes ?? []).flatMap((volume) => {
         const name = volume.ephemeral ? `${metadata.name}-${volume.name}` : volume.persistentVolumeClaim?.claimName;
-        return name ? [kube.volumeClaims.in(metadata.namespace).get(name, { signal })] : [];
+        return name ? [caches.volumeClaims.get(`${metadata.namespace}/${name}`)] : [];
       }),
     );
-    return (await Promise.all(volumeClaims)).map((volumeClaim) => volumeClaim?.spec?.volumeName);
+    return volumeClaims.map((volumeClaim) => volumeClaim?.spec?.volumeName);
   }
 
   return {

@@ -9,13 +9,19 @@ cluster:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # What blocks a replacement.
+  # Where pods can run, and what holds a drain.
   - apiGroups: [""]
-    resources: [pods]
-    verbs: [list]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [list]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, storageclasses, volumeattachments]
+    verbs: [list, watch]
   # The cluster's own defaults, for `diff`.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -6,7 +6,7 @@ const MINUTE = 60_000;
 const patience = {
   launchTimeoutMs: 5 * MINUTE,
   registrationTimeoutMs: 15 * MINUTE,
-  onDutySince: 0,
+  leaderSince: 0,
   isCreatingVm: false,
 };
 
@@ -20,8 +20,8 @@ it.each([
     "RegistrationTimeout in 14",
   ],
   ["a launched claim has fifteen minutes to register", "Launched", "720h", {}, "RegistrationTimeout in 14"],
-  ["time without a controller does not count", "", "720h", { onDutySince: NOW }, "LaunchTimeout in 5"],
-  ["expiry counts from creation all the same", "Initialized", "1h", { onDutySince: NOW }, "Expired in 59"],
+  ["time without a controller does not count", "", "720h", { leaderSince: NOW }, "LaunchTimeout in 5"],
+  ["expiry counts from creation all the same", "Initialized", "1h", { leaderSince: NOW }, "Expired in 59"],
   ["expiry may come first", "Launched", "2m", {}, "Expired in 1"],
   ["initialization has no timeout", "Registered", "Never", {}, undefined],
 ])("%s", (_, reached, expireAfter, overrides, want) => {

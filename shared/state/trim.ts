@@ -1,0 +1,152 @@
+// What is kept of each object. A trimmed object keeps the API's own field paths, and trimming it again changes nothing.
+import { LRUCache } from "lru-cache";
+import { Annotation, NodeCondition } from "../api/names.ts";
+import type {
+  DaemonSet,
+  KubeObject,
+  Node,
+  ObjectMeta,
+  PersistentVolume,
+  PersistentVolumeClaim,
+  Pod,
+  PodDisruptionBudget,
+} from "../api/objects.ts";
+import { isOwnedBy } from "../api/pods.ts";
+import { pick } from "../util/collections.ts";
+
+type PodSpec = NonNullable<Pod["spec"]>;
+type PodStatus = NonNullable<Pod["status"]>;
+type Container = PodSpec["containers"][number];
+
+const POD_ANNOTATIONS = [Annotation.doNotDisrupt, "controller.kubernetes.io/pod-deletion-cost"];
+const VOLUME_CLAIM_ANNOTATIONS = ["pv.kubernetes.io/bind-completed", "volume.kubernetes.io/selected-node"];
+const NODE_CONDITIONS: string[] = Object.values(NodeCondition);
+
+const parts = new LRUCache<string, object>({ max: 50_000 });
+
+/** One copy of each value: a cluster has up to 150,000 pods, and the replicas of a workload differ in little but name. */
+function shared<T extends object | undefined>(value: T): T {
+  if (value === undefined) return value;
+  const key = JSON.stringify(value);
+  const known = parts.get(key) as T | undefined;
+  if (!known) parts.set(key, value);
+  return known ?? value;
+}
+
+export const trimMetadata = (metadata: ObjectMeta, annotations: readonly string[] = []): ObjectMeta => ({
+  ...pick(metadata, ["name", "namespace", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp"]),
+  labels: shared(metadata.labels),
+  annotations: shared(pick(metadata.annotations, annotations)),
+});
+
+/** What scheduling and eviction need. No image, command, environment value or Secret's name is among it. */
+export function trimPod(pod: Pod): Pod {
+  const { metadata, spec, status } = pod;
+  // The affinity of a DaemonSet's pod only names its node, and would make each of them unlike all others.
+  const isPlacedDaemon = spec?.nodeName !== undefined && isOwnedBy(pod, "DaemonSet");
+  return {
+    metadata: {
+      ...trimMetadata(metadata, POD_ANNOTATIONS),
+      deletionGracePeriodSeconds: metadata.deletionGracePeriodSeconds,
+      ownerReferences: shared(metadata.ownerReferences),
+    },
+    spec: spec && { ...trimPodSpec(isPlacedDaemon ? { ...spec, affinity: undefined } : spec), nodeName: spec.nodeName },
+    status: status && trimPodStatus(status, spec),
+  };
+}
+
+function trimPodSpec(spec: PodSpec): PodSpec {
+  const common = shared({
+    ...pick(spec, ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "schedulingGates"]),
+    ...pick(spec, ["overhead", "resources", "resourceClaims", "hostNetwork", "schedulerName"]),
+    ...pick(spec, ["priority", "priorityClassName", "terminationGracePeriodSeconds"]),
+    containers: spec.containers.map(trimContainer),
+    initContainers: spec.initContainers?.map(trimContainer),
+  });
+  const volumes = spec.volumes?.flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
+    const template = ephemeral?.volumeClaimTemplate;
+    if (template) return [{ name, ephemeral: { volumeClaimTemplate: { spec: template.spec } } }];
+    return persistentVolumeClaim ? [{ name, persistentVolumeClaim }] : ([] as NonNullable<PodSpec["volumes"]>);
+  });
+  return volumes?.length ? { ...common, volumes } : common;
+}
+
+function trimContainer(container: Container): Container {
+  const ports = container.ports?.filter(({ hostPort }) => hostPort);
+  return { ...pick(container, ["name", "resources", "restartPolicy"]), ports: ports?.length ? ports : undefined };
+}
+
+function trimPodStatus(status: PodStatus, spec: PodSpec | undefined): PodStatus {
+  const conditions = status.conditions?.flatMap((condition) => {
+    if (condition.type === "Ready") return [pick(condition, ["type", "status"])];
+    const isNews = condition.type === "PodScheduled" ? condition.status !== "True" : /Resize/.test(condition.type);
+    return isNews ? [pick(condition, ["type", "status", "reason", "message", "lastTransitionTime"])] : [];
+  });
+  return {
+    ...pick(status, ["phase", "startTime", "nominatedNodeName"]),
+    conditions: shared(conditions),
+    containerStatuses: resizing(status.containerStatuses, spec?.containers),
+    initContainerStatuses: resizing(status.initContainerStatuses, spec?.initContainers),
+  };
+}
+
+/** The statuses of containers that hold other resources than their spec asks for, as in the middle of a resize. */
+function resizing(statuses: PodStatus["containerStatuses"], containers: Container[] = []) {
+  const differing = statuses?.filter(({ name, resources, allocatedResources }) => {
+    const wanted = containers.find((container) => container.name === name)?.resources?.requests ?? {};
+    const held = [resources?.requests, allocatedResources].flatMap((amounts) => Object.entries(amounts ?? {}));
+    return held.some(([resource, amount]) => wanted[resource] !== amount);
+  });
+  if (!differing?.length) return undefined;
+  return differing.map((each) => pick(each, ["name", "resources", "allocatedResources"])) as typeof differing;
+}
+
+/** Most of a Node is its list of container images, and heartbeats. */
+export function trimNode({ metadata, spec, status }: Node): Node {
+  const conditions = status?.conditions
+    ?.filter(({ type }) => NODE_CONDITIONS.includes(type))
+    .map((condition) => pick(condition, ["type", "status", "reason", "message", "lastTransitionTime"]));
+  const nodeInfo = pick(status?.nodeInfo, ["kubeletVersion"]) as NonNullable<Node["status"]>["nodeInfo"];
+  const [capacity, allocatable] = [shared(status?.capacity), shared(status?.allocatable)];
+  return { ...withoutManagedFields({ metadata }), spec, status: { conditions, nodeInfo, capacity, allocatable } };
+}
+
+export const trimDaemonSet = ({ metadata, spec }: DaemonSet): DaemonSet => ({
+  metadata: trimMetadata(metadata),
+  spec: spec && {
+    selector: spec.selector,
+    template: {
+      metadata: pick(spec.template.metadata, ["labels"]),
+      spec: spec.template.spec && trimPodSpec(spec.template.spec),
+    },
+  },
+});
+
+export const trimPdb = ({ metadata, spec, status }: PodDisruptionBudget): PodDisruptionBudget => ({
+  metadata: trimMetadata(metadata),
+  spec,
+  status: status && {
+    ...pick(status, ["disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"]),
+    conditions: status.conditions,
+  },
+});
+
+export const trimVolumeClaim = ({ metadata, spec, status }: PersistentVolumeClaim): PersistentVolumeClaim => ({
+  metadata: trimMetadata(metadata, VOLUME_CLAIM_ANNOTATIONS),
+  spec: pick(spec, ["volumeName", "storageClassName", "accessModes"]),
+  status: pick(status, ["phase"]),
+});
+
+export const trimVolume = ({ metadata, spec }: PersistentVolume): PersistentVolume => ({
+  metadata: trimMetadata(metadata),
+  spec: spec && {
+    ...pick(spec, ["storageClassName", "local", "hostPath", "azureDisk"]),
+    nodeAffinity: shared(spec.nodeAffinity),
+    csi: pick(spec.csi, ["driver", "volumeHandle"]),
+  },
+});
+
+export function withoutManagedFields<T extends KubeObject>(object: T): T {
+  const { managedFields: _, ...metadata } = object.metadata;
+  return { ...object, metadata };
+}

@@ -1,0 +1,30 @@
+export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/** Works out `derive` once for each object, for as long as that object lives. The object must never change. */
+export function memoized<From extends object, To>(derive: (from: From) => To): (from: From) => To {
+  const known = new WeakMap<From, To>();
+  return (from) => {
+    if (!known.has(from)) known.set(from, derive(from));
+    return known.get(from) as To;
+  };
+}
+
+/** The named fields that are set, or nothing for an object that is not there. */
+export function pick<T extends object, Key extends keyof T>(object: T, keys: readonly Key[]): Pick<T, Key>;
+export function pick<T extends object, Key extends keyof T>(
+  object: T | undefined,
+  keys: readonly Key[],
+): Pick<T, Key> | undefined;
+export function pick<T extends object, Key extends keyof T>(object: T | undefined, keys: readonly Key[]) {
+  if (!object) return undefined;
+  const picked = {} as Pick<T, Key>;
+  for (const key of keys) if (object[key] !== undefined) picked[key] = object[key];
+  return picked;
+}
