@@ -59,6 +59,7 @@ function capabilitiesOf(series: Series, vCPUs: number): Record<string, string | 
     vCPUs,
     vCPUsAvailable: vCPUs,
     MemoryGB: series.memoryGiB * vCPUs,
+    MaxDataDiskCount: Math.min(2 * vCPUs, 32),
     CpuArchitectureType: "x64",
     HyperVGenerations: series.generations ?? "V1,V2",
     PremiumIO: "True",

@@ -10,7 +10,7 @@ export interface BootedVm {
   region: string;
   /** Azure's own name for it, such as "2". A regional VM has none. */
   zone?: string;
-  size: { name: string; vCPUs: number; memoryGiB: number; arch: "amd64" | "arm64"; gpus: number };
+  size: { name: string; vCPUs: number; memoryGiB: number; arch: "amd64" | "arm64"; gpus: number; dataDisks: number };
   /** The image definition, such as `2404gen2containerd`. */
   image: string;
   osDiskGiB: number;

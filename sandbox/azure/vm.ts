@@ -116,6 +116,8 @@ export function bootedVmOf(vm: Vm, extensionCommand?: string): BootedVm {
       memoryGiB: size.number("MemoryGB"),
       arch: size.architecture === "Arm64" ? "arm64" : "amd64",
       gpus: size.number("GPUs"),
+      // The disk driver's own default.
+      dataDisks: size.number("MaxDataDiskCount") || 16,
     },
     image: vm.image.definition,
     osDiskGiB: osDiskGiB(request),

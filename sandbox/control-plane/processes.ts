@@ -10,6 +10,7 @@ const CONTROLLERS = [
   ...["csrapproving", "csrsigning", "csrcleaner", "tokencleaner"],
   ...["garbagecollector", "namespace", "podgc", "nodelifecycle", "taint-eviction-controller", "disruption"],
   ...["deployment", "replicaset", "statefulset", "daemonset", "job"],
+  ...["persistentvolume-binder", "attachdetach", "ephemeral-volume", "pvc-protection", "pv-protection"],
 ];
 
 // Simulated kubelets renew their leases rarely, to save CPU, and mark their Node not ready when the VM goes.

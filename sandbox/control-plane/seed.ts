@@ -4,7 +4,7 @@ import { resourceOf } from "../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../shared/chart/chart.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { SECOND, timestamp } from "../../shared/util/clock.ts";
-import type { SandboxContext } from "../runtime/context.ts";
+import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
 import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "../runtime/credentials.ts";
 import { writePrivate } from "../runtime/folder.ts";
 import { ACCOUNTS, type Account, accountName, NAMESPACE } from "../runtime/plan.ts";
@@ -32,6 +32,7 @@ export async function seedCluster(context: SandboxContext): Promise<void> {
     ...BOOTSTRAP_ROLES.map(bootstrapperBinding),
     bootstrapToken(clock.now()),
     core("Service", { name: "kube-dns", namespace: "kube-system" }, KUBE_DNS),
+    ...(runsControllerManager(context.plan) ? STORAGE_CLASSES : []),
   ];
   await Promise.all(objects.map(create));
 
@@ -83,6 +84,15 @@ async function issueToken(
 }
 
 const KUBE_DNS = { spec: { clusterIP: "10.0.0.10", ports: [{ name: "dns", port: 53, protocol: "UDP" }] } };
+
+const STORAGE_CLASSES: Manifest[] = ["default", "managed-csi"].map((name) => ({
+  apiVersion: "storage.k8s.io/v1",
+  kind: "StorageClass",
+  metadata: { name, annotations: { "storageclass.kubernetes.io/is-default-class": String(name === "default") } },
+  provisioner: "disk.csi.azure.com",
+  parameters: { skuname: "StandardSSD_LRS" },
+  volumeBindingMode: "WaitForFirstConsumer",
+}));
 
 const bootstrapperBinding = (role: string): Manifest => ({
   apiVersion: `${RBAC_GROUP}/v1`,

@@ -1,16 +1,20 @@
-import type { Node } from "../../shared/api/objects.ts";
+import type { MergePatch, Node } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { backoffMs, MINUTE, SECOND } from "../../shared/util/clock.ts";
 import { messageOf } from "../../shared/util/errors.ts";
 import type { BootedVm, NetworkVariant, NodeState } from "../azure/contract.ts";
 import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
+import { registerDiskDriver } from "./disks.ts";
 import { NodeHealth } from "./health.ts";
-import { cloudPatch, nodeOf } from "./node-object.ts";
+import { ciliumStarted, cloudPatch, gpuPatch, nodeOf } from "./node-object.ts";
 import type { KubeletSetup } from "./provision.ts";
+import { ADD_ONS, holdsAddOns } from "./simulation-labels.ts";
 import { bootstrapClient } from "./tls-bootstrap.ts";
 
 const HEARTBEAT_MS = 3 * MINUTE;
+const DEVICE_PLUGIN_START_MS = SECOND;
+const HELD_POLL_MS = 250;
 
 /** The life of one node, from its first request to the API server until its VM is powered off. */
 export class Kubelet {
@@ -49,11 +53,16 @@ export class Kubelet {
       const client = await this.#persist("authenticate", () => bootstrapClient(context, vm.name, this.setup, signal));
       const node = await this.#persist("register", () => this.#register(client));
       await this.#persist("report its health", () => this.#health.registered(node.status?.conditions));
-      await this.#persist("initialize", () => this.#initialize());
+      if (runsControllerManager(context.plan)) {
+        await this.#persist("register the disk driver", () => registerDiskDriver(client, node, vm));
+      }
+      await this.#persist("initialize", () => this.#edit((node) => cloudPatch(node, vm, this.setup, this.network)));
       signal.throwIfAborted();
       this.#client = client;
       context.log.info({ vm: vm.name }, "joined");
       onJoined();
+      // This too ends only with the loss of power, which the loop below reports.
+      this.#persist("start its add-ons", () => this.#startAddOns(client)).catch(() => {});
       for (;;) {
         if (this.client && runsControllerManager(context.plan)) {
           await this.#persist("renew its lease", () => this.#renew(client, node));
@@ -72,11 +81,26 @@ export class Kubelet {
     return created ?? nodes.patchStatus(node.metadata.name, { status: node.status });
   }
 
-  async #initialize(): Promise<void> {
+  async #startAddOns({ nodes }: KubeClient): Promise<void> {
+    const { context, vm, setup } = this;
+    const { signal } = this.#power;
+    if (holdsAddOns(setup)) {
+      while ((await nodes.get(vm.name))?.metadata.annotations?.[ADD_ONS] === undefined) {
+        await context.clock.sleep(HELD_POLL_MS, signal);
+      }
+      await this.#edit(ciliumStarted);
+    }
+    const gpus = gpuPatch(vm, setup);
+    if (!gpus) return;
+    await context.clock.sleep(DEVICE_PLUGIN_START_MS, signal);
+    await nodes.patchStatus(vm.name, gpus);
+  }
+
+  async #edit(patchFor: (node: Node) => MergePatch<Node>): Promise<void> {
     const { nodes } = this.context.kube;
     // The controller manager edits the taints of a new Node too.
     for (let node = await nodes.get(this.vm.name); node; node = await nodes.get(this.vm.name)) {
-      if (await nodes.patchAsRead(node, cloudPatch(node, this.vm, this.network)).catch(ignoring(isConflict))) return;
+      if (await nodes.patchAsRead(node, patchFor(node)).catch(ignoring(isConflict))) return;
     }
   }
 

@@ -1,5 +1,6 @@
 import type { BootedVm, NetworkVariant, NodeState, VmHooks } from "../azure/contract.ts";
-import type { SandboxContext } from "../runtime/context.ts";
+import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
+import { runDiskDriver } from "./disks.ts";
 import { deleteNodeOf } from "./health.ts";
 import { Kubelet } from "./kubelet.ts";
 import { PodRunner } from "./pods.ts";
@@ -15,6 +16,7 @@ export class Kubelets implements VmHooks {
     private readonly network: NetworkVariant,
   ) {
     this.#pods = new PodRunner(context, (node) => this.#running.get(node)?.kubelet.client);
+    if (runsControllerManager(context.plan)) runDiskDriver(context);
     context.signal.addEventListener("abort", () => {
       for (const name of this.#running.keys()) this.powerOff(name);
     });

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseKubeletFlags } from "../../../../sandbox/kubelet/kubelet-flags.ts";
 import { parseLabels, parseTaints } from "../../../../sandbox/kubelet/kubelet-labels.ts";
-import { nodeOf } from "../../../../sandbox/kubelet/node-object.ts";
+import { gpuPatch, nodeOf } from "../../../../sandbox/kubelet/node-object.ts";
 import { BootFailure } from "../../../../sandbox/kubelet/script.ts";
 
 describe("a simulated kubelet", () => {
@@ -93,9 +93,15 @@ describe("the Node of a simulated kubelet", () => {
     expect(allocatable).toEqual({ cpu: "1850m", memory: "94Gi", "ephemeral-storage": "97Gi", pods: "30" });
   });
 
-  it("has GPUs only with their driver", () => {
-    expect(statusOf({ hasGpuDriver: true }).allocatable["nvidia.com/gpu"]).toBe("2");
-    expect(statusOf({ hasGpuDriver: false }).allocatable["nvidia.com/gpu"]).toBeUndefined();
+  it("has less memory when its label says so", () => {
+    const labels = { "sandbox.aks-karpenter.io/lost-memory": "2Gi" };
+    expect(statusOf({ labels }).allocatable.memory).toBe("95Gi");
+  });
+
+  it("registers without GPUs, and gains them only with their driver", () => {
+    expect(statusOf({ hasGpuDriver: true }).allocatable["nvidia.com/gpu"]).toBeUndefined();
+    expect(gpuPatch(vm, { hasGpuDriver: true }).status.allocatable).toEqual({ "nvidia.com/gpu": "2" });
+    expect(gpuPatch(vm, { hasGpuDriver: false })).toBeUndefined();
   });
 
   it.each([

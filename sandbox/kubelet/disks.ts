@@ -1,0 +1,119 @@
+import {
+  isDeleting,
+  type KubeObject,
+  keyOf,
+  type Node,
+  type PersistentVolume,
+  type PersistentVolumeClaim,
+  type StorageClass,
+  type VolumeAttachment,
+} from "../../shared/api/objects.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { ignoring, isConflict, isNotFound } from "../../shared/kube/errors.ts";
+import { Informer } from "../../shared/kube/informer.ts";
+import type { ResourceClient } from "../../shared/kube/resource.ts";
+import { SECOND } from "../../shared/util/clock.ts";
+import type { BootedVm } from "../azure/contract.ts";
+import type { SandboxContext } from "../runtime/context.ts";
+
+const DRIVER = "disk.csi.azure.com";
+export const DISK_ZONE = `topology.${DRIVER}/zone`;
+
+const SELECTED_NODE = "volume.kubernetes.io/selected-node";
+const WANTED_PROVISIONER = "volume.kubernetes.io/storage-provisioner";
+const PROVISIONED_BY = "pv.kubernetes.io/provisioned-by";
+
+/** The driver gives a regional VM the empty zone, where the node manager says `0`. */
+export const diskZoneOf = ({ region, zone }: BootedVm): string => (zone ? `${region}-${zone}` : "");
+
+/** Tells kube-scheduler how many disks the node can attach. */
+export async function registerDiskDriver(client: KubeClient, { metadata: { name, uid = "" } }: Node, vm: BootedVm) {
+  const driver = { name: DRIVER, nodeID: name, topologyKeys: [DISK_ZONE], allocatable: { count: vm.size.dataDisks } };
+  const metadata = { name, ownerReferences: [{ apiVersion: "v1", kind: "Node", name, uid }] };
+  const create = () => client.csiNodes.create({ metadata, spec: { drivers: [driver] } });
+  if (await create().catch(ignoring(isConflict))) return;
+  // That of an earlier VM of this name, which may have had another size.
+  await client.csiNodes.delete(name);
+  await create();
+}
+
+/**
+ * The controller of Azure's disk driver: it makes, attaches and deletes disks, which exist only as PersistentVolumes.
+ * Binding them, and deciding when to attach and detach, is the real controller manager's work.
+ */
+export function runDiskDriver(context: SandboxContext): void {
+  const { kube } = context;
+  follow(context, kube.volumeClaims, (claim) => provisionDisk(kube, claim));
+  follow(context, kube.volumeAttachments, (attachment) => attach(kube, attachment));
+  follow(context, kube.volumes, (volume) => reclaim(kube, volume));
+}
+
+/** Calls `sync` at each change of an object, and again while it fails. */
+function follow<T extends KubeObject>(
+  { clock, log, signal }: SandboxContext,
+  resource: ResourceClient<T>,
+  sync: (object: T) => Promise<void>,
+): void {
+  const cache = new Informer(resource);
+  const attempt = (object: T | undefined) => {
+    if (!object || isDeleting(object) || signal.aborted) return;
+    sync(object).catch((error) => {
+      log.debug({ kind: resource.spec.kind, name: keyOf(object), error }, "the disk driver will try again");
+      clock.after(SECOND, () => attempt(cache.get(keyOf(object))));
+    });
+  };
+  cache.onChange(attempt);
+  void cache.start(signal);
+}
+
+async function provisionDisk(kube: KubeClient, { metadata, spec }: PersistentVolumeClaim): Promise<void> {
+  const { name, namespace, uid, annotations } = metadata;
+  if (spec?.volumeName || !spec?.storageClassName || annotations?.[WANTED_PROVISIONER] !== DRIVER) return;
+  const storageClass = await kube.storageClasses.get(spec.storageClassName);
+  if (!storageClass) throw new Error(`there is no StorageClass ${spec.storageClassName}`);
+  const zones = await zonesOfDisk(kube, storageClass, annotations[SELECTED_NODE]);
+  const nodeSelectorTerms = zones.map((zone) => ({
+    matchExpressions: [{ key: DISK_ZONE, operator: "In", values: [zone] }],
+  }));
+  const volume: PersistentVolume = {
+    metadata: { name: `pvc-${uid}`, annotations: { [PROVISIONED_BY]: DRIVER } },
+    spec: {
+      accessModes: spec.accessModes,
+      volumeMode: spec.volumeMode,
+      capacity: spec.resources?.requests,
+      storageClassName: spec.storageClassName,
+      persistentVolumeReclaimPolicy: storageClass.reclaimPolicy,
+      claimRef: { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name, uid },
+      csi: { driver: DRIVER, volumeHandle: `pvc-${uid}` },
+      nodeAffinity: { required: { nodeSelectorTerms } },
+    },
+  };
+  await kube.volumes.create(volume).catch(ignoring(isConflict));
+}
+
+/** A disk is in the zone of its first pod's node, or else of any node that its class allows. A ZRS disk is in all. */
+async function zonesOfDisk(kube: KubeClient, storageClass: StorageClass, selectedNode?: string): Promise<string[]> {
+  const allowed = storageClass.allowedTopologies
+    ?.flatMap(({ matchLabelExpressions = [] }) => matchLabelExpressions)
+    .flatMap(({ values }) => values);
+  const nodes = selectedNode ? [await kube.nodes.get(selectedNode)] : await kube.nodes.list();
+  const labels = nodes
+    .map((node) => node?.metadata.labels ?? {})
+    .find(({ [DISK_ZONE]: zone }) => zone !== undefined && (selectedNode || !allowed || allowed.includes(zone)));
+  if (!labels) throw new Error("no node has the topology that the disk needs");
+  const isZoneRedundant = Object.values(storageClass.parameters ?? {}).some((value) => /_ZRS$/i.test(value));
+  if (!isZoneRedundant) return [labels[DISK_ZONE] ?? ""];
+  return [...[1, 2, 3].map((zone) => `${labels["topology.kubernetes.io/region"]}-${zone}`), ""];
+}
+
+async function attach(kube: KubeClient, { metadata, spec, status }: VolumeAttachment): Promise<void> {
+  if (spec.attacher !== DRIVER || status?.attached) return;
+  await kube.volumeAttachments.patchStatus(metadata.name, { status: { attached: true } }).catch(ignoring(isNotFound));
+}
+
+async function reclaim(kube: KubeClient, { metadata, spec, status }: PersistentVolume): Promise<void> {
+  const isOurs = metadata.annotations?.[PROVISIONED_BY] === DRIVER;
+  if (isOurs && status?.phase === "Released" && spec?.persistentVolumeReclaimPolicy === "Delete") {
+    await kube.volumes.delete(metadata.name, { uid: metadata.uid });
+  }
+}
