@@ -1,5 +1,5 @@
 import type { Options } from "yargs";
-import { admit, type Manifest } from "../../shared/api/manifests/admit.ts";
+import { type Admission, admit, type Manifest } from "../../shared/api/manifests/admit.ts";
 import { documentsOf, type ManifestDocument } from "../../shared/api/manifests/documents.ts";
 import { filesAt, readBounded, STDIN } from "../../shared/api/manifests/files.ts";
 import { UserError } from "../../shared/util/errors.ts";
@@ -37,22 +37,20 @@ function firstOf(messages: string[]): string[] {
 export const problemsIn = ({ source }: Pick<ManifestDocument, "source">, problems: string[]): string =>
   [`${source}:`, ...firstOf(problems)].join("\n  ");
 
-/**
- * The classes and pools in the files, read as kubectl would and then defaulted and validated as a cluster would.
- * Other kinds are skipped. If any is invalid, or there is none, it throws one error that lists the problems.
- */
-export async function readManifests(
-  { filename, recursive = false, refuseUnserved }: ReadOptions,
+/** What `judge` admits of the documents in the files. If it refuses any, this throws one error that lists the problems. */
+export async function readAdmitted<Admitted>(
+  { filename, recursive = false }: ReadOptions,
   context: Context,
-): Promise<Manifest[]> {
-  const manifests: Manifest[] = [];
+  judge: (document: ManifestDocument) => Admission<Admitted>,
+): Promise<Admitted[]> {
+  const manifests: Admitted[] = [];
   const refusals: string[] = [];
   const files = new Set(filename.flatMap((path) => filesAt(path, recursive)));
   for (const file of files) {
     const name = nameOf(file);
     const bytes = await readBounded(name, file === STDIN ? context.host.stdin : undefined);
     for (const document of documentsOf(name, bytes)) {
-      const { manifest, problems, warnings = [] } = admit(document, { refuseUnserved });
+      const { manifest, problems, warnings = [] } = judge(document);
       if (warnings.length > 0) context.warn(problemsIn(document, warnings));
       if (manifest) manifests.push(manifest);
       if (problems) refusals.push(problemsIn(document, problems));
@@ -60,6 +58,15 @@ export async function readManifests(
     }
   }
   if (refusals.length > 0) throw new UserError(refusals.join("\n"));
+  return manifests;
+}
+
+/**
+ * The classes and pools in the files, read as kubectl would and then defaulted and validated as a cluster would.
+ * Other kinds are skipped. If any is invalid, or there is none, it throws one error that lists the problems.
+ */
+export async function readManifests(options: ReadOptions, context: Context): Promise<Manifest[]> {
+  const manifests = await readAdmitted(options, context, (document) => admit(document, options));
   if (manifests.length > 0) return manifests;
-  throw new UserError(`there is no AKSNodeClass or NodePool in ${filename.map(nameOf).join(", ")}`);
+  throw new UserError(`there is no AKSNodeClass or NodePool in ${options.filename.map(nameOf).join(", ")}`);
 }

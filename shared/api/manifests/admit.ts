@@ -15,8 +15,8 @@ export type Manifest = Pick<ManifestDocument, "source" | "file"> & {
 } & ({ kind: "AKSNodeClass"; object: NodeClass } | { kind: "NodePool"; object: NodePool });
 
 /** An object of another kind has neither a manifest nor problems. */
-export interface Admission {
-  manifest?: Manifest;
+export interface Admission<Admitted = Manifest> {
+  manifest?: Admitted;
   problems?: string[];
   warnings?: string[];
 }
@@ -28,20 +28,20 @@ const LONGEST_SHOWN = 60;
 
 const shorten = (text: string, length = LONGEST_SHOWN) => (text.length > length ? `${text.slice(0, length)}...` : text);
 
-function describeProblem({ field, message, found }: FieldProblem): string {
+export function describeProblem({ field, message, found }: FieldProblem): string {
   if (found === undefined) return `${shorten(field, 200)}: ${message}`;
   const needsQuotes = typeof found !== "string" && found !== null && message === "must be a string";
   return `${shorten(field, 200)}: ${message}, not ${shorten(stringifyJson(found))}${needsQuotes ? "; put it in quotes" : ""}`;
 }
 
-function describeUnknown({ field, known }: UnknownField, otherwise: string): string {
+export function describeUnknown({ field, known }: UnknownField, otherwise: string): string {
   const name = field.slice(field.lastIndexOf(".") + 1).slice(0, LONGEST_SHOWN);
   const meant = known.find((each) => each.toLowerCase() === name.toLowerCase()) ?? suggestion(name, known);
   return `${shorten(field, 200)}: unknown field; ${meant ? `did you mean ${meant}?` : otherwise}`;
 }
 
 /** Counts without recursion and stops at the limit, as aliases can make a small file deep and wide. */
-function hasTooManyValues(root: unknown): boolean {
+export function hasTooManyValues(root: unknown): boolean {
   const values = [root];
   for (const value of values) {
     if (typeof value !== "object" || value === null) continue;
@@ -50,7 +50,7 @@ function hasTooManyValues(root: unknown): boolean {
   return false;
 }
 
-function nameOf(metadata: unknown): { name: string; problems: FieldProblem[] } {
+export function nameOf(metadata: unknown): { name: string; problems: FieldProblem[] } {
   const { name, generateName } = isRecord(metadata) ? metadata : { name: undefined, generateName: undefined };
   if (!name && typeof generateName === "string" && generateName) return { name: generateName, problems: [] };
   if (typeof name === "string" && name.length <= 253 && OBJECT_NAME.test(name)) return { name, problems: [] };
