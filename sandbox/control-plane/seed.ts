@@ -32,9 +32,9 @@ export async function seedCluster(context: SandboxContext): Promise<void> {
     ...BOOTSTRAP_ROLES.map(bootstrapperBinding),
     bootstrapToken(clock.now()),
     core("Service", { name: "kube-dns", namespace: "kube-system" }, KUBE_DNS),
-    ...(runsControllerManager(context.plan) ? STORAGE_CLASSES : []),
   ];
-  await Promise.all(objects.map(create));
+  const storageClasses = runsControllerManager(context.plan) ? STORAGE_CLASSES : [];
+  await Promise.all([...objects.map(create), ...storageClasses.map((each) => kube.storageClasses.create(each))]);
 
   await issueTokens(context);
   for (const account of ACCOUNTS) {
@@ -85,9 +85,7 @@ async function issueToken(
 
 const KUBE_DNS = { spec: { clusterIP: "10.0.0.10", ports: [{ name: "dns", port: 53, protocol: "UDP" }] } };
 
-const STORAGE_CLASSES: Manifest[] = ["default", "managed-csi"].map((name) => ({
-  apiVersion: "storage.k8s.io/v1",
-  kind: "StorageClass",
+const STORAGE_CLASSES = ["default", "managed-csi"].map((name) => ({
   metadata: { name, annotations: { "storageclass.kubernetes.io/is-default-class": String(name === "default") } },
   provisioner: "disk.csi.azure.com",
   parameters: { skuname: "StandardSSD_LRS" },

@@ -43,7 +43,8 @@ function makesPods(value: unknown, depth = 0): boolean {
 }
 
 function ownerOf(metadata: unknown): string | undefined {
-  const owners: unknown[] = isRecord(metadata) && Array.isArray(metadata.ownerReferences) ? metadata.ownerReferences : [];
+  const owners: unknown[] =
+    isRecord(metadata) && Array.isArray(metadata.ownerReferences) ? metadata.ownerReferences : [];
   const owner = owners.filter(isRecord).find(({ controller }) => controller === true);
   return owner && `${owner.kind}/${owner.name}`;
 }
@@ -66,10 +67,13 @@ export function admitWorkload({ source, value }: ManifestDocument): Admission<Wo
   // Other projects have kinds of the same names, in groups with a domain of their own.
   const isForeign = String(apiVersion).includes(".") && !String(apiVersion).includes(".k8s.io/");
   if (!kind || isForeign) {
-    return makesPods(body) ? { warnings: [`skipped the pods of this ${writtenKind}; only its controller knows how many`] } : {};
+    return makesPods(body)
+      ? { warnings: [`skipped the pods of this ${writtenKind}; only its controller knows how many`] }
+      : {};
   }
   const { schema, apiVersion: served } = WORKLOAD_KINDS[kind];
-  if (writtenKind !== kind) return { problems: [describeProblem({ field: "kind", message: `must be ${kind}`, found: writtenKind })] };
+  if (writtenKind !== kind)
+    return { problems: [describeProblem({ field: "kind", message: `must be ${kind}`, found: writtenKind })] };
   if (apiVersion !== served) {
     return { problems: [describeProblem({ field: "apiVersion", message: `must be ${served}`, found: apiVersion })] };
   }
