@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
-import { Fleet } from "../../sandbox/kubelet/kubelets.ts";
+import { Kubelets } from "../../sandbox/kubelet/kubelets.ts";
 import { createAuthority } from "../../shared/service/certificates.ts";
 import { createLogger } from "../../shared/service/log.ts";
 import { toBase64 } from "../../shared/util/base64.ts";
@@ -56,6 +56,27 @@ describe("a VM that the controller launched", () => {
   });
 });
 
+it("makes a disk in the zone of its first pod, attaches it while the pod runs, and deletes it with its claim", async () => {
+  const { kube } = sandbox;
+  const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+  const volumes = [{ name: "data", ephemeral: { volumeClaimTemplate: { spec } } }];
+  const containers = [{ name: "app", image: "app", volumeMounts: [{ name: "data", mountPath: "/data" }] }];
+  await kube.pods.in("default").create({ metadata: { name: "with-disk" }, spec: { containers, volumes } });
+  await expect
+    .poll(() => kube.volumeAttachments.list())
+    .toMatchObject([{ spec: { nodeName: "aks-a" }, status: { attached: true } }]);
+
+  const zone = (await kube.nodes.get("aks-a")).metadata.labels["topology.kubernetes.io/zone"];
+  const [volume] = await kube.volumes.list();
+  expect(volume.spec.nodeAffinity.required.nodeSelectorTerms).toEqual([
+    { matchExpressions: [{ key: "topology.disk.csi.azure.com/zone", operator: "In", values: [zone] }] },
+  ]);
+  expect((await kube.csiNodes.get("aks-a")).spec.drivers).toMatchObject([{ allocatable: { count: 4 } }]);
+
+  await kube.pods.in("default").delete("with-disk");
+  await expect.poll(() => Promise.all([kube.volumeAttachments.list(), kube.volumes.list()])).toEqual([[], []]);
+});
+
 describe("a kubelet given that VM's custom data", () => {
   const running = new AbortController();
   const log = [];
@@ -67,7 +88,7 @@ describe("a kubelet given that VM's custom data", () => {
     script = (await sandbox.azure.customData("aks-a")).customData;
     const plan = { workloads: true, binaries: await installedBinaries() };
     const logger = createLogger("info", { write: (line) => log.push(JSON.parse(line)) });
-    fleet = new Fleet(
+    fleet = new Kubelets(
       { plan, kube: sandbox.kube, clock: systemClock, log: logger, signal: running.signal },
       "overlay-cilium",
     );
@@ -75,7 +96,7 @@ describe("a kubelet given that VM's custom data", () => {
   afterAll(() => running.abort());
 
   const boot = (name, text, more = {}) => {
-    const size = { name: "Standard_X", vCPUs: 2, memoryGiB: 8, arch: "amd64", gpus: 0 };
+    const size = { name: "Standard_X", vCPUs: 2, memoryGiB: 8, arch: "amd64", gpus: 0, dataDisks: 4 };
     const machine = { providerID: `test:///${name}`, region: "westus2", zone: "2", size, image: "any", osDiskGiB: 30 };
     return fleet.boot({ name, ...machine, privateIP: "10.224.9.9", customData: toBase64(text), ...more });
   };
