@@ -10,6 +10,7 @@ import {
 } from "../../shared/service/settings.ts";
 import { claimSettings } from "./nodeclaim.ts";
 import { nodeClassSettings } from "./nodeclass.ts";
+import { provisioningSettings } from "./provisioning.ts";
 
 export const controllerSettings = {
   standalone: {
@@ -36,6 +37,7 @@ export const controllerSettings = {
     default: "15s",
     describe: "How often to look for another Karpenter",
   },
+  ...provisioningSettings,
   ...claimSettings,
   ...nodeClassSettings,
 } satisfies SettingsTable;

@@ -1,5 +1,6 @@
 import type { TlsSettings } from "@azure/core-rest-pipeline";
 import { LRUCache } from "lru-cache";
+import type { NodeClass } from "../../api/nodeclass.ts";
 import type { Arm } from "../../azure/arm.ts";
 import { sameId } from "../../azure/ids.ts";
 import type { Logger } from "../../service/log.ts";
@@ -91,6 +92,12 @@ export class InstanceTypeProvider {
     const instanceTypes = sizes.filter((size) => !whyUnsuitable(size, needs)).map((size) => this.#build(size, needs));
     this.#lists.set(key, { revision, instanceTypes });
     return instanceTypes;
+  }
+
+  /** `list` for each of the classes, by its name. */
+  async listByClass(classes: Iterable<NodeClass>): Promise<Map<string, readonly InstanceType[]>> {
+    const lists = [...classes].map(async (each) => [each.metadata.name, await this.list(each)] as const);
+    return new Map(await Promise.all(lists));
   }
 
   /** The size of an existing VM, even if the class could no longer launch it. */
