@@ -11,10 +11,10 @@ export interface Result extends CheckResult {
 /** Always gives a result, so that one check's trouble never hides another's result. */
 export async function runCheck(check: CheckName, examination: Examination): Promise<Result> {
   const { default: run } = await CHECKS[check]();
-  return { check, ...(await run(examination).catch(findingOf)) };
+  return { check, ...(await run(examination).catch(resultOf)) };
 }
 
-function findingOf(error: unknown): CheckResult {
+function resultOf(error: unknown): CheckResult {
   if (error instanceof EarlyResult) return error.result;
   if (isMissingKind(error)) return skipped("It needs Karpenter's CRDs.");
   if (isForbidden(error)) return skipped(`You may not ${deniedAction(messageOf(error))}.`);

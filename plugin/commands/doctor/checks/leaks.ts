@@ -41,7 +41,7 @@ const leaks: Check = async (examination) => {
       status: "failed",
       message: `${ours.amount} of ours have no claim.`,
       details: ours.details,
-      fix: "The controller deletes them within minutes of result them. If they stay, see why:",
+      fix: "The controller deletes them within minutes of finding them. If they stay, see why:",
       commands: [logsOf("controller", controller.namespace)],
     };
   }
