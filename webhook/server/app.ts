@@ -1,4 +1,4 @@
-import express, { type ErrorRequestHandler, type Express } from "express";
+import express, { type ErrorRequestHandler, type Express, type RequestHandler } from "express";
 import { REVIEW_PATH } from "../../shared/service/webhook-configuration.ts";
 import type { Admit } from "../admission/admit.ts";
 import { RefusedRequest } from "../admission/refused-request.ts";
@@ -13,16 +13,19 @@ interface AppParts extends Pick<WebhookContext, "metrics" | "log"> {
 }
 
 export function createApp({ admit, checkCaller, metrics, log }: AppParts): Express {
-  const readBody = bodyReader();
   const app = express().disable("x-powered-by");
 
-  // express.json() would round 64-bit integers, and with res.json() would cost a fifth of the throughput.
-  app.post(REVIEW_PATH, async (request, response) => {
+  const checkRequest: RequestHandler = async (request, _response, next) => {
     await checkCaller(request);
     if (!/^application\/json\s*(;|$)/i.test(request.headers["content-type"] ?? "")) {
       throw new RefusedRequest("not_json", "the Content-Type must be application/json");
     }
-    const answer = await admit(parseReview(await readBody(request)));
+    next();
+  };
+
+  // Not express.json(): it would round 64-bit integers, and so change their hash.
+  app.post(REVIEW_PATH, checkRequest, bodyReader(), async (request, response) => {
+    const answer = await admit(parseReview(request.body ?? Buffer.alloc(0)));
     response.setHeader("Content-Type", "application/json").end(answer);
   });
 
@@ -31,12 +34,12 @@ export function createApp({ admit, checkCaller, metrics, log }: AppParts): Expre
   });
 
   const refuse: ErrorRequestHandler = (error, request, response, _next) => {
-    // The caller has hung up, or was hung up on for being slow.
+    // Nobody is left to answer: the caller disconnected, or timed out.
     if (request.socket.destroyed) return;
     const refusal = error instanceof RefusedRequest ? error : new RefusedRequest("malformed", "unreadable request");
     metrics.refusals.inc({ reason: refusal.reason });
     log.warn({ reason: refusal.reason, error, from: request.socket.remoteAddress }, "refused a request");
-    // What is left of the body is discarded as it comes. To close on it could cost the caller this answer.
+    // The connection stays open: closing it while the caller still sends could reset it before this answer is read.
     response.status(refusal.status).type("text").end(`${refusal.message}\n`);
   };
   return app.use(refuse);

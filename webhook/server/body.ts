@@ -1,4 +1,5 @@
-import type { IncomingMessage } from "node:http";
+import { finished } from "node:stream";
+import express, { type RequestHandler } from "express";
 import { RefusedRequest } from "../admission/refused-request.ts";
 
 const MIB = 1024 * 1024;
@@ -13,35 +14,24 @@ const ORDINARY_BODY_BYTES = 64 * 1024;
 
 const tooLarge = () => new RefusedRequest("too_large", `the body is larger than ${LARGEST_BODY_BYTES / MIB} MiB`);
 
-/** Reads bodies, holding no more than two of the largest at a time. */
-export function bodyReader(): (request: IncomingMessage) => Promise<Buffer> {
-  let heldBytes = 0;
-  return async (request) => {
-    if (Number(request.headers["content-length"]) > LARGEST_BODY_BYTES) throw tooLarge();
-    const chunks: Buffer[] = [];
-    let size = 0;
-    try {
-      await new Promise<void>((resolve, reject) => {
-        const take = (chunk: Buffer) => {
-          chunks.push(chunk);
-          size += chunk.length;
-          heldBytes += chunk.length;
-          const refusal = refusalAt(size, heldBytes);
-          if (!refusal) return;
-          request.off("data", take);
-          reject(refusal);
-        };
-        request.on("data", take).on("end", resolve).on("error", reject);
+/** Puts the body's bytes in `request.body`. To bound memory, it holds no more than two of the largest at a time. */
+export function bodyReader(): RequestHandler {
+  const read = express.raw({ type: () => true, limit: LARGEST_BODY_BYTES, inflate: false });
+  let reservedBytes = 0;
+  return (request, response, next) => {
+    // The API server always states the length. A body without one may turn out to be of any size.
+    const bytes = Number(request.headers["content-length"] ?? LARGEST_BODY_BYTES);
+    // express.raw would refuse it too, but only after receiving all of it.
+    if (bytes > LARGEST_BODY_BYTES) throw tooLarge();
+    if (bytes > ORDINARY_BODY_BYTES) {
+      if (reservedBytes + bytes > 2 * LARGEST_BODY_BYTES) {
+        throw new RefusedRequest("overloaded", "too many large requests are under way; try again");
+      }
+      reservedBytes += bytes;
+      finished(response, () => {
+        reservedBytes -= bytes;
       });
-      return Buffer.concat(chunks, size);
-    } finally {
-      heldBytes -= size;
     }
+    read(request, response, (error) => next(error?.status === 413 ? tooLarge() : error));
   };
-}
-
-function refusalAt(size: number, heldBytes: number): RefusedRequest | undefined {
-  if (size > LARGEST_BODY_BYTES) return tooLarge();
-  if (size <= ORDINARY_BODY_BYTES || heldBytes <= 2 * LARGEST_BODY_BYTES) return undefined;
-  return new RefusedRequest("overloaded", "too many large requests are under way; try again");
 }

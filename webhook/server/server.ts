@@ -10,8 +10,8 @@ import { RefusedRequest } from "../admission/refused-request.ts";
 import type { WebhookMetrics } from "../runtime/metrics.ts";
 
 /** For a handshake, and for a whole request. The API server has given up before then. */
-const PATIENCE_MS = 5 * SECOND;
-/** The API server closes an idle connection after 90 s. Were we to close first, a call might cross with that. */
+const REQUEST_TIMEOUT_MS = 5 * SECOND;
+/** The API server closes an idle connection after 90 s. If we closed first, a call sent at that moment would fail. */
 const IDLE_MS = 120 * SECOND;
 
 export class ReviewServer {
@@ -23,9 +23,9 @@ export class ReviewServer {
     private readonly options: { clientCa?: string; metrics: WebhookMetrics },
   ) {
     const timeouts = {
-      handshakeTimeout: PATIENCE_MS,
-      headersTimeout: PATIENCE_MS,
-      requestTimeout: PATIENCE_MS,
+      handshakeTimeout: REQUEST_TIMEOUT_MS,
+      headersTimeout: REQUEST_TIMEOUT_MS,
+      requestTimeout: REQUEST_TIMEOUT_MS,
       connectionsCheckingInterval: SECOND,
       keepAliveTimeout: IDLE_MS,
     };
@@ -51,7 +51,7 @@ export class ReviewServer {
   async drain(delay: Promise<void>): Promise<void> {
     this.#isDraining = true;
     await delay;
-    const closed = once(this.#server.close(), "close", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const closed = once(this.#server.close(), "close", { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
     await closed.catch(() => this.#server.closeAllConnections());
   }
 
@@ -69,7 +69,7 @@ export class ReviewServer {
   }
 }
 
-/** Express swaps the prototype of each request and response, which halves V8's speed. These have it from birth. */
+/** Express changes the prototype of each request and response, which halves throughput, unless they already have it. */
 function messageClassesFor(app: Express): Pick<ServerOptions, "IncomingMessage" | "ServerResponse"> {
   class Request extends IncomingMessage {}
   class Response<Message extends IncomingMessage> extends ServerResponse<Message> {}
