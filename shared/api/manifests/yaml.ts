@@ -1,14 +1,14 @@
-import { type Alias, type CST, isAlias, isScalar, isSeq, type ParsedNode, Parser, type YAMLMap } from "yaml";
+import { type Alias, Composer, type CST, isAlias, isScalar, isSeq, type ParsedNode, Parser, type YAMLMap } from "yaml";
 import { isRecord } from "../../util/json.ts";
 import { inMib, LIMITS, type Parsed, SyntaxProblem, TOO_DEEP, TOO_LONG, TOO_MANY_TOKENS } from "./limits.ts";
-import { createComposer, LenientLexer } from "./yaml-dialect.ts";
+import { lexAsKubectl } from "./yaml-lexer.ts";
 import { scalarValue } from "./yaml-scalar.ts";
 
 /** Checks the limits while parsing, so that a document past them is never held in memory. */
 function* boundedSyntaxTrees(text: string): Generator<CST.Token> {
   const parser = new Parser();
   let [tokens, length] = [0, 0];
-  for (const token of new LenientLexer().lex(text)) {
+  for (const token of lexAsKubectl(text)) {
     length += token.length;
     if (length > LIMITS.yamlDocumentBytes) throw new SyntaxProblem(TOO_LONG, parser.offset);
     if (++tokens > LIMITS.documentTokens) throw new SyntaxProblem(TOO_MANY_TOKENS, parser.offset);
@@ -71,11 +71,28 @@ class Converter {
   }
 }
 
+/** The library builds an Error for every fault, and a stack trace for each of a million would fill the heap. */
+function withoutStackTraces<T>(work: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return work();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
 export function* parseYamlStream(text: string): Generator<Parsed> {
   const converter = new Converter();
-  for (const { contents, errors, range } of createComposer().compose(boundedSyntaxTrees(text))) {
-    const [error] = errors;
+  // Scalars stay text here, for `scalarValue` to read by kubectl's rules.
+  const composer = new Composer({ schema: "failsafe", resolveKnownTags: false, uniqueKeys: false });
+  const documents = composer.compose(boundedSyntaxTrees(text));
+  for (;;) {
+    const { done, value } = withoutStackTraces(() => documents.next());
+    if (done) return;
+    // kubectl needs no space between a closing quote and a comment.
+    const error = value.errors.find(({ code, pos }) => code !== "MISSING_CHAR" || text[pos[0]] !== "#");
     if (error) throw new SyntaxProblem(error.message, error.pos[0]);
-    yield { value: converter.document(contents), offset: (contents?.range ?? range)[0] };
+    yield { value: converter.document(value.contents), offset: (value.contents ?? value).range[0] };
   }
 }

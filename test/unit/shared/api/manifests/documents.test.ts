@@ -28,6 +28,13 @@ describe("documentsOf", () => {
     ["flow style", '{a: é}\n---\n{b: "x\\ny\\n"}'],
   ])("reads %s", (_, content) => expect(values(content)).toEqual([{ a: "é" }, { b: "x\ny\n" }]));
 
+  it.each([
+    ['a:\n  b: "x\ny"\n  c: |\n   z\n  d: 1', { a: { b: "x y", c: "z\n", d: 1 } }],
+    ["a:\n- 'it''\ns'\n- b: x\n    y", { a: ["it' s", { b: "x y" }] }],
+    ['a:\n  b: [\n"x",\n{c:\n1}]\n  "d": |\n    [\n  e: [\n2]', { a: { b: ["x", { c: 1 }], d: "[\n", e: [2] } }],
+    ['a: "x"# note\nb: [1]# note', { a: "x", b: [1] }],
+  ])("reads %j as kubectl does, though the standard forbids it", (text, want) => expect(values(text)).toEqual([want]));
+
   it("keeps every digit of a large number", () => {
     const want = [{ a: 2n ** 63n - 1n }];
     expect([values("a: 9223372036854775807"), values('{"a": 9223372036854775807}')]).toEqual([want, want]);
