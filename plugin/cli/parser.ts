@@ -1,9 +1,10 @@
 import yargs, { type Argv } from "yargs";
+import { UserError } from "../../shared/util/errors.ts";
 import { VERSION } from "../../shared/util/version.ts";
 import { type Command, nameOf } from "./command.ts";
 import { Context, type GlobalArgs, globalFlags, type Host } from "./context.ts";
 import { PROGRAM } from "./help.ts";
-import { usageError } from "./usage-error.ts";
+import { findMistake, PARSING } from "./usage-error.ts";
 
 /** Parts of yargs that its type declarations leave out. */
 type Parser = Argv & {
@@ -20,42 +21,33 @@ export async function parseAndRun(
 ): Promise<void> {
   const parser = yargs()
     .scriptName(PROGRAM)
-    // Versions such as 1.30 and 64-bit hashes must stay as they were typed.
-    .parserConfiguration({
-      "parse-numbers": false,
-      "parse-positional-numbers": false,
-      "boolean-negation": false,
-      "dot-notation": false,
-    })
+    .parserConfiguration(PARSING)
     .detectLocale(false)
     .options(globalFlags)
     .version(VERSION)
     .help(false)
     .strict()
-    .recommendCommands()
     .demandCommand(1, "name a command")
     .exitProcess(false) as Argv as Parser;
   // yargs lays out a command's help on every run, in case the command should ask for it. None of ours does.
   parser.getInternalMethods().getUsageInstance().cacheHelpMessage = () => {};
   parser.middleware((flags) => keepLastOfRepeated(flags, parser), true);
-  const entered: string[] = [];
+  const words = asKubectlReads(args);
   parser.fail((message, error) => {
     if (error && error.name !== "YError") throw error;
-    const flags = [...Object.keys(parser.getOptions().key), "help"].filter((name) => name.length > 1);
-    throw usageError(message ?? error.message, flags, entered.at(-1));
+    const complaint = (message ?? error.message).replace(/\s+/g, " ");
+    throw new UserError(findMistake(words, Object.keys(catalogue), loaded) ?? `${complaint}; see --help`);
   });
 
-  for (const name of Object.keys(catalogue))
-    if (!loaded.some((command) => nameOf(command) === name)) parser.command(name, false);
-  for (const command of loaded) register(command, parser, host, (usage) => entered.push(usage));
-  await parser.parseAsync(asKubectlReads(args));
+  for (const command of loaded) register(command, parser, host);
+  await parser.parseAsync(words);
 }
 
-function register(command: Command, parser: Argv, host: Host, onEnter: (usage: string) => void): void {
+function register(command: Command, parser: Argv, host: Host): void {
   const { usage, describe } = command;
   if ("commands" in command) {
     parser.command(usage, describe, (group) => {
-      for (const each of command.commands) register(each, group, host, onEnter);
+      for (const each of command.commands) register(each, group, host);
       group.demandCommand(1, `${usage} needs one of: ${command.commands.map(nameOf).join(", ")}`);
     });
     return;
@@ -63,10 +55,7 @@ function register(command: Command, parser: Argv, host: Host, onEnter: (usage: s
   parser.command(
     usage,
     describe,
-    (flags) => {
-      onEnter(usage);
-      return command.options(flags);
-    },
+    (flags) => command.options(flags),
     async (args) => {
       const context = new Context(host, args as GlobalArgs);
       await command.run(args, context).finally(() => context.progress());

@@ -1,36 +1,73 @@
-import { UserError } from "../../shared/util/errors.ts";
+// yargs says why it refused a line only in prose, so the mistake is found again from what the command declares.
+import type { Options } from "yargs";
+import { Parser } from "yargs/helpers";
 import { suggestion } from "../../shared/util/suggest.ts";
-import { dashed } from "./command.ts";
+import { type Action, type Command, dashed, flagsOf, nameOf, positionalsOf } from "./command.ts";
+import { globalFlags } from "./context.ts";
 
-/** One of yargs' complaints, in our words. `usage` is that of the command, if the line got as far as naming one. */
-export function usageError(complaint: string, flags: string[], usage?: string): UserError {
-  return new UserError(reword(complaint.replace(/\s*\n\s*/g, " "), flags, usage));
+/** What is wrong with a line that yargs refused, and what was probably meant. `names` are all top-level commands. */
+export function findMistake(args: string[], names: string[], commands: Command[], depth = 0): string | undefined {
+  const word = read(args, globalFlags)._[depth]?.toString();
+  if (word === undefined) return undefined;
+  const command = commands.find((each) => nameOf(each) === word);
+  if (command && "run" in command) return mistakeIn(args, command, depth + 1);
+  if (command) return findMistake(args, command.commands.map(nameOf), command.commands, depth + 1);
+  const meant = suggestion(word, names);
+  return meant ? `unknown command; did you mean "${meant}"?` : `unknown command or flag "${word}"; see --help`;
 }
 
-function reword(complaint: string, flags: string[], usage?: string): string {
-  const command = /^Did you mean (.*)\?$/.exec(complaint)?.[1];
-  if (command) return `unknown command; did you mean "${command}"?`;
+function mistakeIn(args: string[], action: Action, depth: number): string | undefined {
+  const flags: Record<string, Options> = { ...globalFlags, ...flagsOf(action) };
+  const { _, ...given } = read(args, flags);
+  const words = _.slice(depth).map(String);
+  const positionals = Object.entries(positionalsOf(action));
+  const takesList = action.usage.includes("..");
 
-  const unknown = /^Unknown arguments?: ([^,]+)/.exec(complaint)?.[1];
-  if (unknown) {
-    const meant = suggestion(unknown, flags);
-    if (!meant && !usage) return `unknown command or flag "${unknown}"; see --help`;
+  const known = [...Object.entries(flags).flatMap(([name, { alias = [] }]) => [name, alias].flat()), "help"];
+  const unknown =
+    Object.keys(given).find((name) => !known.includes(name)) ?? (takesList ? undefined : words[positionals.length]);
+  if (unknown !== undefined) {
+    const meant = suggestion(
+      unknown,
+      known.filter((name) => name.length > 1),
+    );
     return `unknown argument "${unknown}"; ${meant ? `did you mean --${meant}?` : "see --help"}`;
   }
 
-  const [, name, given = "", choices = ""] =
-    /Argument: (\S+), Given: "(.*?)".*?, Choices: (.*?)(?: Argument: |$)/.exec(complaint) ?? [];
-  if (name) {
-    const known = choices.replaceAll('"', "").split(", ");
-    const meant = suggestion(given, known);
-    const subject = new RegExp(`[<[]${name}\\b`).test(usage ?? "") ? name : `--${name}`;
-    return `${subject} cannot be "${given}"; ${meant ? `did you mean "${meant}"?` : `choose from ${known.join(", ")}`}`;
+  for (const [name, { requiresArg, nargs }] of Object.entries(flags)) {
+    if ((requiresArg || nargs) && given[name] === true) return `${dashed(name)} needs a value; see --help`;
   }
+  if (words.length < action.usage.split("<").length - 1) return `an argument is missing: ${action.usage}; see --help`;
+  const missing = Object.keys(flags).filter((name) => flags[name]?.demandOption && !(name in given));
+  if (missing.length > 0) return `pass ${missing.map(dashed).join(" and ")}; see --help`;
 
-  const valueless = /^Not enough arguments following: (.*)/.exec(complaint)?.[1];
-  if (valueless) return `${dashed(valueless)} needs a value; see --help`;
-  const required = /^Missing required arguments?: (.*)/.exec(complaint)?.[1];
-  if (required) return `pass ${required.split(", ").map(dashed).join(" and ")}; see --help`;
-  if (complaint.startsWith("Not enough non-option")) return `an argument is missing: ${usage}; see --help`;
-  return `${complaint}; see --help`;
+  return [
+    ...Object.entries(flags).map(([name, flag]) => wrongChoice(dashed(name), flag, [given[name] ?? []].flat())),
+    ...positionals.map(([name, each], at) => wrongChoice(name, each, words.slice(at, takesList ? undefined : at + 1))),
+  ].find(Boolean);
 }
+
+function wrongChoice(subject: string, { choices }: Options, values: unknown[]): string | undefined {
+  const known = choices?.map(String) ?? [];
+  const wrong =
+    choices && values.map((value) => (value === true ? "" : String(value))).find((value) => !known.includes(value));
+  if (wrong === undefined) return undefined;
+  const meant = suggestion(wrong, known);
+  return `${subject} cannot be "${wrong}"; ${meant ? `did you mean "${meant}"?` : `choose from ${known.join(", ")}`}`;
+}
+
+/** The words and flags as typed. A flag that was given no value is `true`. */
+const read = (args: string[], flags: Record<string, Options>) =>
+  Parser(args, {
+    boolean: Object.keys(flags).filter((name) => flags[name]?.type === "boolean"),
+    alias: Object.fromEntries(Object.entries(flags).map(([name, { alias = [] }]) => [name, [alias].flat()])),
+    configuration: { ...PARSING, "camel-case-expansion": false },
+  });
+
+/** Versions such as 1.30 and 64-bit hashes must stay as they were typed. */
+export const PARSING = {
+  "parse-numbers": false,
+  "parse-positional-numbers": false,
+  "boolean-negation": false,
+  "dot-notation": false,
+};

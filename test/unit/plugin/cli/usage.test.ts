@@ -60,6 +60,13 @@ describe("a slip on the command line", () => {
     ["launch", "an argument is missing: launch <name>; see --help"],
     ["drift --timeout", "--timeout needs a value; see --help"],
     ["configure shop", "pass --resource-group; see --help"],
+    ["drfit", 'unknown command; did you mean "drift"?'],
+    ["--context images images lsit", 'unknown command; did you mean "list"?'],
+    ["xyzzy", 'unknown command or flag "xyzzy"; see --help'],
+    ["--context x", "name a command; see --help"],
+    ["version extra", 'unknown argument "extra"; see --help'],
+    ["hash -f", "--filename needs a value; see --help"],
+    ["drift --watch --wait", "Arguments watch and wait are mutually exclusive; see --help"],
     ["drift --hlep", 'unknown argument "hlep"; did you mean --help?'],
   ])("%s gets: %s", async (line, message) => {
     const harmless = commands.map((command) => disarmed(command, () => {}));
