@@ -1,16 +1,14 @@
 import { LRUCache } from "lru-cache";
 import gt from "semver/functions/gt.js";
-import valid from "semver/functions/valid.js";
 import { falseBecause, isTrue, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { UPGRADE } from "../../shared/provider/images/class.ts";
 import type { Logger } from "../../shared/service/log.ts";
 import { type Clock, MINUTE } from "../../shared/util/clock.ts";
+import { isKubernetesVersion } from "../settings/nodeclass.ts";
 import { briefly, type StepResult } from "./step.ts";
 
 const LIFETIME_MS = 15 * MINUTE;
-
-export const isKubernetesVersion = (text: string): boolean => /^\d\S*$/.test(text) && valid(text) !== null;
 
 const storedVersion = (nodeClass: NodeClass): string | undefined =>
   isTrue(nodeClass, "KubernetesVersionReady") ? nodeClass.status?.kubernetesVersion || undefined : undefined;

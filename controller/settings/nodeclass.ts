@@ -1,5 +1,7 @@
+import valid from "semver/functions/valid.js";
 import { duration, optional, type SettingsTable, text } from "../../shared/service/settings.ts";
-import { isKubernetesVersion } from "../nodeclass/kubernetes-version.ts";
+
+export const isKubernetesVersion = (text: string): boolean => /^\d\S*$/.test(text) && valid(text) !== null;
 
 export const nodeClassSettings = {
   classRecheckMs: {

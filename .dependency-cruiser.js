@@ -1,0 +1,53 @@
+// The direction of imports, as docs/architecture.md describes it. `npm run lint` checks it.
+
+/** The folders of shared/, from the bottom up. Each may import those in earlier rows, and its own row's. */
+const LAYERS = [
+  ["util"],
+  ["api"],
+  ["hash", "kube"],
+  ["service", "chart"],
+  ["azure"],
+  ["provider", "state"],
+  ["scheduling"],
+  ["disruption"],
+];
+
+const PROGRAMS = "plugin|webhook|controller|sandbox";
+const shared = (folders) => `^shared/(${folders.join("|")})/`;
+const forbid = (name, from, to) => ({ name, severity: "error", from, to });
+
+export default {
+  forbidden: [
+    ...LAYERS.slice(0, -1).map((layer, index) =>
+      forbid("shared-imports-downwards", { path: shared(layer) }, { path: shared(LAYERS.slice(index + 1).flat()) }),
+    ),
+    forbid("shared-folder-has-a-layer", {}, { path: "^shared/", pathNot: shared(LAYERS.flat()) }),
+    forbid("shared-imports-no-program", { path: "^shared/" }, { path: `^(${PROGRAMS})/` }),
+    forbid(
+      "decisions-call-no-client",
+      { path: shared(["scheduling", "disruption"]) },
+      { path: shared(["kube", "service", "azure"]), pathNot: "^shared/azure/ids.ts$" },
+    ),
+    forbid(
+      "programs-stay-apart",
+      { path: `^(${PROGRAMS})/`, pathNot: "^plugin/commands/sandbox/" },
+      { path: `^(${PROGRAMS})/`, pathNot: "^$1/" },
+    ),
+    forbid("programs-stay-apart", { path: "^plugin/commands/sandbox/" }, { path: "^(webhook|controller)/" }),
+    forbid(
+      "commands-stay-apart",
+      { path: "^plugin/commands/([^/]+)/" },
+      { path: "^plugin/commands/", pathNot: "^plugin/commands/$1/" },
+    ),
+    // The simulated Azure checks the provider's requests, so it must not share the provider's mistakes.
+    forbid("sandbox-imports-no-provider", { path: "^sandbox/" }, { path: "^shared/provider/" }),
+    forbid(
+      "top-files-import-folders-not-the-reverse",
+      { path: "^(webhook|controller|sandbox|plugin(?=/(?:cli|commands|output)/))/[^/]+/" },
+      { path: "^$1/[^/]+$" },
+    ),
+    forbid("product-imports-no-tests", {}, { path: "^(test|scripts)/" }),
+    { ...forbid("folders-import-one-way", {}, { circular: true }), scope: "folder" },
+  ],
+  options: { parser: "swc", includeOnly: `^(shared|test|scripts|${PROGRAMS})/`, doNotFollow: "^(test|scripts)/" },
+};
