@@ -13,7 +13,10 @@ export interface ElectionOptions {
   log: Logger;
 }
 
-/** Leader election on a Lease. A leader stops acting a third of the lease before any other replica may take over. */
+/**
+ * Leader election on a Lease. A leader stops acting a third of the lease before any other replica may take over.
+ * Both sides count on the monotonic clock, so that a correction of the system's time cannot make two leaders.
+ */
 export class Election {
   /** Clocks differ between machines, so a lease ages from when we saw it change and not from the time written in it. */
   #seen: { version?: string; at: number } = { at: 0 };
@@ -25,9 +28,9 @@ export class Election {
     return this.options.leaseMs / 7.5;
   }
 
-  /** Judged by the clock and not by a timer: a process that was frozen may resume anywhere, before its timers fire. */
+  /** Reads the clock, where a timer would not do: a process that was paused may reach a write before its timers fire. */
   get isLeading(): boolean {
-    return this.options.clock.now() < this.#mayActUntil;
+    return this.options.clock.monotonic() < this.#mayActUntil;
   }
 
   /** Whether the lease is free or already ours. */
@@ -38,11 +41,11 @@ export class Election {
   /** Takes or renews the lease. False when another replica holds it. */
   async claim(signal: AbortSignal): Promise<boolean> {
     const { leases, name, identity, leaseMs, clock } = this.options;
-    const startedAt = clock.now();
+    const startedAt = clock.monotonic();
     const lease = await this.#read(signal);
     if (!this.#isOpen(lease)) return false;
 
-    const renewTime = new Date(startedAt).toISOString().replace("Z", "000Z");
+    const renewTime = new Date(clock.now()).toISOString().replace("Z", "000Z");
     const isRenewal = lease?.spec?.holderIdentity === identity;
     const spec = {
       holderIdentity: identity,
@@ -62,7 +65,7 @@ export class Election {
   async hold(signal: AbortSignal): Promise<void> {
     const { clock, log } = this.options;
     while ((await pause(clock, this.retryMs, signal)) && this.isLeading) {
-      const deadline = AbortSignal.timeout(Math.max(Math.floor(this.#mayActUntil - clock.now()), 0));
+      const deadline = AbortSignal.timeout(Math.max(Math.floor(this.#mayActUntil - clock.monotonic()), 0));
       try {
         if (!(await this.claim(deadline))) break;
       } catch (error) {
@@ -95,7 +98,7 @@ export class Election {
     const holder = lease?.spec?.holderIdentity;
     if (!holder || holder === identity) return true;
     const version = lease.metadata.resourceVersion;
-    if (version !== this.#seen.version) this.#seen = { version, at: clock.now() };
-    return clock.now() - this.#seen.at > (lease.spec?.leaseDurationSeconds ?? 0) * SECOND;
+    if (version !== this.#seen.version) this.#seen = { version, at: clock.monotonic() };
+    return clock.monotonic() - this.#seen.at > (lease.spec?.leaseDurationSeconds ?? 0) * SECOND;
   }
 }

@@ -3,6 +3,8 @@ import { setTimeout as delay } from "node:timers/promises";
 export interface Clock {
   /** Milliseconds since 1970. */
   now(): number;
+  /** Milliseconds since an arbitrary moment. Unlike `now`, it never jumps when the system's time is set. */
+  monotonic(): number;
   /** Rejects as soon as `signal` aborts. */
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
   /** Returns a function that cancels the call. For waits by the thousand: it takes a tenth of a sleep's memory. */
@@ -21,6 +23,7 @@ const timerMs = (ms: number) => Math.min(Math.max(ms, 0), LONGEST_TIMER_MS);
 
 export const systemClock: Clock = {
   now: () => Date.now(),
+  monotonic: () => performance.now(),
   sleep: (ms, signal) => delay(timerMs(ms), undefined, { signal }),
   after(ms, call) {
     const timer = setTimeout(call, timerMs(ms));

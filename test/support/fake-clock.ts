@@ -3,9 +3,15 @@ import { setImmediate } from "node:timers/promises";
 /** A clock that moves only when told to. */
 export function fakeClock(start = "2026-01-01T00:00:00Z") {
   let now = Date.parse(start);
+  let skew = 0;
   const sleepers = new Set<{ until: number; wake: () => void }>();
   return {
-    now: () => now,
+    now: () => now + skew,
+    monotonic: () => now - Date.parse(start),
+    /** Sets the time of day forward or back, as NTP may. No time passes. */
+    jump(ms) {
+      skew += ms;
+    },
     sleep: (ms, signal) =>
       new Promise<void>((wake, fail) => {
         signal?.throwIfAborted();
