@@ -21,7 +21,8 @@ import { caBundleOf, type NodeData, nodeDataFrom } from "../launch/node-data.ts"
 import { Planner } from "../launch/planner.ts";
 import type { OperatorSettings } from "../settings.ts";
 
-interface OperatorOptions extends Partial<Pick<ArmOptions, "beforeWrite" | "userAgent" | "longestPauseMs">> {
+interface OperatorOptions
+  extends Partial<Pick<ArmOptions, "credential" | "tlsOptions" | "beforeWrite" | "userAgent" | "longestPauseMs">> {
   settings: OperatorSettings;
   /** The managed cluster. */
   kube: KubeClient;
@@ -49,11 +50,11 @@ export interface Operator {
 
 /** The one place where settings become providers. Azure is first asked when something is needed of it. */
 export async function createOperator(options: OperatorOptions): Promise<Operator> {
-  const { settings, kube, inClusterKube, clock, log, random = Math.random } = options;
+  const { settings, kube, inClusterKube, clock, log, tlsOptions, random = Math.random } = options;
   // Better refused now than at the first launch.
   if (!options.nodeData) caBundleOf(kube);
   const cloud = cloudOf(settings);
-  const credential = createCredential(settings);
+  const credential = options.credential ?? createCredential(settings);
   const arm = new Arm({
     userAgent: userAgent("controller"),
     ...options,
@@ -67,7 +68,7 @@ export async function createOperator(options: OperatorOptions): Promise<Operator
 
   const images = new ImageProvider({ arm, source: gallerySource(settings), clock, log });
   const pricesUrl = settings.pricesUrl ?? defaultPricesUrl(cloud);
-  const instanceTypes = new InstanceTypeProvider({ arm, settings, pricesUrl, clock, log });
+  const instanceTypes = new InstanceTypeProvider({ arm, settings, pricesUrl, tlsOptions, clock, log });
   const network = clusterNetwork(arm, kube, settings, clock);
   const nodeData =
     options.nodeData ??
