@@ -3,8 +3,6 @@ import { SlowestFirst } from "./test/support/sequencer.ts";
 
 export default defineConfig({
   test: {
-    include: ["test/{unit,e2e,conformance}/**/*.test.ts"],
-    globalSetup: ["test/support/global-setup.ts"],
     setupFiles: ["test/support/loopback-only.ts"],
     // Most end-to-end time is spent waiting on other processes, so workers may outnumber cores.
     maxWorkers: 3,
@@ -12,5 +10,17 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 180_000,
     expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 150 } },
+    projects: [
+      // Loading the Azure SDK and the schemas anew for each file would take longer than the tests do.
+      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"], isolate: false } },
+      {
+        extends: true,
+        test: {
+          name: "sandbox",
+          include: ["test/{e2e,conformance,compat}/**/*.test.ts"],
+          globalSetup: ["test/support/global-setup.ts"],
+        },
+      },
+    ],
   },
 });

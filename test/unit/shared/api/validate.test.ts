@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { nodeClaimSchema } from "../../../../shared/api/nodeclaim.ts";
@@ -8,7 +7,6 @@ import { validate } from "../../../../shared/api/validate.ts";
 import { HASH_VECTORS } from "../../../support/hash-vectors.ts";
 import { nodePool } from "../../../support/objects.ts";
 import { RULE_CASES } from "../../../support/rule-cases.ts";
-import { ROOT, run, scratchFolder } from "../../../support/run.ts";
 
 const SCHEMAS = { AKSNodeClass: nodeClassSchema, NodeClaim: nodeClaimSchema, NodePool: nodePoolSchema };
 const stored = (spec) => validate(nodeClassSchema, { spec }).value?.spec;
@@ -85,21 +83,5 @@ describe("validate", () => {
       },
     );
     fc.assert(property, { seed: 1, numRuns: 1000 });
-  });
-});
-
-describe("the check for stale CRDs", () => {
-  const check = (cwd) =>
-    run(join(ROOT, "node_modules/.bin/tsx"), [join(ROOT, "scripts/generate.ts"), "--check"], { cwd });
-
-  it("passes on the committed files", async () => {
-    expect(await check(ROOT)).toMatchObject({ code: 0, stderr: "" });
-  });
-
-  it("fails where they differ", async () => {
-    expect(await check(scratchFolder())).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining("nodepools.yaml is stale"),
-    });
   });
 });
