@@ -5,7 +5,8 @@ import { nodeClaim } from "../support/objects.ts";
 import { startRelay } from "../support/relay.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
-const controllerEnv = { GARBAGE_COLLECTION_INTERVAL: "300ms", GARBAGE_COLLECTION_GRACE_PERIOD: "1s" };
+const GRACE_MS = 1000;
+const controllerEnv = { GARBAGE_COLLECTION_INTERVAL: "300ms", GARBAGE_COLLECTION_GRACE_PERIOD: `${GRACE_MS}ms` };
 const sandbox = useSandbox({ webhook: false, controllerEnv });
 const fleet = fleetOf(sandbox);
 
@@ -44,21 +45,31 @@ it("deletes our orphans, however old only after the grace period, and nobody els
   await sandbox.azure.plant({ kind: "nic", name: "aks-orphan-nic", tags: ourTags });
   await expectOnlyStrangersAndClaimed();
   const [deletion] = await sandbox.azure.requests({ operation: "delete-vm" });
-  expect(deletion.time).toBeGreaterThanOrEqual(planted + 1000);
+  expect(deletion.time).toBeGreaterThanOrEqual(planted + GRACE_MS);
 });
 
 it.each([
-  ["the list of VMs fails", { operation: "list-vms" }],
-  ["a later page of NICs fails", { operation: "list-nics", laterPage: true }],
-])("deletes nothing while %s", async (_, match) => {
-  await sandbox.azure.setLimits({ pageSize: 4 });
+  ["the list of VMs fails", "aks-spared-1", { operation: "list-vms" }],
+  ["a later page of VMs fails", "aks-spared-2", { operation: "list-vms", laterPage: true }],
+  ["a later page of NICs fails", "aks-spared-3", { operation: "list-nics", laterPage: true }],
+])("deletes nothing while %s", async (_, name, match) => {
+  // Planted unseen, and with one more VM after it, so that each list has the orphan and a later page.
+  await sandbox.stop("controller");
+  await sandbox.azure.plant({ kind: "vm", name, tags: ourTags });
+  await sandbox.azure.plant({ kind: "vm", name: `${name}-more`, tags: ourTags });
+  await sandbox.azure.setLimits({ pageSize: (await vmNames()).length - 1 });
   await sandbox.azure.fail({ ...match, error: "AuthorizationFailed" });
-  await sandbox.azure.plant({ kind: "vm", name: "aks-spared", tags: ourTags });
-  await fleet.passes("garbagecollection", 1);
-  expect(await vmNames()).toContain("aks-spared");
-  expect(await sandbox.azure.requests({ operation: "delete-vm", name: "aks-spared" })).toHaveLength(
-    match.laterPage ? 1 : 0,
-  );
+  const since = Date.now();
+  await sandbox.restart("controller");
+
+  // A collector that overlooked the failure would delete in the first pass that begins after the grace period.
+  const passesAfterGrace = async () => {
+    const requests = await sandbox.azure.requests({ operation: match.operation });
+    const times = requests.filter(({ time, errorCode }) => time >= since && errorCode).map(({ time }) => time);
+    return times.filter((time) => time > times[0] + GRACE_MS).length;
+  };
+  await expect.poll(passesAfterGrace).toBeGreaterThanOrEqual(2);
+  expect(await sandbox.azure.requests({ operation: "delete-vm", name })).toEqual([]);
 
   await sandbox.azure.clearFaults();
   await sandbox.azure.setLimits({ pageSize: 1000 });
