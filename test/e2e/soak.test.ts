@@ -2,6 +2,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { MINUTE } from "../../shared/util/clock.ts";
 import { check, RULES } from "../soak/checker.ts";
 import { report, workIn } from "../soak/report.ts";
+import { excusedPods } from "../soak/rules/pdbs.ts";
 import { MISHAPS, SABOTAGE } from "../soak/sabotage.ts";
 import { soak } from "../soak/soak.ts";
 import { KINDS, totalOf } from "../soak/storm.ts";
@@ -40,10 +41,14 @@ describe("the checker, given that run's evidence with one thing wrong", () => {
     expect(report({ seed: SEED, tally, evidence: spoiled, breaches, durationMs: 0 })).toContain(`BROKEN  ${rule}`);
   });
 
-  it.each(MISHAPS)("does not blame us for %s", (_, befall) => {
+  it.each(MISHAPS)("does not blame us for %s, but counts it", (_, befall, excuse) => {
     const unlucky = structuredClone(evidence);
     befall(unlucky);
     expect(check(unlucky)).toEqual({});
+    const count = (excusedPods(evidence)[excuse] ?? 0) + 1;
+    expect(report({ seed: SEED, tally, evidence: unlucky, breaches: {}, durationMs: 0 })).toContain(
+      ` ${count}  ${excuse}`,
+    );
   });
 
   it("has no rule that is never seen to trip", () => {

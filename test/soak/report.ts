@@ -2,7 +2,7 @@ import { SECOND } from "../../shared/util/clock.ts";
 import { RULES } from "./checker.ts";
 import { sightings } from "./history.ts";
 import { rolledClaims } from "./rules/budgets.ts";
-import { wasEvicted } from "./rules/pdbs.ts";
+import { excusedPods, wasEvicted } from "./rules/pdbs.ts";
 import { totalOf } from "./storm.ts";
 
 const MOST_BREACHES_SHOWN = 10;
@@ -32,6 +32,8 @@ export function report({ seed, tally, evidence, breaches, durationMs }): string 
     ...rows(tally),
     "\nMeanwhile",
     ...rows(workIn(evidence)),
+    "\nPods whose end is not held against the controller",
+    ...rows(excusedPods(evidence)),
     "\nRules",
     ...verdicts,
   ].join("\n");

@@ -3,6 +3,7 @@ import { findCondition } from "../../shared/api/conditions.ts";
 import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
 import { HOUR, timestamp } from "../../shared/util/clock.ts";
 
+import { sightings } from "./history.ts";
 import { poolOf } from "./rules/objects.ts";
 import { POOLS } from "./scene.ts";
 
@@ -58,11 +59,17 @@ const endPods =
     );
   };
 
-function drainByTaint(evidence): void {
+/** A pod is bound to a node with these taints after its claim's deletion, and dies with the VM. */
+const bindLate = (taints) => (evidence) => {
   const node = partIn(evidence, "nodes", "rolling");
-  append(evidence.nodeHistory, [], [{ ...node, spec: { taints: [{ ...DISRUPTED_TAINT, effect: "NoExecute" }] } }]);
-  endPods([drivenOff])(evidence);
-}
+  append(evidence.claimHistory, [deleted(claimIn(evidence, "rolling"))], []);
+  // That node may have been tainted for a replacement that was called off.
+  for (const { object } of sightings(evidence.nodeHistory))
+    if (object.metadata.uid === node.metadata.uid) object.spec.taints = [];
+  append(evidence.nodeHistory, [{ ...node, spec: { taints } }], []);
+  const scheduled = { type: "PodScheduled", status: "True", lastTransitionTime: timestamp(Date.now() + HOUR) };
+  endPods([(pod) => withConditions(pod, scheduled)])(evidence);
+};
 
 function driftSteadyClaim(evidence): void {
   const drifted = findCondition(claimIn(evidence, "frozen"), "Drifted");
@@ -121,7 +128,8 @@ export const SABOTAGE = {
     ["one eviction too many", endPods([evicted, evicted, evicted]), /left 7 where its PDB asks for 8/],
     ["a pod that was deleted and not evicted", endPods([deleted]), /without an eviction: deleted/],
     ["a node that was powered off under a pod", endPods([withConditions]), /without an eviction: no longer ready/],
-    ["a drain by a NoExecute taint", drainByTaint, /without an eviction: DeletionByTaintManager/],
+    ["a pod deleted for the taint that its node booted with", endPods([drivenOff]), /DeletionByTaintManager/],
+    ["a pod lost on a node that was drained without a taint", bindLate([]), /without an eviction: no longer ready/],
   ],
   "no foreign resource touched": [
     ["a stranger's VM deleted", (evidence) => remove(evidence.vms, strangerIn(evidence)), /is gone/],
@@ -147,8 +155,12 @@ export const SABOTAGE = {
   ],
 };
 
-/** What Kubernetes does by itself when its watches lag, and no rule may hold against us. */
+/** What Kubernetes does by itself when its watches lag, and no rule may hold against us, with the report's words. */
 export const MISHAPS = [
-  ["a pod deleted for the taint that its node booted with", endPods([drivenOff, evicted, evicted])],
-  ["a pod that was created twice, and removed after an eviction", endPods([evicted, deleted], 1)],
+  ["a pod bound to a tainted node", bindLate([DISRUPTED_TAINT]), "bound to a draining node despite its taint"],
+  [
+    "a pod that was created twice, and removed after an eviction",
+    endPods([evicted, deleted], 1),
+    "created twice by their ReplicaSet",
+  ],
 ];

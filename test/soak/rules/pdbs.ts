@@ -1,5 +1,5 @@
 import { findCondition, isTrue } from "../../../shared/api/conditions.ts";
-import { Label } from "../../../shared/api/names.ts";
+import { DISRUPTED_TAINT } from "../../../shared/api/names.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
 import { MINUTE } from "../../../shared/util/clock.ts";
 import { replay, sightings } from "../history.ts";
@@ -11,31 +11,30 @@ const disruptionOf = (pod) => findCondition(pod, "DisruptionTarget")?.reason;
 
 export const wasEvicted = (pod): boolean => disruptionOf(pod) === "EvictionByEvictionAPI";
 
-/** Tells whether a pod's end was the soak's own doing, or that of a part of Kubernetes that had lost its watch. */
-function accidentsIn({ claimHistory, nodeHistory, evicted }) {
-  const closedAt = new Map(
+/** Names the cause of a pod's end, if it is one that the controller can neither bring about nor prevent. */
+function excusesFor({ claimHistory, nodeHistory, evicted }) {
+  const deletedAt = new Map(
     sightings(claimHistory).map(({ object: { metadata } }) => [`aks-${metadata.name}`, metadata.deletionTimestamp]),
   );
-  const evicts = ({ key, effect }) => effect === "NoExecute" && !key.startsWith("node.kubernetes.io/");
-  const taintedSinceOpening = new Set(
+  const tainted = new Set(
     sightings(nodeHistory)
-      .filter(({ object: { metadata, spec } }) => metadata.labels[Label.registered] && spec.taints?.some(evicts))
+      .filter(({ object }) => object.spec.taints?.some(({ key }) => key === DISRUPTED_TAINT.key))
       .map(({ object }) => object.metadata.name),
   );
-  return (pod): boolean => {
+  return (pod, isSurplus: boolean): string | undefined => {
     const { nodeName } = pod.spec;
-    if (evicted.includes(nodeName)) return true;
-    // The taint manager has acted on the taint that the node booted with, and that was gone before the pod came.
-    if (disruptionOf(pod) === "DeletionByTaintManager") return !taintedSinceOpening.has(nodeName);
-    // The scheduler has bound the pod to a node that was being drained.
-    return !wasEvicted(pod) && findCondition(pod, "PodScheduled")?.lastTransitionTime >= closedAt.get(nodeName);
+    if (evicted.includes(nodeName)) return "on a VM that Azure took away";
+    if (wasEvicted(pod) || disruptionOf(pod) === "DeletionByTaintManager") return undefined;
+    if (isSurplus) return "created twice by their ReplicaSet";
+    const wasBoundLate = findCondition(pod, "PodScheduled")?.lastTransitionTime >= deletedAt.get(nodeName);
+    return wasBoundLate && tainted.has(nodeName) ? "bound to a draining node despite its taint" : undefined;
   };
 }
 
-/** Judged each time that a running pod is deleted, or its node dies under it. */
-export function* pdbsKept(evidence) {
-  const isAccident = accidentsIn(evidence);
-  const lastAccidentAt = {};
+/** A breach or an excuse, each time that a running pod ends without an eviction or an eviction leaves too few. */
+function* judge(evidence) {
+  const excuseOf = excusesFor(evidence);
+  const lastExcusedAt = {};
   const lastSurplusAt = {};
 
   for (const { at, before, object: pod, isGone, all } of replay(evidence.podHistory)) {
@@ -46,16 +45,28 @@ export function* pdbsKept(evidence) {
     if (!before || !isServing(before) || (isServing(pod) && !isGone)) continue;
 
     // A ReplicaSet removes a pod that it has created twice, and may be late in hearing that others have gone.
-    const isSurplus = isDeleting(pod) && !disruptionOf(pod) && at - lastSurplusAt[app] < MINUTE;
+    const excuse = excuseOf(pod, isDeleting(pod) && !disruptionOf(pod) && at - lastSurplusAt[app] < MINUTE);
     const left = others.filter(isServing).length;
-    if (isAccident(pod) || isSurplus) lastAccidentAt[app] = at;
-    else if (!wasEvicted(pod)) {
+    if (excuse) {
+      lastExcusedAt[app] = at;
+      yield { excuse };
+    } else if (!wasEvicted(pod)) {
       const how = disruptionOf(pod) ?? (isDeleting(pod) ? "deleted" : "no longer ready");
-      yield `pod ${name} on ${pod.spec.nodeName} ended without an eviction: ${how}`;
-    }
-    // A PDB's status takes a while to learn of an accident.
-    else if (left < minAvailable && !(at - lastAccidentAt[app] < MINUTE)) {
-      yield `evicting pod ${name} left ${left} where its PDB asks for ${minAvailable}`;
+      yield { breach: `pod ${name} on ${pod.spec.nodeName} ended without an eviction: ${how}` };
+    } else if (left < minAvailable) {
+      // The API server grants an eviction by the PDB's status, which lags.
+      yield at - lastExcusedAt[app] < MINUTE
+        ? { excuse: "evicted before their PDB had heard of one of these" }
+        : { breach: `evicting pod ${name} left ${left} where its PDB asks for ${minAvailable}` };
     }
   }
+}
+
+export const pdbsKept = (evidence): string[] => [...judge(evidence)].flatMap(({ breach }) => breach ?? []);
+
+/** How many pods' ends were not held against the controller, by cause. */
+export function excusedPods(evidence): Record<string, number> {
+  const counts = {};
+  for (const { excuse } of judge(evidence)) if (excuse) counts[excuse] = (counts[excuse] ?? 0) + 1;
+  return counts;
 }
