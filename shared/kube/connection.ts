@@ -1,16 +1,20 @@
 import { readFile } from "node:fs/promises";
 import type { Agent, OutgoingHttpHeaders } from "node:http";
 import type { RequestOptions } from "node:https";
+import { createSecureContext } from "node:tls";
 import type { Cluster, User } from "@kubernetes/client-node";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import { getProxyForUrl } from "proxy-from-env";
 import { type Clock, MINUTE, SECOND } from "../util/clock.ts";
-import { UserError } from "../util/errors.ts";
+import { messageOf, UserError } from "../util/errors.ts";
+import type { Impersonation, KubeUser } from "./config.ts";
 import { execLogin, type Login, type LoginOptions } from "./exec-login.ts";
+import { isLoopback, proxyFor } from "./proxy.ts";
 
 const REREAD_FILES_MS = 30 * SECOND;
 // Well under the four minutes after which Azure's load balancers drop an idle connection without a word.
 const IDLE_CONNECTION_MS = MINUTE;
+
+const FETCH_AGAIN = "fix the kubeconfig, or run `az aks get-credentials --overwrite-existing`";
 
 export interface Session {
   agent: Agent;
@@ -22,6 +26,7 @@ export interface Session {
 export class Connection {
   readonly server: string;
   readonly isLoopback: boolean;
+  readonly impersonation: Impersonation | undefined;
   readonly #cluster: Cluster;
   readonly #user: User;
   #session: { value: Promise<Session>; renewAt: number } | undefined;
@@ -38,12 +43,13 @@ export class Connection {
       throw new UserError(`the server of context "${config.currentContext}" is not a URL; fix the kubeconfig`);
     }
     this.server = cluster.server;
-    const { hostname, protocol } = new URL(cluster.server);
-    this.isLoopback = /^(localhost|127\.[\d.]+|\[::1\])$/.test(hostname);
-    // As in kubectl, the proxy variables never apply to this machine, and plain HTTP (kubectl proxy) needs no opt-in.
-    const proxyUrl = cluster.proxyUrl || (this.isLoopback ? undefined : getProxyForUrl(cluster.server));
-    this.#cluster = { ...cluster, proxyUrl, skipTLSVerify: cluster.skipTLSVerify || protocol === "http:" };
+    const url = new URL(cluster.server);
+    this.isLoopback = isLoopback(url);
+    const proxyUrl = cluster.proxyUrl || proxyFor(url, loginOptions.env ?? {});
+    // As in kubectl, plain HTTP (kubectl proxy) needs no opt-in.
+    this.#cluster = { ...cluster, proxyUrl, skipTLSVerify: cluster.skipTLSVerify || url.protocol === "http:" };
     this.#user = config.getCurrentUser() ?? { name: "anonymous" };
+    this.impersonation = (this.#user as KubeUser).impersonation;
   }
 
   session(): Promise<Session> {
@@ -78,10 +84,11 @@ export class Connection {
     const config = new KubeConfig();
     config.loadFromClusterAndUser(this.#cluster, await this.#currentUser());
     const options: RequestOptions = { timeout: IDLE_CONNECTION_MS };
-    await config.applyToHTTPSOptions(options);
+    await config.applyToHTTPSOptions(options).catch(unreadable);
 
     const identity = `${options.ca}${options.cert}${options.key}`;
     if (this.#pool?.identity !== identity) {
+      assertUsable(options, this.#user.name);
       this.dropIdleConnections();
       // The library's agent already knows the proxy and the certificates.
       this.#pool = { identity, agent: Object.assign(options.agent as Agent, { keepAlive: true }) };
@@ -92,11 +99,31 @@ export class Connection {
   async #currentUser(): Promise<User> {
     const { exec, authProvider, ...user } = this.#user;
     const tokenFile = authProvider?.config?.tokenFile;
-    if (tokenFile) return { ...user, token: (await readFile(tokenFile, "utf8")).trim() };
+    if (tokenFile) return { ...user, token: (await readFile(tokenFile, "utf8").catch(unreadable)).trim() };
     if (!exec) return this.#user;
     if (!this.#login || this.#login.expiresAt <= this.clock.now()) {
       this.#login = await execLogin(exec, this.#cluster, this.loginOptions);
     }
     return { ...user, ...this.#login.credentials };
+  }
+}
+
+function unreadable(error: unknown): never {
+  throw new UserError(`cannot read the credentials for the cluster (${messageOf(error)}); ${FETCH_AGAIN}`);
+}
+
+/** Left to the first request, these fail with nothing but a code of OpenSSL's. */
+function assertUsable({ cert, key }: RequestOptions, user: string): void {
+  const suspects = [
+    ["client certificate is not valid PEM", { cert }],
+    ["client key is not an unencrypted PEM key", { key }],
+    ["client key does not belong to its certificate", { cert, key }],
+  ] as const;
+  for (const [problem, parts] of cert || key ? suspects : []) {
+    try {
+      createSecureContext(parts);
+    } catch (cause) {
+      throw new UserError(`the ${problem} (user "${user}" of the kubeconfig); ${FETCH_AGAIN}`, { cause });
+    }
   }
 }

@@ -7,7 +7,7 @@ import { type ConcurrencyLimit, concurrencyLimit } from "../util/concurrency.ts"
 import { messageOf } from "../util/errors.ts";
 import { parseJson, stringifyJson } from "../util/json.ts";
 import { TokenBucket } from "../util/token-bucket.ts";
-import type { KubeConfig } from "./config.ts";
+import type { Impersonation, KubeConfig } from "./config.ts";
 import { Connection, type Session } from "./connection.ts";
 import { KubeError, UnreachableError } from "./errors.ts";
 import type { LoginOptions } from "./exec-login.ts";
@@ -24,7 +24,8 @@ export interface TransportOptions extends LoginOptions {
   atOnce?: number;
   /** How long the server may stay silent on one request; 0 waits for ever. */
   timeoutMs?: number;
-  impersonate?: { user?: string; groups?: string[] };
+  /** Each part takes the place of that part in the kubeconfig. */
+  impersonate?: Impersonation;
   /** Ends every request of this client. */
   signal?: AbortSignal;
   /** Called last thing before a write is sent, and may throw to stop it. */
@@ -77,6 +78,7 @@ export class Transport {
   /** The body of a successful reply, as it arrives. */
   async open(request: KubeRequest): Promise<Readable> {
     const signal = request.signal ?? this.options.signal;
+    let hasRenewedLogin = false;
     for (let attempt = 1; ; attempt++) {
       await this.#bucket?.take(signal);
       const session = this.#connection.session();
@@ -91,8 +93,10 @@ export class Transport {
 
       const error = KubeError.from(statusCode, await this.#read(body));
       const throttled = statusCode === 429 && !request.failWhenThrottled && attempt < MOST_ATTEMPTS;
-      if (statusCode === 401 && attempt === 1) this.#connection.expire(session);
-      else if (throttled) await this.#clock.sleep((Number(headers["retry-after"]) || 1) * SECOND, signal);
+      if (statusCode === 401 && !hasRenewedLogin) {
+        hasRenewedLogin = true;
+        this.#connection.expire(session);
+      } else if (throttled) await this.#clock.sleep((Number(headers["retry-after"]) || 1) * SECOND, signal);
       else throw error;
     }
   }
@@ -132,7 +136,12 @@ export class Transport {
   }
 
   #headers(request: KubeRequest, session: Session, body?: string): OutgoingHttpHeaders {
-    const { user, groups } = this.options.impersonate ?? {};
+    const {
+      user,
+      uid,
+      groups,
+      extra = {},
+    } = { ...this.#connection.impersonation, ...present(this.options.impersonate) };
     return {
       ...session.headers,
       "User-Agent": this.options.userAgent,
@@ -144,7 +153,11 @@ export class Transport {
         "Content-Length": Buffer.byteLength(body),
       }),
       ...(user && { "Impersonate-User": user }),
+      ...(uid && { "Impersonate-Uid": uid }),
       ...(groups?.length && { "Impersonate-Group": groups }),
+      ...Object.fromEntries(
+        Object.entries(extra).map(([key, values]) => [`Impersonate-Extra-${encodeURIComponent(key)}`, values]),
+      ),
     };
   }
 
@@ -162,6 +175,9 @@ export class Transport {
     return new UnreachableError(`cannot reach the cluster at ${this.server}: ${messageOf(cause)}`, { cause });
   }
 }
+
+const present = (parts: Impersonation = {}): Impersonation =>
+  Object.fromEntries(Object.entries(parts).filter(([, value]) => value !== undefined));
 
 /** The header reads `299 - "text"`, and Node has taken its UTF-8 for Latin-1. */
 function warningText(header: string): string {

@@ -1,3 +1,4 @@
+import { generateKeyPairSync } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -138,6 +139,70 @@ describe("the client", () => {
     await expect(kube.pools.list()).rejects.toMatchObject({ code: 401 });
     writeFileSync(tokenFile, await readerToken());
     expect(await kube.pools.list()).toEqual([]);
+  });
+
+  it("renews a refused token though the request was throttled first", async () => {
+    const tokenFile = join(scratchFolder(), "token");
+    writeFileSync(tokenFile, "old");
+    const answers = [429, 401, 200, 401, 401];
+    const tokens = [];
+    const server = createServer((request, response) => {
+      tokens.push(request.headers.authorization);
+      writeFileSync(tokenFile, "new");
+      response.writeHead(answers.shift(), { "Retry-After": "0.001" }).end("{}");
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    const kube = clientFor(
+      kubeconfigWith((config) => {
+        config.clusters[0].cluster = { server: `http://127.0.0.1:${server.address().port}` };
+        config.users[0].user = { tokenFile };
+      }),
+    );
+    await kube.request({ path: "/" });
+    expect(tokens).toEqual(["Bearer old", "Bearer old", "Bearer new"]);
+    await expect(kube.request({ path: "/" })).rejects.toMatchObject({ code: 401 });
+    expect(answers).toEqual([]);
+  });
+
+  it.each([
+    ["UTF-16", (text) => Buffer.from(`\ufeff${text}`, "utf16le")],
+    ["big-endian UTF-16", (text) => Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
+    ["UTF-8 with a byte order mark and CRLF", (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`],
+  ])("reads a kubeconfig in %s", async (_, encode) => {
+    const path = join(scratchFolder(), "config");
+    writeFileSync(path, encode(readFileSync(sandbox.env.KUBECONFIG, "utf8")));
+    expect(await clientFor(path).serverVersion()).toMatch(/^1\./);
+  });
+
+  it("impersonates whom the kubeconfig names, as kubectl does", async () => {
+    const as = { as: "ann", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": { "example.com/team": ["x"] } };
+    const KUBECONFIG = kubeconfigWith((config) => Object.assign(config.users[0].user, as));
+    const whoAmI = async (impersonate) => {
+      const request = { method: "POST", path: "/apis/authentication.k8s.io/v1/selfsubjectreviews", body: {} };
+      return (await clientFor(KUBECONFIG, { impersonate }).request(request)).status;
+    };
+    const kubectls = async (...flags) =>
+      JSON.parse((await sandbox.kubectl(["auth", "whoami", "-o", "json", ...flags], { env: { KUBECONFIG } })).stdout)
+        .status;
+    expect(await whoAmI({})).toEqual(await kubectls());
+    expect(await whoAmI({ user: "bob" })).toEqual(await kubectls("--as", "bob"));
+    expect((await whoAmI({})).userInfo.groups).toContain("b");
+  });
+
+  const otherKey = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({
+    type: "pkcs8",
+    format: "pem",
+  });
+  it.each([
+    [{ "client-key-data": btoa("garbage") }, "client key is not an unencrypted PEM key"],
+    [{ "client-certificate-data": btoa("garbage") }, "client certificate is not valid PEM"],
+    [{ "client-key-data": btoa(otherKey) }, "client key does not belong to its certificate"],
+    [{ "client-key": "absent.key" }, "cannot read the credentials for the cluster (ENOENT"],
+    [{ tokenFile: "absent.token" }, "cannot read the credentials for the cluster (ENOENT"],
+  ])("names what is wrong with a user's credentials (%#)", async (user, cause) => {
+    const kube = clientFor(kubeconfigWith((config) => Object.assign(config.users[0].user, user)));
+    await expect(kube.serverVersion()).rejects.toThrowError(cause);
   });
 
   it("runs a login command once for many requests, telling it what kubectl would", async () => {
