@@ -1,7 +1,7 @@
 import { isInteger, parse, stringify } from "lossless-json";
 
-// Only a number of 16 digits or more can lose precision. A match inside a string takes a far slower path, so what must
-// follow a number is part of the pattern: a list of Nodes is sure to hold an image digest that starts with 16 digits.
+// Only a number of 16 digits or more can lose precision. The pattern also matches inside a string, such as an annotation
+// that holds JSON. So it only says when to look at the parsed value, which decides whether the slow parser is needed.
 const MAY_HOLD_INT64 = /[:,[]\s*-?\d{16,}\s*[,}\]]/;
 
 function exactNumber(digits: string): number | bigint {
@@ -9,9 +9,20 @@ function exactNumber(digits: string): number | bigint {
   return isInteger(digits) && !Number.isSafeInteger(value) ? BigInt(digits) : value;
 }
 
+function hasUnsafeInteger(root: unknown): boolean {
+  const pending = [root];
+  while (pending.length > 0) {
+    const value = pending.pop();
+    if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) return true;
+    if (typeof value === "object" && value !== null) for (const child of Object.values(value)) pending.push(child);
+  }
+  return false;
+}
+
 /** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint: a rounded one would hash differently. */
 export function parseJson(text: string): unknown {
-  return MAY_HOLD_INT64.test(text) ? parse(text, undefined, exactNumber) : JSON.parse(text);
+  const value = JSON.parse(text);
+  return MAY_HOLD_INT64.test(text) && hasUnsafeInteger(value) ? parse(text, undefined, exactNumber) : value;
 }
 
 /** `JSON.stringify`, except that a bigint is written with all its digits. */
