@@ -5,6 +5,8 @@ const MOST_LISTED = 8;
 
 /** The known word that `word` is probably a slip for. */
 export function suggestion(word: string, known: readonly string[]): string | undefined {
+  const recased = known.find((candidate) => candidate.toLowerCase() === word.toLowerCase());
+  if (recased) return recased;
   const nearest = known.length > 0 ? closest(word, known) : undefined;
   if (nearest && distance(word, nearest) <= Math.min(2, Math.ceil(word.length / 2))) return nearest;
   return known.find((candidate) => word.length > 2 && candidate.startsWith(word));

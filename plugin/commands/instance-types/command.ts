@@ -2,6 +2,7 @@ import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { type Demand, demandOf, whyNotEligible } from "../../../shared/provider/instance-types/demand.ts";
 import type { InstanceType } from "../../../shared/provider/instance-types/instance-type.ts";
 import { offeringLabels } from "../../../shared/provider/instance-types/labels.ts";
+import { nearMisses } from "../../../shared/provider/instance-types/near-misses.ts";
 import type { Exclusion } from "../../../shared/provider/instance-types/sizes.ts";
 import { messageOf, Refusal } from "../../../shared/util/errors.ts";
 import { azureFlags, connectAzure } from "../../cli/azure.ts";
@@ -47,9 +48,14 @@ export default defineCommand({
     }
 
     const demand = demandFor(args, pool, instanceTypes, arm.location);
+    for (const miss of nearMisses(demand.requirements, instanceTypes)) context.warn(miss);
     const exclusions = [...(await provider.exclusions(nodeClass)), ...unmet(instanceTypes, demand)];
     const known = [...instanceTypes, ...exclusions].map((each) => each.name);
     const named = new Set(args.sizes?.map((typed) => resolveSizeName(typed, known, arm.location)));
+    for (const size of named) {
+      const typed = args.sizes?.find((each) => each !== size && each.toLowerCase() === size.toLowerCase());
+      if (typed) context.warn(`in a manifest, ${typed} matches nothing; write ${size}`);
+    }
     const isWanted = (size: { name: string }) => named.size === 0 || named.has(size.name);
 
     const excluded = exclusions.filter(isWanted).sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));

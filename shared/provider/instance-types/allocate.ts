@@ -2,6 +2,7 @@ import { Label } from "../../api/names.ts";
 import { allows, NO_ZONE } from "../../api/requirements.ts";
 import { type ClaimToPlace, type Demand, demandOf, matchingOfferings, whyNotEligible } from "./demand.ts";
 import type { InstanceType } from "./instance-type.ts";
+import { nearMisses } from "./near-misses.ts";
 import type { Offering } from "./offerings.ts";
 
 export interface Candidate {
@@ -58,6 +59,10 @@ const MOST_EXAMPLES = 3;
 /** Why `allocate` found nothing, told by the sizes that came closest. */
 export function whyNoAllocation(instanceTypes: readonly InstanceType[], claim: ClaimToPlace): string {
   const demand = demandOf(claim);
+  return [...nearMisses(demand.requirements, instanceTypes), whyNoSize(instanceTypes, demand)].join(". ");
+}
+
+function whyNoSize(instanceTypes: readonly InstanceType[], demand: Demand): string {
   const named = instanceTypes.filter(({ name }) => allows(demand.requirements.get(Label.instanceType), name));
   if (named.length === 0) return "the class can use none of the wanted sizes; `instance-types SIZE` says why";
   const matching = named.filter((instanceType) => matchingOfferings(instanceType, demand).length > 0);

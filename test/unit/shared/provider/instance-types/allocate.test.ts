@@ -107,11 +107,22 @@ describe("allocation", () => {
     ],
     [wants(named("D2s_v5"), requirement(Label.zone, "In", "westus2-3")), "its zones are westus2-1, westus2-2, 0"],
     [{ spec: { requirements: [named("D2s_v5")], resources: { requests: { cpu: 2 } } } }, "has 1900m of cpu for pods"],
+    [wants(requirement(Label.instanceType, "In", "standard_d2s_v5")), '"standard_d2s_v5"; write "Standard_D2s_v5"'],
+    [wants(requirement("karpenter.azure.com/sku-name", "In", "D2s_v5")), '"D2s_v5"; write "Standard_D2s_v5"'],
+    [wants(requirement("karpenter.azure.com/sku-family", "In", "d")), 'sku-family "d"; write "D"'],
+    [wants(requirement(Label.capacityType, "In", "OnDemand")), '"OnDemand"; write "on-demand"'],
+    [wants(requirement(Label.capacityType, "In", "sopt")), '"sopt"; write "spot"'],
+    [wants(requirement(Label.zone, "In", "1")), 'zone "1"; write "westus2-1"'],
+    [wants(named("B1s"), requirement("node.kubernetes.io/instanceType", "In", "a")), `write ${Label.instanceType}`],
     [wants(named("B1s")), "the class can use none of the wanted sizes"],
     [requests({ memory: "1Ti" }), "none of 4 sizes meets"],
   ])("says why nothing is left (%#)", (claim, reason) => {
     expect(allocate(offer(full), claim, () => 0)).toBeUndefined();
     expect(whyNoAllocation(offer(full), claim)).toContain(reason);
+  });
+
+  it("does not take one real size for a slip of another", () => {
+    expect(whyNoAllocation(offer(full), wants(named("D2as_v5")))).not.toContain("write");
   });
 });
 
