@@ -1,6 +1,6 @@
 // The part of Go's template language that our chart uses, so that `install` renders the chart itself and no copy of it.
-import { parse, stringify } from "yaml";
-import { isRecord } from "../util/json.ts";
+// Anything else is refused, since a construct that was misread would install other objects than Helm does.
+import { FUNCTIONS, fieldOf, isSet, onlyHelm, printed, type TemplateFunction } from "./functions.ts";
 
 type Piece = string | Action;
 
@@ -13,31 +13,11 @@ interface Action {
 
 /** Variables by name; `.` and `$` are among them. */
 type Scope = Map<string, unknown>;
+type Functions = Map<string, TemplateFunction>;
 
-const ACTION = /(?:\s*\{\{- |\{\{)(.*?)(?: -\}\}\s*|\}\})/s;
-const WORD = /"[^"]*"|[()|]|[^\s()|]+/g;
+const ACTION = /(?:\s*\{\{-\s|\{\{)(.*?)(?:\s-\}\}\s*|\}\})/s;
+const WORD = /"(?:[^"\\]|\\.)*"|[()|]|[^\s()|]+/g;
 const BLOCKS = ["if", "with", "range", "define"];
-
-const isSet = (value: unknown) => (value && typeof value === "object" ? Object.keys(value).length > 0 : Boolean(value));
-const fieldOf = (value: unknown, name: unknown) => (isRecord(value) ? value[String(name)] : undefined);
-
-const FUNCTIONS: Record<string, (...args: never[]) => unknown> = {
-  and: (a: unknown, b: unknown) => (isSet(a) ? b : a),
-  or: (a: unknown, b: unknown) => (isSet(a) ? a : b),
-  not: (value: unknown) => !isSet(value),
-  eq: (a: unknown, b: unknown) => a === b,
-  default: (fallback: unknown, value: unknown) => (isSet(value) ? value : fallback),
-  get: fieldOf,
-  list: (...items: unknown[]) => items,
-  concat: (...lists: unknown[][]) => lists.flat(),
-  dict: (...items: unknown[]) => Object.fromEntries(items.flatMap((key, at) => (at % 2 ? [] : [[key, items[at + 1]]]))),
-  printf: (format: string, ...values: unknown[]) => format.replace(/%s/g, () => String(values.shift())),
-  quote: (value: unknown) => JSON.stringify(String(value)),
-  nindent: (width: number, text: string) => `\n${text}`.replaceAll("\n", `\n${" ".repeat(width)}`),
-  fromYaml: (text: string) => parse(text, { version: "1.1" }),
-  toYaml: (value: unknown) => stringify(value, { version: "1.1", aliasDuplicateObjects: false }).trimEnd(),
-  urlParse: (url: string) => ({ hostname: new URL(url).hostname }),
-};
 
 /** Renders each of a chart's templates. They share their `define`s. */
 export function renderTemplates(sources: readonly string[], root: object): string[] {
@@ -48,10 +28,9 @@ export function renderTemplates(sources: readonly string[], root: object): strin
   }
 
   const renderWith = (pieces: Piece[], dot: unknown) => render(pieces, new Map(Object.entries({ ".": dot, $: dot })));
-  const functions = {
-    ...FUNCTIONS,
-    include: (name: string, dot: unknown) => renderWith(defined.get(`"${name}"`) ?? [], dot),
-  };
+  const include = (name: string, dot: unknown) =>
+    renderWith(defined.get(`"${name}"`) ?? onlyHelm(`the undefined template "${name}"`), dot);
+  const functions: Functions = new Map(Object.entries(FUNCTIONS)).set("include", [2, 2, include]);
 
   function render(pieces: Piece[], scope: Scope): string {
     return pieces.map((piece) => (typeof piece === "string" ? piece : perform(piece, scope))).join("");
@@ -64,10 +43,11 @@ export function renderTemplates(sources: readonly string[], root: object): strin
       scope.set(first, evaluate(rest.slice(1), scope, functions));
       return "";
     }
-    if (!BLOCKS.includes(first)) return String(evaluate([...words], scope, functions) ?? "");
+    if (!BLOCKS.includes(first)) return printed(evaluate([...words], scope, functions));
     const value = evaluate(rest, scope, functions);
     if (!isSet(value)) return render(otherwise, new Map(scope));
-    const dots = first === "range" ? (value as unknown[]) : [first === "with" ? value : scope.get(".")];
+    const dots = first === "range" ? value : [first === "with" ? value : scope.get(".")];
+    if (!Array.isArray(dots)) onlyHelm("range over other than a list");
     return dots.map((dot) => render(body, new Map(scope).set(".", dot))).join("");
   }
 
@@ -76,40 +56,65 @@ export function renderTemplates(sources: readonly string[], root: object): strin
 
 function parseTemplate(source: string): Piece[] {
   const top: Piece[] = [];
-  // The lists that are being filled, innermost last.
-  const open = [top];
+  // The blocks that wait for their `end`, innermost last, each with the list that is being filled.
+  const open: { block: Action; filling: Piece[] }[] = [];
   for (const [at, part] of source.split(ACTION).entries()) {
-    const words = part.match(WORD) ?? [];
-    if (at % 2 === 0) open.at(-1)?.push(part);
-    else if (words[0] === "end") open.pop();
-    else if (words[0] === "else") open.splice(-1, 1, (open.at(-2)?.at(-1) as Action | undefined)?.otherwise ?? []);
-    else if (words[0] !== "/*") {
+    const inner = open.at(-1);
+    const pieces = inner?.filling ?? top;
+    const words: string[] = part.match(WORD) ?? [];
+    if (at % 2 === 0) pieces.push(part);
+    else if (part.startsWith("/*") && part.endsWith("*/")) continue;
+    else if (/\)\./.test(part)) onlyHelm(`{{${part}}}`);
+    else if (words[0] === "end") open.pop() ?? onlyHelm("an end without a block");
+    else if (words[0] === "else") {
+      if (!inner || inner.filling !== inner.block.body) onlyHelm("an else without a block");
+      inner.filling = inner.block.otherwise;
+      if (words.length === 1) continue;
+      if (words[1] !== "if" && words[1] !== "with") onlyHelm(`{{${part}}}`);
+      // `else if` opens a block that shares the `end` of the one before it.
+      const block: Action = { words: words.slice(1), body: [], otherwise: [] };
+      inner.filling.push(block);
+      Object.assign(inner, { block, filling: block.body });
+    } else {
       const action: Action = { words, body: [], otherwise: [] };
-      open.at(-1)?.push(action);
-      if (BLOCKS.includes(words[0] ?? "")) open.push(action.body);
+      pieces.push(action);
+      if (BLOCKS.includes(words[0] ?? "")) open.push({ block: action, filling: action.body });
     }
   }
-  return top;
+  return open.length === 0 ? top : onlyHelm("a block without an end");
 }
 
 /** Takes one pipeline off the front of `words`, up to its closing parenthesis. */
-function evaluate(words: string[], scope: Scope, functions: typeof FUNCTIONS): unknown {
-  const call = ([head, ...args]: unknown[]) => (typeof head === "function" ? head(...args) : head);
+function evaluate(words: string[], scope: Scope, functions: Functions): unknown {
+  const call = (name: string, args: unknown[]) => {
+    const [least, most, run] = functions.get(name) ?? onlyHelm(`"${name}"`);
+    if (args.length < least || args.length > most) onlyHelm(`${name} with ${args.length} arguments`);
+    return run(...(args as never[]));
+  };
   const operand = (word: string): unknown => {
     if (word === "(") return evaluate(words, scope, functions);
-    if (/^["\d]/.test(word)) return JSON.parse(word);
+    if (/^("|\d+$|true$|false$)/.test(word)) return JSON.parse(word);
+    // A function's name as an argument is a call without arguments.
+    if (!/^[.$]/.test(word)) return call(word, []);
     const [variable, ...fields] = word.split(".");
-    if (/^[.$]/.test(word)) return fields.filter(Boolean).reduce(fieldOf, scope.get(variable || "."));
-    if (!functions[word]) throw new Error(`the chart uses "${word}", which only Helm can render`);
-    return functions[word];
+    if (!scope.has(variable || ".")) onlyHelm(`"${word}"`);
+    return fields.filter(Boolean).reduce(fieldOf, scope.get(variable || "."));
+  };
+  const operands = () => {
+    const values: unknown[] = [];
+    while (words[0] !== undefined && words[0] !== "|" && words[0] !== ")") values.push(operand(words.shift() ?? ""));
+    return values;
   };
 
   let piped: unknown[] = [];
-  let command: unknown[] = [];
-  for (let word = words.shift(); word !== undefined && word !== ")"; word = words.shift()) {
-    // A function's name as an argument is a call without arguments.
-    if (word !== "|") command.push(command.length === 0 ? operand(word) : call([operand(word)]));
-    else [piped, command] = [[call([...command, ...piped])], []];
-  }
-  return call([...command, ...piped]);
+  do {
+    const name = functions.has(words[0] ?? "") ? words.shift() : undefined;
+    const args = [...operands(), ...piped];
+    const [head, ...rest] = args;
+    if (name !== undefined) piped = [call(name, args)];
+    // A method, such as `.Files.Get`.
+    else if (typeof head === "function") piped = [head(...rest)];
+    else piped = args.length === 1 ? args : onlyHelm("arguments to other than a function");
+  } while (words.shift() === "|");
+  return piped[0];
 }
