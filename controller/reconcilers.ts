@@ -13,6 +13,7 @@ import type { Controller } from "./runtime/controller.ts";
 
 export function allControllers(context: ControllerContext): Controller[] {
   const metrics = claimMetrics(context.metrics);
+  context.caches.pools.onChange((pool, before) => pool && !before && metrics.startPool(pool.metadata.name));
   const retire = retirer(context, metrics);
   return [
     ...hashControllers(context),

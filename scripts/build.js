@@ -29,6 +29,7 @@ const builds = await Promise.all(
       alias: {
         // Its CommonJS build can be neither shaken nor imported lazily by name.
         yaml: "./node_modules/yaml/browser/index.js",
+        "node-fetch": "./scripts/native-fetch.js",
         "string-width": "./scripts/plain-width.js",
       },
       // Bundled CommonJS packages still call require() for Node's own modules.

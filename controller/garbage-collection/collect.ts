@@ -5,6 +5,7 @@ import { sameId } from "../../shared/azure/ids.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
 import { claimNameOf, type Machine, type Nic } from "../../shared/provider/launch/machine.ts";
 import { findOrphans } from "../../shared/provider/launch/orphans.ts";
+import { startAtZero } from "../../shared/service/counters.ts";
 import type { Retire } from "../nodeclaim/retire.ts";
 import { removeNode } from "../nodeclaim/termination/remove-node.ts";
 import type { ControllerContext } from "../runtime/context.ts";
@@ -25,6 +26,7 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     labelNames: ["kind"],
     registers: [metrics],
   });
+  startAtZero(collected, { kind: ["vm", "nic"] });
   const failed = new Counter({
     name: "aks_karpenter_collection_errors_total",
     help: "Failures to delete an orphan, or a claim whose VM is gone",

@@ -1,6 +1,11 @@
 import { Counter, type Registry } from "prom-client";
 import { Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { CAPACITY_TYPES } from "../../shared/provider/instance-types/offerings.ts";
+import { startAtZero } from "../../shared/service/counters.ts";
+
+/** The reasons for deleting a claim that are failures, on which alerts are built. */
+const FAILURES = ["launch_timeout", "registration_timeout"];
 
 export type ClaimMetrics = ReturnType<typeof claimMetrics>;
 
@@ -21,6 +26,14 @@ export function claimMetrics(registry: Registry) {
     capacity_type: claim.metadata.labels?.[Label.capacityType] ?? "",
   });
   return {
+    startPool(name: string) {
+      const nodepool = [name];
+      // A claim that was never launched has no capacity type.
+      const capacity_type = ["", ...CAPACITY_TYPES];
+      startAtZero(disrupted, { nodepool, capacity_type, reason: FAILURES });
+      startAtZero(terminated, { nodepool, capacity_type });
+      for (const counter of [nodesCreated, nodesTerminated]) startAtZero(counter, { nodepool });
+    },
     created: (claim: NodeClaim, reason: string) => created.inc({ ...pool(claim), reason }),
     disrupted: (claim: NodeClaim, reason: string) => disrupted.inc({ ...poolAndType(claim), reason }),
     terminated: (claim: NodeClaim) => terminated.inc(poolAndType(claim)),

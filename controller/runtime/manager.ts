@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, type Registry } from "prom-client";
 import { isConflict } from "../../shared/kube/errors.ts";
+import { startAtZero } from "../../shared/service/counters.ts";
 import type { Logger } from "../../shared/service/log.ts";
 import type { Clock } from "../../shared/util/clock.ts";
 import type { Controller } from "./controller.ts";
@@ -29,6 +30,10 @@ export function manage(
     labelNames: ["controller"],
     registers,
   });
+
+  const names = controllers.map(({ name }) => name);
+  startAtZero(results, { controller: names, result: ["success", "requeue", "requeue_after", "error"] });
+  startAtZero(errors, { controller: names });
 
   const observed = ({ name: controller, concurrency, restMs, reconcile }: Controller) => ({
     concurrency,

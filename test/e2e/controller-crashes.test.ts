@@ -211,7 +211,7 @@ it("does not delete the VM of a namesake on taking over with watches that have s
   await fleet.addNode("twice");
 
   await sandbox.stop("controller");
-  await expect.poll(standby.metrics).toMatch(/reconcile_total{controller="nodeclaim.lifecycle"/);
+  await expect.poll(standby.metrics).toMatch(/reconcile_total{controller="nodeclaim.lifecycle".*} [1-9]/);
   expect(await sandbox.azure.requests({ operation: "delete-vm", name: "aks-twice" })).toHaveLength(1);
   await fleet.addNode("after-twice");
   expect(await fleet.partsOf("twice")).toEqual(["claim", "node", "vm", "nic"]);

@@ -3,11 +3,13 @@ import { CLASS_GROUP, CLASS_KIND } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { classStampOf } from "../../shared/hash/stamp.ts";
 import { FIELD_MANAGER } from "../../shared/kube/resource.ts";
+import { startAtZero } from "../../shared/service/counters.ts";
 import type { WebhookContext } from "../runtime/context.ts";
 import { needsClass, planClaim } from "./claim-rules.ts";
 import { planClass } from "./class-rules.ts";
 import type { ClusterView } from "./cluster-view.ts";
-import { leaveAlone, type Plan, type Warning, type Write } from "./plan.ts";
+import { leaveAlone, type Plan, WARNING_REASONS, type Warning, type Write } from "./plan.ts";
+import { REFUSAL_REASONS } from "./refused-request.ts";
 import { allow, patchFor, withinLimit } from "./response.ts";
 import { type AdmissionRequest, type Review, readRequest } from "./review.ts";
 import { writerOf } from "./writer.ts";
@@ -22,6 +24,8 @@ const INTERNAL_ERROR: Warning = {
 
 export function createAdmission({ settings, metrics, log, clock }: WebhookContext, cluster: ClusterView): Admit {
   const applyTools = new Set<string | undefined>(settings.applyTools);
+  startAtZero(metrics.warnings, { kind: [CLASS_KIND, "NodeClaim"], reason: WARNING_REASONS });
+  startAtZero(metrics.refusals, { reason: REFUSAL_REASONS });
 
   async function decide(request: AdmissionRequest): Promise<Plan> {
     const { object, oldObject, dryRun = false } = request;

@@ -12,17 +12,20 @@ export interface Write {
   byUs: boolean;
 }
 
+export const WARNING_REASONS = [
+  "replaces_nodes",
+  "unhashable",
+  "hash_mismatch",
+  "stale_export",
+  "other_version",
+  "would_drift",
+  "missing_class",
+  "no_room",
+  "internal_error",
+] as const;
+
 export interface Warning {
-  reason:
-    | "replaces_nodes"
-    | "unhashable"
-    | "hash_mismatch"
-    | "stale_export"
-    | "other_version"
-    | "would_drift"
-    | "missing_class"
-    | "no_room"
-    | "internal_error";
+  reason: (typeof WARNING_REASONS)[number];
   message: string;
 }
 

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, type Registry } from "prom-client";
+import { startAtZero } from "../../shared/service/counters.ts";
 
 const PREFIX = "aks_karpenter_webhook_";
 
@@ -10,7 +11,13 @@ export function createMetrics(registry: Registry) {
     registers: [registry],
   });
   return {
-    reviews: new Counter(metric("reviews_total", "Reviews: patched, unchanged or error", "kind", "result")),
+    reviews: startAtZero(
+      new Counter(metric("reviews_total", "Reviews: patched, unchanged or error", "kind", "result")),
+      {
+        kind: ["AKSNodeClass", "NodeClaim", "other"],
+        result: ["patched", "unchanged", "error"],
+      },
+    ),
     warnings: new Counter(metric("warnings_total", "Warnings sent with a review", "kind", "reason")),
     refusals: new Counter(metric("refused_requests_total", "Requests that were not reviewed", "reason")),
     duration: new Histogram({
