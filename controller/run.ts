@@ -5,7 +5,7 @@ import { createOperator } from "../shared/provider/operator/operator.ts";
 import type { ServiceContext } from "../shared/service/run.ts";
 import { createCache } from "../shared/state/cache.ts";
 import { SCHEDULING_KINDS } from "../shared/state/kinds.ts";
-import { CONTROLLER_LEASE, findOtherKarpenter } from "../shared/state/ownership.ts";
+import { CONTROLLER_LEASE, otherKarpenterFinder } from "../shared/state/ownership.ts";
 import { allControllers } from "./reconcilers.ts";
 import { Events } from "./runtime/events.ts";
 import { Election } from "./runtime/leader.ts";
@@ -53,6 +53,7 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   // A standby is ready too, or a rolling update could never finish.
   health.ready = () => undefined;
 
+  const findOtherKarpenter = otherKarpenterFinder(4 * settings.otherKarpenterCheckMs);
   const leadership = new Leadership({
     election,
     leaseName: CONTROLLER_LEASE,

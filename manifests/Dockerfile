@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f manifests/Dockerfile -t aks-karpenter .
-# The bundles are plain JavaScript, so one build serves every architecture.
-FROM --platform=$BUILDPLATFORM node:24-alpine AS build
+# No flags on FROM: `az acr build` cannot read them.
+FROM node:24-alpine AS build
 WORKDIR /src
 COPY . .
 RUN npm run build

@@ -7,6 +7,8 @@ image:
   repository: aks-karpenter
   # The chart's appVersion when empty.
   tag: ""
+  # Such as sha256:0f3a... With it, the tag is only a note.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -17,6 +19,10 @@ nodeSelector:
 tolerations:
   - key: CriticalAddonsOnly
     operator: Exists
+# The pods keep off nodes that Karpenter launched. AKS Automatic has no others: see values-aks-automatic.yaml.
+allowKarpenterNodes: false
+podLabels: {}
+podAnnotations: {}
 
 crds:
   # Standalone only. Turn it off where the CRDs are already there, as after upstream Karpenter.
@@ -61,6 +67,8 @@ readers: []
 # Both need the Prometheus operator's CRDs.
 monitoring:
   serviceMonitor: false
+  # Of the ServiceMonitor. Azure Monitor's managed Prometheus reads only azmonitoring.coreos.com.
+  apiGroup: monitoring.coreos.com
   alerts: false
   # Those that your Prometheus selects on.
   labels: {}

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { KubeClient } from "../kube/client.ts";
 import { ignoring, isMissingKind, KubeError } from "../kube/errors.ts";
-import { messageOf, Refusal, UserError } from "../util/errors.ts";
-import { INSTALLER, MANAGED_BY, type Manifest } from "./chart.ts";
+import { Refusal, UserError } from "../util/errors.ts";
+import { INSTALLER, identityOf, MANAGED_BY, type Manifest } from "./chart.ts";
 
 export interface Step {
   kind: string;
@@ -10,8 +10,6 @@ export interface Step {
   namespace?: string;
   action: "created" | "configured" | "unchanged" | "kept" | "deleted";
 }
-
-export const identityOf = ({ kind, metadata }: Manifest): string => `${kind} ${metadata.namespace} ${metadata.name}`;
 
 export const resourceOf = (kube: KubeClient, { apiVersion, kind, metadata }: Manifest) =>
   kube.resource<Manifest>({ apiVersion, kind, plural: `${kind.toLowerCase()}s` }).in(metadata.namespace);
@@ -63,9 +61,46 @@ export async function applyObject(
     if (dryRun && error instanceof KubeError && error.reason === "NotFound" && !isMissingKind(error)) {
       return stepOf(object, "created");
     }
-    const cause = isMissingKind(error) ? `the cluster lacks the CRDs of ${object.apiVersion}` : messageOf(error);
-    throw new UserError(`cannot apply ${object.kind} ${object.metadata.name}: ${cause}; fix that and install again`);
+    if (!(error instanceof KubeError)) throw error;
+    throw new ApplyError(`cannot apply ${object.kind} ${object.metadata.name}: ${explain(object, error)}`);
   }
+}
+
+class ApplyError extends UserError {}
+
+function explain({ apiVersion, kind }: Manifest, error: KubeError): string {
+  if (isMissingKind(error)) return `the cluster lacks the CRDs of ${apiVersion}; install those first`;
+  if (error.message.includes("exactly one of url or service")) {
+    return "something else, such as the sandbox, has set where the webhook is called; set webhook.url to match, or delete that object";
+  }
+  const isPolicy = /ValidatingAdmissionPolicy|admission webhook/.test(error.message);
+  return `${error.message}; ${(isPolicy && WAY_AROUND_POLICY[kind]) || "fix that and install again"}`;
+}
+
+const WAY_AROUND_POLICY: Record<string, string> = {
+  MutatingWebhookConfiguration: "--set webhook.enabled=false leaves the webhook out",
+  Deployment: "on AKS Automatic, pass --set allowKarpenterNodes=true --set 'tolerations=[]'",
+};
+
+/** Tries every object in a dry run, so that a refusal comes before the first write. Throws one error that lists all. */
+export async function dryRunAll(kube: KubeClient, objects: Manifest[], installed: Manifest[]): Promise<Step[]> {
+  const before = new Map(installed.map((object) => [identityOf(object), object]));
+  const toBeCreated = objects.filter((object) => object.kind === "Namespace" && !before.has(identityOf(object)));
+  const steps: Step[] = [];
+  const problems: string[] = [];
+  for (const object of objects) {
+    // Policies see nothing that is sent to a namespace that does not exist yet. So `default` stands in for it.
+    const lacksNamespace = toBeCreated.some(({ metadata }) => metadata.name === object.metadata.namespace);
+    const tried = lacksNamespace ? { ...object, metadata: { ...object.metadata, namespace: "default" } } : object;
+    try {
+      steps.push(stepOf(object, (await applyObject(kube, tried, before.get(identityOf(object)), true)).action));
+    } catch (error) {
+      if (!(error instanceof ApplyError)) throw error;
+      problems.push(error.message);
+    }
+  }
+  if (problems.length > 0) throw new UserError(["nothing was installed:", ...problems].join("\n  - "));
+  return steps;
 }
 
 export async function deleteObject(kube: KubeClient, object: Manifest, dryRun: boolean): Promise<Step> {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parse, parseAllDocuments } from "yaml";
 import type { KubeObject } from "../api/objects.ts";
 import { renderTemplates } from "./template.ts";
-import { resolveValues, type Values } from "./values.ts";
+import { MONITORING_GROUPS, resolveValues, type Values } from "./values.ts";
 
 /** An object that says what it is, so that it can be applied. */
 export type Manifest = KubeObject & { apiVersion: string; kind: string; [field: string]: unknown };
@@ -23,6 +23,11 @@ const FIRST = [
 ];
 const rank = ({ kind }: Manifest) =>
   FIRST.includes(kind) ? FIRST.indexOf(kind) : FIRST.length + Number(kind === "MutatingWebhookConfiguration");
+
+const byRank = (a: Manifest, b: Manifest) => rank(a) - rank(b);
+
+export const identityOf = ({ apiVersion, kind, metadata }: Manifest): string =>
+  `${apiVersion} ${kind} ${metadata.namespace} ${metadata.name}`;
 
 /** The Helm chart that ships beside the executables. */
 export class Chart {
@@ -50,7 +55,7 @@ export class Chart {
     return rendered
       .flatMap((text) => parseAllDocuments(text, { version: "1.1" }))
       .flatMap((document): Manifest[] => document.toJS() ?? [])
-      .sort((a, b) => rank(a) - rank(b));
+      .sort(byRank);
   }
 
   /** All that any values could install there. */
@@ -60,7 +65,10 @@ export class Chart {
       webhook: { certManager: { enabled: true } },
       monitoring: { serviceMonitor: true, alerts: true },
     };
-    return this.render(this.values(allOn), namespace);
+    const objects = MONITORING_GROUPS.flatMap((apiGroup) =>
+      this.render(this.values(allOn, { monitoring: { apiGroup } }), namespace),
+    );
+    return [...new Map(objects.map((object) => [identityOf(object), object])).values()].sort(byRank);
   }
 
   #read(path: string): string {

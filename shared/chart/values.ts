@@ -6,6 +6,9 @@ const anyObject = z.record(z.string(), z.unknown());
 const labels = z.record(z.string(), z.string());
 const port = z.int().min(1024).max(65_535);
 
+/** The Prometheus operator's, and that of Azure Monitor's managed Prometheus. */
+export const MONITORING_GROUPS = ["monitoring.coreos.com", "azmonitoring.coreos.com"] as const;
+
 const program = {
   replicas: z.int().min(0).max(20),
   env: z.array(
@@ -24,6 +27,10 @@ export const valuesSchema = z.strictObject({
   image: z.strictObject({
     repository: z.string().regex(/^[^\s@]+$/),
     tag: z.string().regex(/^\S*$/),
+    digest: z
+      .string()
+      .regex(/^(sha(256|512):[0-9a-f]+)?$/, "must be sha256: and hexadecimal digits")
+      .optional(),
     pullPolicy: z.enum(["Always", "IfNotPresent", "Never"]),
   }),
   imagePullSecrets: z.array(z.strictObject({ name: z.string() })),
@@ -31,6 +38,10 @@ export const valuesSchema = z.strictObject({
   priorityClassName: z.string(),
   nodeSelector: labels,
   tolerations: z.array(anyObject),
+  // Optional, as `helm upgrade --reuse-values` brings no defaults that an earlier release lacked.
+  allowKarpenterNodes: z.boolean().optional(),
+  podLabels: labels.optional(),
+  podAnnotations: labels.optional(),
   crds: z.strictObject({ install: z.boolean() }),
   workloadIdentity: z.strictObject({ clientId: z.string().regex(/^([0-9a-fA-F-]{36})?$/, "must be a UUID") }),
   controller: z.strictObject({ ...program, ports: z.strictObject({ metrics: port, health: port }) }),
@@ -48,7 +59,12 @@ export const valuesSchema = z.strictObject({
       namespace: z.string().optional(),
     }),
   ),
-  monitoring: z.strictObject({ serviceMonitor: z.boolean(), alerts: z.boolean(), labels }),
+  monitoring: z.strictObject({
+    serviceMonitor: z.boolean(),
+    apiGroup: z.enum(MONITORING_GROUPS).optional(),
+    alerts: z.boolean(),
+    labels,
+  }),
 });
 
 export type Values = z.infer<typeof valuesSchema>;
@@ -67,10 +83,10 @@ function merge(base: unknown, layer: unknown): unknown {
   return Object.fromEntries(keys.map((key) => [key, merge(base[key], layer[key])]));
 }
 
-/** `webhook.replicas=3` as a layer. As with Helm, only whole numbers, booleans and null are not text. */
+/** `webhook.replicas=3` as a layer. As with Helm, only whole numbers, booleans and null are not text. `[]` is an empty list. */
 export function layerOfAssignment(assignment: string): unknown {
   const [, path, text = ""] = /^([^=]+)=(.*)$/s.exec(assignment) ?? [];
   if (!path) throw new UserError(`--set "${assignment}" is not KEY=VALUE, such as webhook.replicas=3`);
-  const value = /^(true|false|null|0|[1-9]\d{0,8})$/.test(text) ? JSON.parse(text) : text;
+  const value = /^(true|false|null|0|[1-9]\d{0,8}|\[\])$/.test(text) ? JSON.parse(text) : text;
   return path.split(/(?<!\\)\./).reduceRight((inner, key) => ({ [key.replaceAll("\\.", ".")]: inner }), value);
 }

@@ -9,6 +9,8 @@ import { MINUTE, SECOND } from "../util/clock.ts";
 export const CONTROLLER_LEASE = "aks-karpenter-controller";
 const UPSTREAM_LEASE = "karpenter-leader-election";
 const MANAGED_RELEASES = "aks-managed-karpenter-overlay,aks-managed-karpenter-overlay-base";
+/** The name in upstream's code, and the one in AKS's documentation. */
+const EVENT_SOURCES = ["karpenter", "karpenter-events"];
 
 /** Long enough to span a restart of the holder, and clocks that disagree. */
 const LEASE_COUNTS_FOR_MS = 2 * MINUTE;
@@ -28,12 +30,24 @@ type Look = (kube: KubeClient, now: number, signal?: AbortSignal) => Promise<str
  * The first sign of another Karpenter, as a clause. It throws if it cannot look for the Lease;
  * the other signs need wide permissions, and are skipped without them.
  */
-export const findOtherKarpenter: Look = async (...args) => {
-  const weaker = [readyDeployment, managedRelease, managedEvent].map((look) =>
-    look(...args).catch(ignoring(isForbidden)),
-  );
+export const findOtherKarpenter: Look = (...args) => firstSign([readyDeployment, managedRelease, recentEvent], args);
+
+/** The same, for asking again and again. Events are costly to list, so their absence is believed for `eventsEveryMs`. */
+export function otherKarpenterFinder(eventsEveryMs: number): Look {
+  let noEventsUntil = 0;
+  const occasionalEvent: Look = async (kube, now, signal) => {
+    if (now < noEventsUntil) return undefined;
+    const sign = await recentEvent(kube, now, signal);
+    if (!sign) noEventsUntil = now + eventsEveryMs;
+    return sign;
+  };
+  return (...args) => firstSign([readyDeployment, managedRelease, occasionalEvent], args);
+}
+
+async function firstSign(looks: Look[], args: Parameters<Look>): Promise<string | undefined> {
+  const weaker = looks.map((look) => look(...args).catch(ignoring(isForbidden)));
   return (await Promise.all([renewedLease(UPSTREAM_LEASE)(...args), ...weaker])).find((sign) => sign !== undefined);
-};
+}
 
 /** Standalone only while our controller holds its Lease and there is no sign of another Karpenter. */
 export async function whoManages(kube: KubeClient, now: number, signal?: AbortSignal): Promise<Ownership> {
@@ -72,11 +86,31 @@ const managedRelease: Look = async (kube, _now, signal) => {
   return release && `Node Auto Provisioning's Helm release ${release.metadata.labels?.name} is installed`;
 };
 
-const managedEvent: Look = async (kube, now, signal) => {
-  const events = await kube.events.list({ fieldSelector: "source=karpenter-events", signal });
-  const isRecent = events.some((event) => now < lastSeen(event) + EVENT_COUNTS_FOR_MS);
-  return isRecent ? "Node Auto Provisioning is recording events (source karpenter-events)" : undefined;
+// Events have no cache in the API server, so a list reads all that its namespace holds. Those about claims, pools and
+// Nodes are in `default`.
+const recentEvent: Look = async (kube, now, signal) => {
+  const lists = EVENT_SOURCES.map((source) =>
+    kube.events.in("default").list({ fieldSelector: `source=${source}`, signal }),
+  );
+  const recent = (await Promise.all(lists)).flat().filter((event) => now < lastSeen(event) + EVENT_COUNTS_FOR_MS);
+  if (recent.length === 0) return undefined;
+  // A Karpenter that has a Lease is judged by that, so that a takeover need not wait for its last events to age.
+  const leases = await kube.leases.list({ fieldSelector: `metadata.name=${UPSTREAM_LEASE}`, signal });
+  const event = recent.find((each) => !leases.some((lease) => lastSeen(each) < heldUntil(lease)));
+  return (
+    event &&
+    `a Karpenter, perhaps Node Auto Provisioning, recorded events in the last 15 minutes (source ${event.source?.component ?? event.reportingComponent})`
+  );
 };
+
+/** A trace of Node Auto Provisioning that stays when it is turned off. So it is for a person to judge, and no sign. */
+export async function autoProvisioningHint(kube: KubeClient): Promise<string | undefined> {
+  const crd = await kube.crds.get("nodeclaims.karpenter.sh").catch(ignoring(isForbidden));
+  const release = crd?.metadata.annotations?.["meta.helm.sh/release-name"] ?? "";
+  return MANAGED_RELEASES.split(",").includes(release)
+    ? "Node Auto Provisioning installed this cluster's CRDs"
+    : undefined;
+}
 
 const lastSeen = (event: Event): number =>
   Date.parse(

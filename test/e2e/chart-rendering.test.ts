@@ -9,7 +9,9 @@ import { runPlugin } from "../support/run.ts";
 
 const EVERYTHING = {
   standalone: true,
-  image: { repository: "example/aks-karpenter", tag: "1.0" },
+  image: { repository: "example/aks-karpenter", tag: "1.0", digest: "sha256:0f" },
+  podLabels: { team: "no" },
+  podAnnotations: { "example.com/port": "8080" },
   imagePullSecrets: [{ name: "pull" }],
   nodeSelector: { "kubernetes.io/os": null, pool: "no" },
   workloadIdentity: { clientId: "00000000-0000-0000-0000-000000000000" },
@@ -22,6 +24,8 @@ const EVERYTHING = {
   readers: [{ kind: "Group", name: "on-call" }],
   monitoring: { serviceMonitor: true, alerts: true, labels: { release: "prometheus" } },
 };
+
+const AUTOMATIC = parse(readFileSync(join(CHART, "values-aks-automatic.yaml"), "utf8"));
 
 async function exported(values, ...flags) {
   const { stdout } = await runPlugin(["install", "--export", "-f", "-", ...flags], { input: JSON.stringify(values) });
@@ -39,6 +43,12 @@ describeWithHelm("Helm", () => {
     ["the defaults", {}],
     ["standalone", { standalone: true }],
     ["everything", EVERYTHING],
+    ["AKS Automatic", AUTOMATIC],
+    ["a digest alone", { image: { digest: "sha256:0f" } }],
+    [
+      "the values of a release that had fewer",
+      { podLabels: null, image: { digest: null }, monitoring: { serviceMonitor: true, apiGroup: null } },
+    ],
     ["the controller alone", { standalone: true, crds: { install: false }, webhook: { enabled: false } }],
     ["an issuer of the user's own", { webhook: { certManager: { enabled: true, issuerRef: { name: "own" } } } }],
   ])("and install give the same objects for %s, every time", async (_, values) => {
@@ -91,9 +101,35 @@ describe("the chart", () => {
     ["example:5000/a", "example:5000/a:VERSION"],
     ["example:5000/a:1.30", "example:5000/a:1.30"],
     ["a:1@sha256:0f", "a:1@sha256:0f"],
+    ["example:5000/a@sha256:0f", "example:5000/a@sha256:0f"],
   ])("takes --image %s", async (image, want) => {
     const { spec } = byIdentity(await exported({}, "--image", image))["Deployment/aks-karpenter-webhook"];
     expect(spec.template.spec.containers[0].image).toBe(want.replace("VERSION", VERSION));
+  });
+
+  it("gives pods the labels and annotations of the values, beside their own", async () => {
+    const { metadata } = byIdentity(await exported(EVERYTHING))["Deployment/aks-karpenter-webhook"].spec.template;
+    expect(metadata).toEqual({
+      labels: { team: "no", "app.kubernetes.io/name": "aks-karpenter", "app.kubernetes.io/component": "webhook" },
+      annotations: EVERYTHING.podAnnotations,
+    });
+  });
+
+  it("lets pods run on Karpenter's nodes, and tolerates nothing, on AKS Automatic", async () => {
+    const { spec } = byIdentity(await exported(AUTOMATIC))["Deployment/aks-karpenter-webhook"].spec.template;
+    expect([spec.affinity, spec.tolerations]).toEqual([undefined, []]);
+  });
+
+  it("can be scraped by Azure's managed Prometheus", async () => {
+    const objects = byIdentity(
+      await exported({ monitoring: { serviceMonitor: true, apiGroup: "azmonitoring.coreos.com" } }),
+    );
+    expect(objects["ServiceMonitor/aks-karpenter"].apiVersion).toBe("azmonitoring.coreos.com/v1");
+  });
+
+  it("has an image that az acr build can read", () => {
+    const stages = readFileSync(join(CHART, "../Dockerfile"), "utf8").match(/^FROM .*/gm);
+    expect(stages).toEqual(Array(2).fill(expect.stringMatching(/^FROM \w\S*( AS \w+)?$/)));
   });
 
   it("is not installed from an empty file of values", async () => {

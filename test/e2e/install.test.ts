@@ -100,6 +100,58 @@ describe("install and uninstall", () => {
     expect((await sandbox.kubectl(["get", "namespace", "infra"])).code).toBe(1);
   });
 
+  it("write nothing where a policy refuses a part, and say how to do without it", async () => {
+    const policy = (kind, spec) => ({
+      apiVersion: "admissionregistration.k8s.io/v1",
+      kind,
+      metadata: { name: "automatic" },
+      spec,
+    });
+    await sandbox.apply([
+      policy("ValidatingAdmissionPolicy", {
+        matchConstraints: {
+          resourceRules: [
+            { apiGroups: ["apps"], resources: ["deployments"], apiVersions: ["*"], operations: ["CREATE"] },
+          ],
+        },
+        validations: [{ expression: "!has(object.spec.template.spec.tolerations)", message: "reserved toleration" }],
+      }),
+      policy("ValidatingAdmissionPolicyBinding", { policyName: "automatic", validationActions: ["Deny"] }),
+    ]);
+    await expect.poll(async () => (await install("--dry-run")).code).toBe(2);
+    expect(await install()).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/nothing was installed.*reserved toleration; on AKS Automatic, pass/s),
+    });
+    expect((await sandbox.kubectl(["get", "namespace", "infra"])).code).toBe(1);
+    const advised = ["--set", "allowKarpenterNodes=true", "--set", "tolerations=[]"];
+    expect(await install("--dry-run", ...advised)).toMatchObject({ code: 0 });
+    await sandbox.kubectl(["delete", "validatingadmissionpolicybinding", "automatic"]);
+    await expect.poll(async () => (await install("--dry-run")).code).toBe(0);
+  });
+
+  it("name the cause when another has set the webhook's URL", async () => {
+    const exported = JSON.parse((await install("--export")).stdout).items.at(-1);
+    await sandbox.kube.webhookConfigurations.create(exported);
+    onTestFinished(() => sandbox.kube.webhookConfigurations.delete("aks-karpenter"));
+    expect(await install("--dry-run", "--set", "webhook.url=")).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("set webhook.url to match"),
+    });
+  });
+
+  it("ask before standalone where Node Auto Provisioning installed the CRDs", async () => {
+    const release = (name) =>
+      sandbox.kube.crds.patch("nodeclaims.karpenter.sh", {
+        metadata: { annotations: { "meta.helm.sh/release-name": name } },
+      });
+    await release("aks-managed-karpenter-overlay-base");
+    onTestFinished(() => release(null));
+    const stderr = expect.stringContaining("Node Auto Provisioning installed");
+    expect(await install("--standalone", "--dry-run")).toMatchObject({ code: 0, stderr });
+    expect(await install("--standalone")).toMatchObject({ code: 1, stderr });
+  });
+
   it("install a companion, and change nothing the second time", async () => {
     expect(actions(await install())).toEqual(["created"]);
     expect(await deployments()).toEqual(["aks-karpenter-webhook"]);

@@ -1,7 +1,12 @@
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { KubeClient } from "../../shared/kube/client.ts";
 import { loadKubeConfig } from "../../shared/kube/config.ts";
-import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../shared/state/ownership.ts";
+import {
+  CONTROLLER_LEASE,
+  findOtherKarpenter,
+  otherKarpenterFinder,
+  whoManages,
+} from "../../shared/state/ownership.ts";
 import { MINUTE } from "../../shared/util/clock.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { upstreamLease } from "../support/upstream-karpenter.ts";
@@ -54,17 +59,38 @@ describe("the signs of another Karpenter, under the controller's own permissions
     expect(await sign()).toContain("Helm release aks-managed-karpenter-overlay");
   });
 
-  it("include recent events of Node Auto Provisioning", async () => {
-    const event = (component) => ({
-      metadata: { name: component },
-      involvedObject: { kind: "NodeClaim", name: "a" },
-      source: { component },
-    });
+  const event = (component, at = NOW) => ({
+    metadata: { name: `${component}-${at}` },
+    involvedObject: { kind: "NodeClaim", name: "a" },
+    source: { component },
+    lastTimestamp: new Date(at).toISOString(),
+  });
+
+  it.each(["karpenter", "karpenter-events"])("include recent events from the source %s", async (source) => {
     await plant(sandbox.kube.events, "default", event("aks-karpenter"));
     expect(await sign()).toBeUndefined();
-    await plant(sandbox.kube.events, "default", event("karpenter-events"));
-    expect(await sign()).toContain("karpenter-events");
+    await plant(sandbox.kube.events, "default", event(source));
+    expect(await sign()).toContain(`(source ${source})`);
     expect(await sign(NOW + 30 * MINUTE)).toBeUndefined();
+  });
+
+  it("do not include the last events of one that has let its Lease lapse, but do include later ones", async () => {
+    await plant(sandbox.kube.leases, "kube-system", upstreamLease(NOW));
+    await plant(sandbox.kube.events, "default", event("karpenter"));
+    expect(await sign(NOW + 5 * MINUTE)).toBeUndefined();
+    await plant(sandbox.kube.events, "default", event("karpenter", NOW + 4 * MINUTE));
+    expect(await sign(NOW + 5 * MINUTE)).toContain("events");
+  });
+
+  it("are sought among events only in one namespace, and only now and then", async () => {
+    const [kube, find] = [clientOf("controller"), otherKarpenterFinder(MINUTE)];
+    const requests = vi.spyOn(kube, "request");
+    expect(await find(kube, NOW)).toBeUndefined();
+    await plant(sandbox.kube.events, "default", event("karpenter"));
+    expect(await find(kube, NOW + MINUTE / 2)).toBeUndefined();
+    const eventLists = requests.mock.calls.map(([{ path }]) => path).filter((path) => path.endsWith("events"));
+    expect(eventLists).toEqual(Array(2).fill("/api/v1/namespaces/default/events"));
+    for (const now of [NOW + MINUTE, NOW + MINUTE + 1]) expect(await find(kube, now)).toContain("events");
   });
 });
 

@@ -1,6 +1,6 @@
 {{- /*
 `kubectl aks-karpenter install` renders these templates too, and knows only the functions that they use now
-(plugin/install/template.ts). A test holds its output to Helm's.
+(shared/chart/template.ts). A test holds its output to Helm's.
 */ -}}
 
 {{- define "labels" -}}

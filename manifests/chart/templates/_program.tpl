@@ -18,7 +18,14 @@ spec:
     rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
   template:
     metadata:
+      {{- with $all.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       labels:
+        {{- with $all.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         {{- include "selector" .program | nindent 8 }}
         {{- if not $isWebhook }}
         azure.workload.identity/use: "true"
@@ -39,6 +46,7 @@ spec:
         {{- toYaml $all.nodeSelector | nindent 8 }}
       tolerations:
         {{- toYaml $all.tolerations | nindent 8 }}
+      {{- if not $all.allowKarpenterNodes }}
       affinity:
         nodeAffinity:
           # Never on a node that Karpenter launched, with a pool or without.
@@ -47,6 +55,7 @@ spec:
               - matchExpressions:
                   - { key: karpenter.sh/nodepool, operator: DoesNotExist }
                   - { key: karpenter.azure.com/aksnodeclass, operator: DoesNotExist }
+      {{- end }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -64,7 +73,13 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: {{ .program }}
+          {{- if not $all.image.digest }}
           image: {{ printf "%s:%s" $all.image.repository (default .root.Chart.AppVersion $all.image.tag) | quote }}
+          {{- else if $all.image.tag }}
+          image: {{ printf "%s:%s@%s" $all.image.repository $all.image.tag $all.image.digest | quote }}
+          {{- else }}
+          image: {{ printf "%s@%s" $all.image.repository $all.image.digest | quote }}
+          {{- end }}
           imagePullPolicy: {{ $all.image.pullPolicy }}
           args:
             - dist/cluster/aks-karpenter-{{ .program }}.js

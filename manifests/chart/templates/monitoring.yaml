@@ -10,7 +10,7 @@ labels:
 
 {{- if .Values.monitoring.serviceMonitor }}
 ---
-apiVersion: monitoring.coreos.com/v1
+apiVersion: {{ default "monitoring.coreos.com" .Values.monitoring.apiGroup }}/v1
 kind: ServiceMonitor
 metadata:
   {{- include "monitoring.metadata" . | nindent 2 }}

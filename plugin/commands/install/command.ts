@@ -1,15 +1,8 @@
 import { dirname } from "node:path";
-import {
-  applyObject,
-  deleteObject,
-  findInstalled,
-  identityOf,
-  isPermanent,
-  type Step,
-} from "../../../shared/chart/apply.ts";
-import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
+import { applyObject, deleteObject, dryRunAll, findInstalled, isPermanent } from "../../../shared/chart/apply.ts";
+import { Chart, identityOf, type Manifest } from "../../../shared/chart/chart.ts";
 import type { Values } from "../../../shared/chart/values.ts";
-import { findOtherKarpenter } from "../../../shared/state/ownership.ts";
+import { autoProvisioningHint, findOtherKarpenter } from "../../../shared/state/ownership.ts";
 import { Refusal } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
@@ -27,7 +20,11 @@ export default defineCommand({
     parser.options({
       values: { ...repeatable, alias: "f", describe: "File of chart values; - for stdin" },
       set: { ...repeatable, describe: "One value, as KEY=VALUE" },
-      image: { type: "string", requiresArg: true, describe: "Your build of the image, as REPOSITORY:TAG" },
+      image: {
+        type: "string",
+        requiresArg: true,
+        describe: "Your build of the image, as REPOSITORY:TAG or REPOSITORY@DIGEST",
+      },
       standalone: { type: "boolean", describe: "Also the controller and the CRDs" },
       export: { type: "boolean", describe: "Print the manifests, without a cluster" },
       ...namespaceFlag,
@@ -56,6 +53,11 @@ export default defineCommand({
     const before = new Map(installed.map((object) => [identityOf(object), object]));
     const stays = new Set(wanted.map(identityOf));
     const dropped = installed.filter((object) => !stays.has(identityOf(object)) && !isPermanent(object)).reverse();
+    const tried = await dryRunAll(kube, [namespace, ...wanted], installed);
+    const hint = values.standalone && (await autoProvisioningHint(kube));
+    if (hint) context.warn(`${hint}. It must be off: \`az aks show --query nodeProvisioningProfile.mode\` tells`);
+    const hasController = installed.some(({ metadata }) => metadata.name === "aks-karpenter-controller");
+    if (hint && !hasController && !args.dryRun) await context.confirm("Is Node Auto Provisioning off?");
     if (dropped[0] && !args.dryRun) {
       const { kind, metadata } = dropped.find(({ kind }) => kind === "Deployment") ?? dropped[0];
       await context.confirm(
@@ -63,9 +65,9 @@ export default defineCommand({
       );
     }
 
-    const steps: Step[] = [];
-    for (const object of [namespace, ...wanted]) {
-      steps.push(await applyObject(kube, object, before.get(identityOf(object)), args.dryRun));
+    const steps = args.dryRun ? tried : [];
+    for (const object of args.dryRun ? [] : [namespace, ...wanted]) {
+      steps.push(await applyObject(kube, object, before.get(identityOf(object)), false));
     }
     for (const object of dropped) steps.push(await deleteObject(kube, object, args.dryRun));
     await context.print({ items: steps, columns: stepColumns(args.dryRun) });
@@ -81,10 +83,13 @@ async function exportManifests(objects: Manifest[], asJson: boolean, context: Co
   }
 }
 
-function omissionsIn({ standalone, image, controller }: Values, defaults: Values): string[] {
+function omissionsIn({ standalone, image, controller, allowKarpenterNodes }: Values, defaults: Values): string[] {
   return [
     image.repository === defaults.image.repository &&
       "no image is published: build manifests/Dockerfile and pass --image",
     standalone && controller.env.length === 0 && "the controller has no settings: `configure` prints them",
+    standalone &&
+      allowKarpenterNodes === true &&
+      "the controller may run on a node that it launched, and lose it with nobody left to replace it",
   ].filter((omission) => omission !== false);
 }

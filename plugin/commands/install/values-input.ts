@@ -17,12 +17,14 @@ export async function layersFrom(flags: ValueFlags, context: Context): Promise<u
   const layers: unknown[] = [];
   for (const path of flags.values ?? []) layers.push(...(await readValues(path, context)));
   layers.push(...(flags.set ?? []).map(layerOfAssignment));
-  if (flags.image) {
-    const [, repository, tag = ""] = /^(.*?)(?::([^/@:]*(?:@.*)?))?$/s.exec(flags.image) ?? [];
-    layers.push({ image: { repository, tag } });
-  }
+  if (flags.image) layers.push({ image: imageValues(flags.image) });
   if (flags.standalone) layers.push({ standalone: true });
   return layers;
+}
+
+function imageValues(reference: string) {
+  const [, repository, tag = "", digest = ""] = /^(.*?)(?::([^/@:]*))?(?:@(.*))?$/s.exec(reference) ?? [];
+  return { repository, tag, digest };
 }
 
 async function readValues(path: string, { host }: Context): Promise<unknown[]> {

@@ -1,5 +1,10 @@
 import { keyOf } from "../../../../shared/api/objects.ts";
-import { CONTROLLER_LEASE, findOtherKarpenter, whoManages } from "../../../../shared/state/ownership.ts";
+import {
+  autoProvisioningHint,
+  CONTROLLER_LEASE,
+  findOtherKarpenter,
+  whoManages,
+} from "../../../../shared/state/ownership.ts";
 import { PROGRAM } from "../../../cli/help.ts";
 import { type Check, type CheckResult, ok } from "../support/check.ts";
 import { inNamespace, logsOf } from "../support/commands.ts";
@@ -10,7 +15,11 @@ const karpenter: Check = async (examination) => {
   const [deployment, lease] = await Promise.all([examination.deployment("controller"), examination.controllerLease()]);
   const other = (await autoProvisioning(examination)) ?? (await findOtherKarpenter(kube, now));
   const ours = deployment ?? lease;
-  if (!ours) return other ? ok(`Another Karpenter manages the nodes: ${other}.`) : NOBODY;
+  if (!ours && other) return ok(`Another Karpenter manages the nodes: ${other}.`);
+  if (!ours) {
+    const hint = await autoProvisioningHint(kube);
+    return hint ? { ...NOBODY, details: [hint] } : NOBODY;
+  }
 
   const namespace = ours.metadata.namespace ?? "";
   // The controller lets go of its Lease as it stops, so a Lease without a holder is only a leftover.
