@@ -1,6 +1,7 @@
 import type { Options } from "yargs";
 import { parseDurationMs } from "../../shared/api/duration.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
+import type { Overrides } from "../../shared/kube/config.ts";
 import type { TransportOptions } from "../../shared/kube/transport.ts";
 import type { ClusterSource } from "../../shared/state/cluster-state.ts";
 import { type Clock, SECOND, systemClock } from "../../shared/util/clock.ts";
@@ -9,6 +10,8 @@ import { userAgent } from "../../shared/util/version.ts";
 import { type Streams, Terminal, type TerminalArgs } from "../output/terminal.ts";
 
 const connection = { type: "string", requiresArg: true, group: "Cluster options:" } as const;
+/** Accepted so that kubectl's aliases and wrappers work, and left out of each command's help. */
+const rare = { ...connection, hidden: true } as const;
 
 /** The flags that every command takes, with kubectl's meanings. */
 export const globalFlags = {
@@ -17,11 +20,22 @@ export const globalFlags = {
   as: { ...connection, describe: "User to impersonate" },
   "as-group": { ...connection, array: true, nargs: 1, describe: "Group to impersonate; repeatable" },
   "request-timeout": { ...connection, describe: "Longest wait for one request; 30s by default" },
+  namespace: { ...rare, alias: "n", describe: "No effect, unless the command says otherwise" },
+  cluster: { ...rare, describe: "Kubeconfig cluster to use" },
+  user: { ...rare, describe: "Kubeconfig user to use" },
+  server: { ...rare, alias: "s", describe: "Address of the API server" },
+  token: { ...rare, describe: "Bearer token" },
+  "as-uid": { ...rare, describe: "UID to impersonate" },
+  "certificate-authority": { ...rare, describe: "File of the API server's certificate authority" },
+  "client-certificate": { ...rare, describe: "File of the client certificate" },
+  "client-key": { ...rare, describe: "File of the client key" },
+  "tls-server-name": { ...rare, describe: "Name to expect in the API server's certificate" },
+  "insecure-skip-tls-verify": { ...rare, type: "boolean", requiresArg: false, describe: "Do not check that certificate" },
 } as const satisfies Record<string, Options>;
 
-export interface GlobalArgs extends TerminalArgs {
+export interface GlobalArgs extends TerminalArgs, Overrides {
   kubeconfig?: string;
-  context?: string;
+  asUid?: string;
   as?: string;
   asGroup?: string[];
   requestTimeout?: string;
@@ -65,13 +79,13 @@ export class Context extends Terminal {
       import("../../shared/kube/client.ts"),
       import("../../shared/kube/config.ts"),
     ]);
-    const { kubeconfig, context, as, asGroup, requestTimeout } = this.flags;
+    const { as, asUid, asGroup, requestTimeout } = this.flags;
     const { env } = this.host;
     const warned = new Set<string>();
-    return new KubeClient(loadKubeConfig({ kubeconfig, context, env }), {
+    return new KubeClient(loadKubeConfig({ ...this.flags, env }), {
       userAgent: userAgent("plugin"),
       env,
-      impersonate: { user: as, groups: asGroup },
+      impersonate: { user: as, uid: asUid, groups: asGroup },
       timeoutMs: requestTimeout === undefined ? undefined : durationFlag("request-timeout", requestTimeout),
       onWarning: (warning) => {
         if (!warned.has(warning)) this.warn(warning);

@@ -56,7 +56,8 @@ function ofAction(action: Action, path: string[], width: number): string {
     ["Arguments:", positionals],
     ["Options:", []],
   ]);
-  for (const [name, flag] of Object.entries<Options>({ ...flagsOf(action), ...globalFlags })) {
+  const own = flagsOf(action);
+  for (const [name, flag] of Object.entries<Options>({ ...own, ...globalFlags, ...own })) {
     const { group = "Options:", hidden } = flag;
     if (!hidden) groups.set(group, [...(groups.get(group) ?? []), [termOf(name, flag), meaningOf(flag)]]);
   }

@@ -37,7 +37,10 @@ export async function readLine(words: string[]): Promise<Line | undefined> {
     } else {
       line.command = line.command ? line.command.commands.find((each) => nameOf(each) === word) : await topLevel(word);
       if (!line.command) return undefined;
-      if ("run" in line.command) line.flags = { ...flagsOf(line.command), ...everywhere };
+      if ("run" in line.command) {
+        const own = flagsOf(line.command);
+        line.flags = { ...own, ...everywhere, ...own };
+      }
     }
   }
   return line;

@@ -13,11 +13,11 @@ export async function namesInCluster(
   env: NodeJS.ProcessEnv,
 ): Promise<string[]> {
   try {
-    const { kubeconfig, context, as, "as-group": group } = flags;
+    const { kubeconfig, context, cluster, user, server, token, as, "as-group": group } = flags;
     const { contextNames, loadKubeConfig } = await import("../../shared/kube/config.ts");
     if (kind === "contexts") return contextNames({ kubeconfig, env });
 
-    const config = loadKubeConfig({ kubeconfig, context, env });
+    const config = loadKubeConfig({ kubeconfig, context, cluster, user, server, token, env });
     const { KubeClient } = await import("../../shared/kube/client.ts");
     const kube = new KubeClient(config, {
       userAgent: userAgent("plugin"),

@@ -36,8 +36,8 @@ function kubeconfigWith(edit) {
   return path;
 }
 
-async function readerToken() {
-  const path = "/api/v1/namespaces/aks-karpenter/serviceaccounts/aks-karpenter-controller/token";
+async function readerToken(account = "controller") {
+  const path = `/api/v1/namespaces/aks-karpenter/serviceaccounts/aks-karpenter-${account}/token`;
   return (await sandbox.kube.request({ method: "POST", path, body: { spec: {} } })).status.token;
 }
 
@@ -242,6 +242,30 @@ describe("the client", () => {
     );
     for (let n = 0; n < 3; n++) await kube.pools.list();
     expect(tunnels).toEqual([new URL(sandbox.kube.server).host]);
+  });
+});
+
+describe("the plugin takes kubectl's flags", () => {
+  const status = (KUBECONFIG, ...flags) => sandbox.plugin(["status", ...flags], { env: { KUBECONFIG } });
+
+  it("for a namespace, a cluster and a user", async () => {
+    const kubeconfig = kubeconfigWith((config) => {
+      config.clusters.push({ name: "real", cluster: config.clusters[0].cluster });
+      config.users.push({ name: "real", user: config.users[0].user });
+      config.clusters[0].cluster = { server: "https://127.0.0.1:1" };
+      config.users[0].user = { token: "wrong" };
+    });
+    expect(await status(kubeconfig, "-nshop", "--cluster", "real", "--user=real")).toMatchObject({ code: 0 });
+    expect(await status(kubeconfig, "-n", "shop", "--cluster", "typo")).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('there is no cluster "typo"'),
+    });
+  });
+
+  it("for a server and a token, checking the certificate unless told not to", async () => {
+    const flags = ["/nowhere/config", "-s", sandbox.kube.server, "--token", await readerToken("reader")];
+    expect(await status(...flags)).toMatchObject({ code: 2, stderr: expect.stringContaining("certificate") });
+    expect(await status(...flags, "--insecure-skip-tls-verify")).toMatchObject({ code: 0 });
   });
 });
 

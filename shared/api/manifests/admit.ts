@@ -61,6 +61,14 @@ export function nameOf(metadata: unknown): { name: string; problems: FieldProble
   };
 }
 
+/** Newer CRDs default this where ours, like those before them, require it. No hash depends on it. */
+function withNewerDefaults(pool: Record<string, unknown>): Record<string, unknown> {
+  const { spec } = pool;
+  if (!isRecord(spec) || !isRecord(spec.disruption)) return pool;
+  const consolidateAfter = spec.disruption.consolidateAfter ?? "0s";
+  return { ...pool, spec: { ...spec, disruption: { ...spec.disruption, consolidateAfter } } };
+}
+
 function admitAs(
   kind: Manifest["kind"],
   { source, file }: ManifestDocument,
@@ -69,7 +77,7 @@ function admitAs(
   const { apiVersion, kind: _kind, metadata, status: _status, ...body } = written;
   if (hasTooManyValues(body)) return { problems: [`it has more than ${LIMITS.objectValues} values`] };
   const schema = (kind === "NodePool" ? nodePoolSchema : nodeClassSchema) as Schema<object>;
-  const { value, problems, pruned } = validate(schema, body);
+  const { value, problems, pruned } = validate(schema, kind === "NodePool" ? withNewerDefaults(body) : body);
   const { name, problems: nameProblems } = nameOf(metadata);
 
   // A field that we do not know may be one that a newer Karpenter hashes, so pruning it could give a wrong hash.

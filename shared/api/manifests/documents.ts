@@ -1,6 +1,7 @@
+import { decodeText } from "../../util/decode.ts";
 import { UserError } from "../../util/errors.ts";
 import { isRecord } from "../../util/json.ts";
-import { NotJson, parseJsonStream } from "./json.ts";
+import { firstComment, NotJson, parseJsonStream } from "./json.ts";
 import { LIMITS, type Parsed, SyntaxProblem, TOO_DEEP, TOO_MANY_DOCUMENTS } from "./limits.ts";
 import { parseYamlStream } from "./yaml.ts";
 
@@ -11,18 +12,19 @@ export interface ManifestDocument {
   value: unknown;
 }
 
-/** By the byte order mark, as in kubectl: Windows PowerShell's `>` writes UTF-16. */
 function decode(bytes: Buffer): string {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
-  const text = new TextDecoder(encoding).decode(bytes);
   // Joining files leaves their marks at the start of later documents.
-  return text
+  return decodeText(bytes)
     .split(/\r\n?/)
     .join("\n")
     .replace(/^\ufeff/gm, "");
 }
 
+const NO_COMMENTS = "JSON has no comments, and kubectl refuses them too; remove this one";
+
 function* parseStream(text: string): Generator<Parsed> {
+  // As YAML it would be the start of a long string, and fail many lines later.
+  if (/^\s*\/[/*]/.test(text)) throw new SyntaxProblem(NO_COMMENTS, text.indexOf("/"));
   if (!text.trimStart().startsWith("{")) return yield* parseYamlStream(text);
   let [count, last] = [0, 0];
   try {
@@ -31,7 +33,10 @@ function* parseStream(text: string): Generator<Parsed> {
       yield document;
     }
   } catch (error) {
-    if (!(error instanceof NotJson) || count > 1) throw error;
+    if (!(error instanceof NotJson)) throw error;
+    const comment = firstComment(text);
+    if (comment !== undefined) throw new SyntaxProblem(NO_COMMENTS, comment);
+    if (count > 1) throw error;
     for (const document of parseYamlStream(text)) if (count === 0 || document.offset > last) yield document;
   }
 }

@@ -22,6 +22,20 @@ function endOfObject(text: string, start: number): number {
   return text.length;
 }
 
+/** Where a comment in the style of JavaScript starts, if all that comes before it could be JSON. */
+export function firstComment(text: string): number | undefined {
+  let inString = false;
+  for (let index = 0; index < text.length; index++) {
+    const character = text.charAt(index);
+    if (character === "\\") index++;
+    else if (character === '"') inString = !inString;
+    else if (inString) continue;
+    else if (character === "/") return /[/*]/.test(text.charAt(index + 1)) ? index : undefined;
+    else if (!/[\s\d{}[\],:.+\-Etrufalsen]/.test(character)) return undefined;
+  }
+  return undefined;
+}
+
 /** The text is not JSON, which leaves open that it is YAML in flow style. */
 export class NotJson extends SyntaxProblem {}
 
