@@ -30,7 +30,12 @@ export const globalFlags = {
   "client-certificate": { ...rare, describe: "File of the client certificate" },
   "client-key": { ...rare, describe: "File of the client key" },
   "tls-server-name": { ...rare, describe: "Name to expect in the API server's certificate" },
-  "insecure-skip-tls-verify": { ...rare, type: "boolean", requiresArg: false, describe: "Do not check that certificate" },
+  "insecure-skip-tls-verify": {
+    ...rare,
+    type: "boolean",
+    requiresArg: false,
+    describe: "Do not check that certificate",
+  },
 } as const satisfies Record<string, Options>;
 
 export interface GlobalArgs extends TerminalArgs, Overrides {

@@ -1,5 +1,5 @@
 import type { Options } from "yargs";
-import { type Admission, admit, type Manifest } from "../../shared/api/manifests/admit.ts";
+import { type Admission, type AdmitOptions, admit, type Manifest } from "../../shared/api/manifests/admit.ts";
 import { documentsOf, type ManifestDocument } from "../../shared/api/manifests/documents.ts";
 import { filesAt, readBounded, STDIN } from "../../shared/api/manifests/files.ts";
 import { UserError } from "../../shared/util/errors.ts";
@@ -22,6 +22,8 @@ interface ReadOptions {
   recursive?: boolean;
   /** Makes a pool of an old API version an error. Otherwise it is skipped with a warning. */
   refuseUnserved?: boolean;
+  /** The cluster's schemas, which may be newer than ours. They are asked for only if ours find fault with a document. */
+  readCrds?: () => Promise<AdmitOptions["crds"]>;
 }
 
 const MOST_PROBLEMS = 20;
@@ -41,7 +43,7 @@ export const problemsIn = ({ source }: Pick<ManifestDocument, "source">, problem
 export async function readAdmitted<Admitted>(
   { filename, recursive = false }: ReadOptions,
   context: Context,
-  judge: (document: ManifestDocument) => Admission<Admitted>,
+  judge: (document: ManifestDocument) => Admission<Admitted> | Promise<Admission<Admitted>>,
 ): Promise<Admitted[]> {
   const manifests: Admitted[] = [];
   const refusals: string[] = [];
@@ -50,7 +52,7 @@ export async function readAdmitted<Admitted>(
     const name = nameOf(file);
     const bytes = await readBounded(name, file === STDIN ? context.host.stdin : undefined);
     for (const document of documentsOf(name, bytes)) {
-      const { manifest, problems, warnings = [] } = judge(document);
+      const { manifest, problems, warnings = [] } = await judge(document);
       if (warnings.length > 0) context.warn(problemsIn(document, warnings));
       if (manifest) manifests.push(manifest);
       if (problems) refusals.push(problemsIn(document, problems));
@@ -66,7 +68,11 @@ export async function readAdmitted<Admitted>(
  * Other kinds are skipped. If any is invalid, or there is none, it throws one error that lists the problems.
  */
 export async function readManifests(options: ReadOptions, context: Context): Promise<Manifest[]> {
-  const manifests = await readAdmitted(options, context, (document) => admit(document, options));
+  const manifests = await readAdmitted(options, context, async (document) => {
+    const byOurs = admit(document, options);
+    const isClean = !byOurs.problems && !byOurs.warnings?.length;
+    return isClean || !options.readCrds ? byOurs : admit(document, { ...options, crds: await options.readCrds() });
+  });
   if (manifests.length > 0) return manifests;
   throw new UserError(`there is no AKSNodeClass or NodePool in ${options.filename.map(nameOf).join(", ")}`);
 }

@@ -2,6 +2,7 @@ import { isRecord } from "../util/json.ts";
 import { nodeClassSchema } from "./nodeclass.ts";
 import type { CustomResourceDefinition } from "./objects.ts";
 import { openApiOf } from "./schema.ts";
+import type { Validation } from "./validate.ts";
 
 /** The parts of a CRD's schema that decide what gets stored. */
 export interface Structural {
@@ -49,4 +50,26 @@ function fieldSchema(schema: Structural, key: string): Structural | undefined {
   if (Object.hasOwn(properties, key)) return properties[key];
   if (isRecord(additionalProperties)) return additionalProperties;
   return additionalProperties || schema["x-kubernetes-preserve-unknown-fields"] ? {} : undefined;
+}
+
+/** What of our own verdict on an object stands, given a CRD that may have newer fields, more choices or wider bounds. */
+export function standingUnder<T>(crd: Structural | undefined, verdict: Validation<T>): Validation<T> {
+  const schemaAt = (field: string) =>
+    field
+      .split(/\.|(?=\[\d+\])/)
+      .reduce<Structural | undefined>(
+        (parent, step) => (step.startsWith("[") ? parent?.items : parent && fieldSchema(parent, step)),
+        crd,
+      );
+  return {
+    ...verdict,
+    pruned: verdict.pruned.filter(({ field }) => !schemaAt(field)),
+    problems: verdict.problems.filter(({ field, found }) => !isAmongChoices(found, schemaAt(field))),
+  };
+}
+
+function isAmongChoices(value: unknown, { enum: choices, minimum, maximum }: Structural = {}): boolean {
+  if (choices) return choices.includes(value);
+  const isWhole = typeof value === "number" && Number.isInteger(value);
+  return isWhole && minimum !== undefined && maximum !== undefined && value >= minimum && value <= maximum;
 }

@@ -3,7 +3,9 @@ import { isRecord } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { POOL_TABLE } from "./pool-fields.ts";
 import type { Field, Struct } from "./shape.ts";
+import { type Annotated, classStampOf } from "./stamp.ts";
 import { hashField, UnhashableValue } from "./structure.ts";
+import { hashKnownClassFields, separateClassSpec } from "./unknown-fields.ts";
 
 /** `field` is a path such as `kubelet.podPidsLimit`. A side on which the field is absent is undefined. */
 export interface FieldChange {
@@ -77,6 +79,19 @@ export function changedFields(was: unknown, now: unknown, version: string): Fiel
   return table ? structChanges(table, valuesOf(was), valuesOf(now), "") : [];
 }
 
-/** The same for two values of a pool's `spec.template`, with paths such as `metadata.labels.team`. */
+/** Why a class's hash is no longer that of an `earlier` spec. An unknown field is blamed only if one counts in that hash. */
+export function changesSince(
+  earlier: unknown,
+  nodeClass: Annotated & { spec?: unknown },
+  version: string,
+): FieldChange[] {
+  const { spec } = nodeClass;
+  const onlyKnownCount = hashKnownClassFields(spec, version).hash === classStampOf(nodeClass)?.hash;
+  return onlyKnownCount
+    ? changedFields(separateClassSpec(earlier).known, separateClassSpec(spec).known, version)
+    : changedFields(earlier, spec, version);
+}
+
+/** As `changedFields`, for two values of a pool's `spec.template`, with paths such as `metadata.labels.team`. */
 export const changedTemplateFields = (was: unknown, now: unknown): FieldChange[] =>
   structChanges(POOL_TABLE, valuesOf(was), valuesOf(now), "");

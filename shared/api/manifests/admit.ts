@@ -4,6 +4,7 @@ import { CLASS_GROUP, CLASS_KIND } from "../names.ts";
 import { type NodeClass, nodeClassSchema } from "../nodeclass.ts";
 import { type NodePool, nodePoolSchema } from "../nodepool.ts";
 import type { Schema } from "../schema.ts";
+import { asStored, type Structural, standingUnder } from "../structural.ts";
 import { type FieldProblem, type UnknownField, validate } from "../validate.ts";
 import type { ManifestDocument } from "./documents.ts";
 import { LIMITS } from "./limits.ts";
@@ -73,11 +74,15 @@ function admitAs(
   kind: Manifest["kind"],
   { source, file }: ManifestDocument,
   written: Record<string, unknown>,
+  crd: Structural | undefined,
 ): Admission {
   const { apiVersion, kind: _kind, metadata, status: _status, ...body } = written;
   if (hasTooManyValues(body)) return { problems: [`it has more than ${LIMITS.objectValues} values`] };
   const schema = (kind === "NodePool" ? nodePoolSchema : nodeClassSchema) as Schema<object>;
-  const { value, problems, pruned } = validate(schema, kind === "NodePool" ? withNewerDefaults(body) : body);
+  const { value, problems, pruned } = standingUnder(
+    crd,
+    validate(schema, kind === "NodePool" ? withNewerDefaults(body) : body),
+  );
   const { name, problems: nameProblems } = nameOf(metadata);
 
   // A field that we do not know may be one that a newer Karpenter hashes, so pruning it could give a wrong hash.
@@ -87,15 +92,27 @@ function admitAs(
     ...pruned.filter(mayBeHashed).map((each) => describeUnknown(each, "remove it, or upgrade aks-karpenter")),
   ];
   if (refusals.length > 0) return { problems: refusals };
-  const object = { apiVersion, kind, metadata: { ...(metadata as object), name }, ...value };
+  const object = {
+    apiVersion,
+    kind,
+    metadata: { ...(metadata as object), name },
+    ...(crd ? (asStored(body, crd) as object) : value),
+  };
   return {
     manifest: { kind, source, file, written, object } as Manifest,
     warnings: pruned.map((each) => describeUnknown(each, "kubectl apply will refuse it")),
   };
 }
 
+export interface AdmitOptions {
+  /** Makes a pool of an old API version an error. Otherwise it is skipped with a warning. */
+  refuseUnserved?: boolean;
+  /** A cluster's own schemas. What they add to ours is accepted. */
+  crds?: Partial<Record<Manifest["kind"], Structural>>;
+}
+
 /** Judges a document as a cluster with our CRDs would. */
-export function admit(document: ManifestDocument, { refuseUnserved = false } = {}): Admission {
+export function admit(document: ManifestDocument, { refuseUnserved = false, crds }: AdmitOptions = {}): Admission {
   const { value } = document;
   if (!isRecord(value)) return { problems: ["it is not a Kubernetes object"] };
   const { kind, apiVersion } = value;
@@ -103,14 +120,15 @@ export function admit(document: ManifestDocument, { refuseUnserved = false } = {
   if (typeof apiVersion !== "string") return { problems: ["apiVersion: is required"] };
 
   if (kind === CLASS_KIND || apiVersion.startsWith(`${CLASS_GROUP}/`)) {
-    if (kind === CLASS_KIND && CLASS_API_VERSIONS.includes(apiVersion)) return admitAs(kind, document, value);
+    if (kind === CLASS_KIND && CLASS_API_VERSIONS.includes(apiVersion))
+      return admitAs(kind, document, value, crds?.[kind]);
     const [field, wanted] = kind === CLASS_KIND ? ["apiVersion", CLASS_API_VERSIONS[0]] : ["kind", CLASS_KIND];
     return { problems: [describeProblem({ field, message: `must be ${wanted}`, found: value[field] })] };
   }
   if (kind.toLowerCase() !== "nodepool" || !apiVersion.startsWith("karpenter.sh/")) return {};
   if (kind !== "NodePool")
     return { problems: [describeProblem({ field: "kind", message: "must be NodePool", found: kind })] };
-  if (apiVersion === POOL_API_VERSION) return admitAs(kind, document, value);
+  if (apiVersion === POOL_API_VERSION) return admitAs(kind, document, value, crds?.[kind]);
   const unserved = `a NodePool of ${shorten(apiVersion)}; only ${POOL_API_VERSION} is served`;
   return refuseUnserved ? { problems: [`it is ${unserved}`] } : { warnings: [`skipped ${unserved}`] };
 }

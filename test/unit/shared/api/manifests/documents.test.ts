@@ -64,6 +64,9 @@ describe("documentsOf", () => {
     ["a: {<<: 1}", /only mappings/],
     ['{"a": 1}\n{"a": 2}\n{"a" 3}', /^f, line 3: /],
     ['{"a": 1}\n{"a" 3}', /^f, line 2: /],
+    ['// a comment\n{\n"a": 1,\n"b": 2\n}', /^f, line 1: JSON has no comments/],
+    ['{\n"a": "x // y", /* z */\n"b": 2\n}', /^f, line 2: JSON has no comments/],
+    ['{"a": 1}\n\n// the end', /^f, line 3: JSON has no comments/],
     ["kind: List\nitems: 1", /items must be a list/],
     [Buffer.from("a: 1", "utf16le"), /not text/],
   ])("refuses %j", (content, message) => expect(() => read(content)).toThrow(message));
@@ -142,6 +145,29 @@ describe("admit", () => {
   it("only warns of an unknown field that no hash depends on", () => {
     const { manifest, warnings } = judge(nodePool("a", "a", { budget: 1 }));
     expect([manifest.kind, warnings]).toEqual(["NodePool", [expect.stringContaining("spec.budget: unknown field")]]);
+  });
+
+  it("takes a pool that leaves consolidateAfter to a newer CRD's default", () => {
+    const { manifest } = judge(nodePool("a", "a", { disruption: { budgets: [{ nodes: "1" }] } }));
+    expect(manifest.object.spec.disruption).toMatchObject({ consolidateAfter: "0s", budgets: [{ nodes: "1" }] });
+  });
+
+  it("takes the fields, choices and bounds that a cluster's CRD adds, and no others", () => {
+    const object = (properties) => ({ type: "object", properties });
+    const spec = {
+      imageFamily: { enum: ["Next"] },
+      maxPods: { minimum: 5, maximum: 500 },
+      kubelet: object({ novel: {} }),
+    };
+    const crds = { AKSNodeClass: object({ spec: object(spec) }) };
+    const newer = { imageFamily: "Next", maxPods: 500, kubelet: { novel: 1 } };
+    expect(admit({ value: nodeClass("a", newer) }, { crds }).manifest.object.spec).toEqual(newer);
+    const { problems } = admit({ value: nodeClass("a", { imageFamily: "Other", maxPods: 501, novel: 1 }) }, { crds });
+    expect(problems.map((problem) => problem.split(":")[0])).toEqual([
+      "spec.imageFamily",
+      "spec.maxPods",
+      "spec.novel",
+    ]);
   });
 
   it("skips a pool of an old API version with a warning, or refuses it when asked to", () => {
