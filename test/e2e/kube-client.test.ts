@@ -246,7 +246,8 @@ describe("the client", () => {
 });
 
 describe("the plugin takes kubectl's flags", () => {
-  const status = (KUBECONFIG, ...flags) => sandbox.plugin(["status", ...flags], { env: { KUBECONFIG } });
+  const status = (KUBECONFIG, ...flags) =>
+    sandbox.plugin(["status", ...flags], { env: { KUBECONFIG, NODE_EXTRA_CA_CERTS: "" } });
 
   it("for a namespace, a cluster and a user", async () => {
     const kubeconfig = kubeconfigWith((config) => {
