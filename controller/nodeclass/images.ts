@@ -1,12 +1,20 @@
 import { falseBecause, findCondition, TRUE, unknownBecause, type Verdict } from "../../shared/api/conditions.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { GALLERY_UNREACHABLE, IMAGES_DEGRADED, requestFor } from "../../shared/provider/images/class.ts";
+import {
+  GALLERY_UNREACHABLE,
+  IMAGES_DEGRADED,
+  IMAGES_WAITING,
+  requestFor,
+} from "../../shared/provider/images/class.ts";
 import { definitionsFor } from "../../shared/provider/images/definitions.ts";
 import { baseOf } from "../../shared/provider/images/ids.ts";
-import type { ImageProblem } from "../../shared/provider/images/plan.ts";
-import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
+import { ImageAnnotation, Request } from "../../shared/provider/images/policy.ts";
+import type { ImageProblem } from "../../shared/provider/images/precedence.ts";
 import type { ImageProvider } from "../../shared/provider/images/provider.ts";
+import { formatReleases } from "../../shared/provider/images/releases.ts";
 import { type ImageRequest, resolveImages, storedImagesFit } from "../../shared/provider/images/resolve.ts";
+import type { Ring, Rings } from "../../shared/provider/images/rings.ts";
+import { describeProgress, type Progress, ringStatus, slowest } from "../../shared/provider/images/staging.ts";
 import { formatUnlaunchable, parseUnlaunchable } from "../../shared/provider/images/unlaunchable.ts";
 import type { MaintenanceWindow } from "../../shared/provider/images/window.ts";
 import { type Clock, MINUTE } from "../../shared/util/clock.ts";
@@ -18,13 +26,14 @@ interface Dependencies {
   clock: Clock;
 }
 
-/** `nodeClass` must already hold what the version step found in this pass. */
+/** The ring's class must already hold what the version step found in this pass. */
 export function imagesStep({ images, readWindow, clock }: Dependencies) {
   let lastFlush: string | undefined;
 
-  return async (nodeClass: NodeClass, signal: AbortSignal): Promise<StepResult> => {
+  return async (ring: Ring, rings: Rings, signal: AbortSignal): Promise<StepResult> => {
+    const { nodeClass } = ring;
     const refresh = nodeClass.metadata.annotations?.[ImageAnnotation.refresh];
-    const isFlush = refresh?.startsWith("all") ?? false;
+    const isFlush = refresh?.startsWith(Request.flush) ?? false;
     // Every class carries the same request, which must empty the cache only once.
     if (isFlush && refresh !== lastFlush) {
       lastFlush = refresh;
@@ -34,12 +43,15 @@ export function imagesStep({ images, readWindow, clock }: Dependencies) {
     const window = await readWindow(signal);
     const now = clock.now();
     const notes = { [ImageAnnotation.unlaunchable]: noteUnlaunchable(nodeClass, images, { isFlush, now }) };
-    const request = { ...requestFor(nodeClass, window, now, notes), refresh: refresh !== undefined, signal };
+    const { staging, waiting, warnings: ringWarnings } = ringStatus(ring, rings, now);
+    const request = { ...requestFor(nodeClass, window, now, notes), staging, signal };
+    const untilPassMs = Math.min(...waiting.map(({ passesAt = Infinity }) => passesAt - now));
     const untilWindowMs = window.state === "closed" && window.start >= now ? window.start - now + 1 : Infinity;
     try {
-      const { refusal, warnings, ...plan } = await resolveImages(images, request);
+      const { refusal, warnings, releases, ...plan } = await resolveImages(images, request);
       const failure = images.failureOf(definitionsFor(request.spec, request.kubernetesVersion));
       const troubles = [
+        ...ringWarnings,
         ...warnings,
         ...(failure && plan.listings.length > 0 ? [unreachable(failure)] : []),
         ...(window.state === "unknown" ? [{ reason: "MaintenanceWindowUnknown", message: window.problem }] : []),
@@ -49,9 +61,14 @@ export function imagesStep({ images, readWindow, clock }: Dependencies) {
         verdicts: {
           ImagesReady: refusal ? falseBecause(refusal.reason, refusal.message) : TRUE,
           [IMAGES_DEGRADED]: degraded(troubles),
+          [IMAGES_WAITING]: waitingFor(slowest(waiting.filter(({ state }) => state !== "passed")), ring),
         },
-        annotations: { ...notes, [ImageAnnotation.refresh]: undefined },
-        requeueAfterMs: Math.min(untilWindowMs, refusal || window.state === "unknown" ? MINUTE : Infinity),
+        annotations: {
+          ...notes,
+          ...(releases && { [ImageAnnotation.releases]: formatReleases(releases) }),
+          [ImageAnnotation.refresh]: undefined,
+        },
+        requeueAfterMs: Math.min(untilWindowMs, untilPassMs, refusal || window.state === "unknown" ? MINUTE : Infinity),
       };
     } catch (error) {
       return { verdicts: duringOutage(nodeClass, images, request, error), annotations: notes, error };
@@ -83,6 +100,19 @@ const unreachable = (error: unknown): ImageProblem => ({
   reason: GALLERY_UNREACHABLE,
   message: `cannot look images up (${briefly(error)}), so withdrawals and releases go unnoticed`,
 });
+
+const WAITING_REASONS = {
+  passed: "Passed",
+  soaking: "Soaking",
+  unhealthy: "NodesUnhealthy",
+  uncovered: "NotCovered",
+  stopped: "Stopped",
+};
+
+const waitingFor = (progress: Progress | undefined, ring: Ring): Verdict =>
+  progress
+    ? { status: "True", reason: WAITING_REASONS[progress.state], message: describeProgress(progress, ring) }
+    : null;
 
 const degraded = (troubles: ImageProblem[]): Verdict =>
   troubles[0]

@@ -4,6 +4,7 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { NETWORK_API_VERSION } from "../../shared/azure/arm.ts";
 import { IMAGES_DEGRADED } from "../../shared/provider/images/class.ts";
 import { versionsOf } from "../../shared/provider/images/ids.ts";
+import type { Ring, Rings } from "../../shared/provider/images/rings.ts";
 import { readWindow } from "../../shared/provider/images/window.ts";
 import { HOUR } from "../../shared/util/clock.ts";
 import type { ControllerContext } from "../runtime/context.ts";
@@ -34,11 +35,12 @@ export function statusUpdater(context: ControllerContext) {
   const checkSubnet = subnetStep(settings, prober(arm, NETWORK_API_VERSION, settings.classRecheckMs, clock));
   const validate = validationStep(settings, prober(arm, DISK_API_VERSION, HOUR, clock), kube.crds);
 
-  return async (nodeClass: NodeClass, signal: AbortSignal): Promise<Outcome> => {
+  return async (ring: Ring, rings: Rings, signal: AbortSignal): Promise<Outcome> => {
+    const { nodeClass } = ring;
     const version = await checkVersion(nodeClass, signal);
     const versioned = { ...nodeClass, status: statusAfter(nodeClass, [version], clock.now()) };
     const others = await Promise.all([
-      ...(version.status ? [checkImages(versioned, signal)] : []),
+      ...(version.status ? [checkImages({ ...ring, nodeClass: versioned }, rings, signal)] : []),
       checkSubnet(nodeClass, signal),
       validate(nodeClass, signal),
     ]);

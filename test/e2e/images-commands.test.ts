@@ -99,14 +99,19 @@ describe("steering a class's images", () => {
   });
 
   it("pins and unpins, counting the nodes that go", async () => {
-    const { annotations } = (await stored()).metadata;
+    const annotations = async () => ({
+      ...(await stored()).metadata.annotations,
+      [ImageAnnotation.history]: "",
+      [ImageAnnotation.releases]: "",
+    });
+    const before = await annotations();
     expect(await items(`pin default ${older} --yes`)).toEqual([
       { name: "default", from: [newest], to: [older], nodes: 3, outdates: 3, replaces: 2, strands: 1 },
     ]);
     expect(await images.inStatus("default")).toEqual([older]);
     expect(await items("unpin default")).toMatchObject([{ to: [newest], replaces: 0 }]);
     expect(await images.inStatus("default")).toEqual([newest]);
-    expect((await stored()).metadata.annotations).toEqual(annotations);
+    expect(await annotations()).toEqual(before);
   });
 
   it("reports a refresh that the gallery does not answer, and the age of what stays in use", async () => {
@@ -149,8 +154,24 @@ describe("steering a class's images", () => {
       stdout: "",
       stderr: expect.stringMatching(/aks-karpenter freeze.*still get the new image/s),
     };
-    const lines = [`pin default ${older} --yes`, "unpin default --yes", "refresh --yes"];
-    expect(await Promise.all(lines.map((line) => run(line)))).toMatchObject([refusal, refusal, refusal]);
+    const lines = [`pin default ${older}`, "unpin default", "refresh", "promote default", "rollback default"];
+    expect(await Promise.all(lines.map((line) => run(`${line} --yes`)))).toMatchObject(lines.map(() => refusal));
     expect(await stored()).toEqual(before);
+  });
+
+  it("is replaced there by a view of which pools have taken the class's image, and how those nodes are", async () => {
+    const { status } = await stored();
+    const [taker] = await fleet.claimsOf("web");
+    await sandbox.stop("controller");
+    const patch = { status: { imageID: status.images[0].id } };
+    await sandbox.kube.claims.patch(taker.metadata.name, patch, { subresource: "status" });
+    const { stdout } = await run("status", { readOnly: true });
+    expect(stdout).toMatch(/\nPOOL +CLASS +UPDATED +READY +NOT-READY +STARTING +READY-FOR\n/);
+    expect(stdout).toMatch(/\nweb +default +1\/2 +1 +0 +0 +\d+[sm]\n/);
+
+    await sandbox.azure.setHealth({ name: taker.status.nodeName, health: "not-ready" });
+    await expect
+      .poll(async () => (await items("status"))[0].pools)
+      .toContainEqual({ nodePool: "web", nodes: 2, updated: 1, ready: 0, notReady: 1, starting: 0 });
   });
 });

@@ -1,21 +1,23 @@
 import { findCondition } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
-import type { KubeClient } from "../../../shared/kube/client.ts";
-import type { StatusImage } from "../../../shared/provider/images/choose.ts";
+import { isDeleting } from "../../../shared/api/objects.ts";
 import { IMAGES_DEGRADED, requestFor } from "../../../shared/provider/images/class.ts";
 import { versionsOf } from "../../../shared/provider/images/ids.ts";
+import type { ImagePlan } from "../../../shared/provider/images/plan.ts";
 import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
 import { resolveImages } from "../../../shared/provider/images/resolve.ts";
+import type { Ring, Rings } from "../../../shared/provider/images/rings.ts";
+import { ringStatus } from "../../../shared/provider/images/staging.ts";
 import { describeWindow } from "../../../shared/provider/images/window.ts";
-import { whoManages } from "../../../shared/state/ownership.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { messageOf, Refusal, UserError } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import { azureFlags } from "../../cli/azure.ts";
 import { dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import { type Context, durationFlag } from "../../cli/context.ts";
 import { wrap } from "../../output/text.ts";
-import { findWindow, readClasses, readNodes } from "./cluster.ts";
+import { chooseClasses, findWindow, nodesOf, ringsOf } from "./cluster.ts";
 import { describeEffects, type Effect, effectColumns, effectOf } from "./effect.ts";
 import { Galleries, type GalleryArgs } from "./galleries.ts";
 
@@ -42,9 +44,21 @@ interface ImageChange {
   action: string;
   /** All classes when empty. */
   names: readonly string[];
-  annotate(nodeClass: NodeClass): Annotations;
-  /** Checks the outcome beforehand. A change with such a check is not made without an Azure login. */
-  check?(images: readonly StatusImage[], nodes: readonly NodeClaim[]): void;
+  /** Called once for each class. */
+  annotate(ring: Ring, rings: Rings): Annotations;
+  /** What to ask of the controller; by default, to take up the newest releases. */
+  request?: string;
+  /** The change is not made without an Azure login, nor if it would leave the class with no image. */
+  needsAzure?: boolean;
+  /** The change stands until the window opens, so the preview counts what it will replace then. */
+  outlastsWindow?: boolean;
+  /** May refuse the outcome. */
+  review?(plan: ImagePlan, nodes: readonly NodeClaim[]): void;
+}
+
+interface Edit {
+  nodeClass: NodeClass;
+  changes: Annotations;
 }
 
 /** Previews the change with the controller's own planner, asks, makes it, and waits until the controller has acted. */
@@ -55,26 +69,31 @@ export async function changeImages(
 ): Promise<void> {
   const timeoutMs = durationFlag("timeout", args.timeout);
   const kube = await context.kube();
-  await requireStandalone(kube, context.clock.now(), change.action);
-  const classes = await readSteerable(kube, change.names);
-  const effects = await preview(context, new Galleries(context, args), classes, change);
+  const state = await (await context.cluster()).read({ fresh: true });
+  requireStandalone(state, change.action);
+  const classes = steerable(state, change.names);
+  const now = context.clock.now();
+  const request = `${change.request ?? "class"} ${new Date(now).toISOString()}`;
+  const edits = classes.map((nodeClass): Edit => {
+    const { ring, rings } = ringsOf(state, nodeClass, now);
+    return { nodeClass, changes: { ...change.annotate(ring, rings), [ImageAnnotation.refresh]: request } };
+  });
+
+  const effects = await preview(context, new Galleries(context, args), state, edits, change);
   await context.print({ items: effects, columns: effectColumns, whenEmpty: "The cluster has no AKSNodeClass." });
   for (const sentence of describeEffects(effects)) context.note(wrap(sentence, context.width));
   if (args.dryRun) return context.note("Dry run: nothing was changed.");
   if (effects.some(({ outdates, nodes }) => (outdates ?? nodes) > 0)) await context.confirm("Go ahead?");
 
-  const request = `${change.names.length > 0 ? "class" : "all"} ${new Date(context.clock.now()).toISOString()}`;
-  for (const nodeClass of classes) {
-    const changes = Object.entries({ ...change.annotate(nodeClass), [ImageAnnotation.refresh]: request });
-    const annotations = Object.fromEntries(changes.map(([key, value]) => [key, value ?? null]));
+  for (const { nodeClass, changes } of edits) {
+    const annotations = Object.fromEntries(Object.entries(changes).map(([key, value]) => [key, value ?? null]));
     await kube.classes.patch(nodeClass.metadata.name, { metadata: { annotations } });
   }
   if (timeoutMs > 0 && classes.length > 0) await awaitController(context, classes, timeoutMs);
 }
 
-async function requireStandalone(kube: KubeClient, now: number, action: string): Promise<void> {
-  const { mode, reason } = await whoManages(kube, now);
-  if (mode === "standalone") return;
+function requireStandalone({ isStandalone, ownership: { reason } }: ClusterState, action: string): void {
+  if (isStandalone) return;
   const lines = [
     `Cannot ${action}, because ${reason}.`,
     "That Karpenter alone decides a class's images: pinning is not possible there.",
@@ -84,46 +103,50 @@ async function requireStandalone(kube: KubeClient, now: number, action: string):
   throw new Refusal(lines.join("\n"));
 }
 
-async function readSteerable(kube: KubeClient, names: readonly string[]): Promise<NodeClass[]> {
-  const classes = await readClasses(kube, names);
-  const leaving = classes.find(({ metadata }) => metadata.deletionTimestamp);
+function steerable(state: ClusterState, names: readonly string[]): NodeClass[] {
+  const classes = chooseClasses(state, names);
+  const leaving = classes.find(isDeleting);
   if (leaving && names.length > 0)
     throw new UserError(`${leaving.metadata.name} is being deleted, so its images no longer move`);
-  return classes.filter(({ metadata }) => !metadata.deletionTimestamp);
+  return classes.filter((nodeClass) => !isDeleting(nodeClass));
 }
 
 async function preview(
   context: Context,
   galleries: Galleries,
-  classes: NodeClass[],
+  state: ClusterState,
+  edits: readonly Edit[],
   change: ImageChange,
 ): Promise<Effect[]> {
   const kube = await context.kube();
   const now = context.clock.now();
-  const [nodesOf, window] = await Promise.all([readNodes(kube), findWindow(kube, "standalone", now)]);
-  const inUse = classes.flatMap(({ status }) => status?.images ?? []);
+  const window = await findWindow(kube, "standalone", now);
+  const inUse = edits.flatMap(({ nodeClass }) => nodeClass.status?.images ?? []);
   const warnings = new Set<string>();
 
-  const effects = classes.map(async (nodeClass) => {
-    const request = { ...requestFor(nodeClass, window, now, change.annotate(nodeClass)), refresh: true };
+  const effects = edits.map(async ({ nodeClass, changes }) => {
+    const request = requestFor(nodeClass, change.outlastsWindow ? { state: "open" } : window, now, changes);
     request.kubernetesVersion ||= await kube.serverVersion();
+    const annotations = request.annotations as Record<string, string>;
+    const { ring, rings } = ringsOf(state, { ...nodeClass, metadata: { ...nodeClass.metadata, annotations } }, now);
     const plan = await galleries
       .providerFor(inUse)
-      .then((provider) => resolveImages(provider, request))
+      .then((provider) => resolveImages(provider, { ...request, staging: ringStatus(ring, rings, now).staging }))
       .catch((error) => {
-        if (change.check)
+        if (change.needsAzure)
           throw new UserError(`cannot ${change.action} without checking with Azure: ${messageOf(error)}`);
         warnings.add(`cannot tell which images will follow: ${messageOf(error)}`);
       });
     const { name } = nodeClass.metadata;
-    if (plan?.refusal && change.check) throw new UserError(`cannot ${change.action}: ${plan.refusal.message}`);
-    if (plan) change.check?.(plan.images, nodesOf(nodeClass));
+    const nodes = nodesOf(state, nodeClass);
+    if (plan?.refusal && change.needsAzure) throw new UserError(`cannot ${change.action}: ${plan.refusal.message}`);
+    if (plan) change.review?.(plan, nodes);
     if (plan?.refusal) warnings.add(`${name} will launch no nodes: ${plan.refusal.message}`);
     for (const { message } of plan?.warnings ?? []) warnings.add(`${name}: ${message}`);
-    return effectOf(nodeClass, nodesOf(nodeClass), plan || undefined);
+    return effectOf(nodeClass, nodes, plan || undefined);
   });
   const settled = await Promise.all(effects);
-  if (window.state !== "open" && !change.check)
+  if (window.state !== "open" && !change.needsAzure)
     warnings.add(`the maintenance window is ${describeWindow(window, now)}, so newer images wait for the next one`);
   for (const warning of warnings) context.warn(warning);
   return settled;

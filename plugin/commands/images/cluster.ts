@@ -1,32 +1,41 @@
 import { classNameOf } from "../../../shared/api/class-ref.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import { isDeleting } from "../../../shared/api/objects.ts";
+import { reportOn, ringOf } from "../../../shared/disruption/image-health.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
+import { linkedClasses, type Ring, type Rings } from "../../../shared/provider/images/rings.ts";
+import { withNextHistories } from "../../../shared/provider/images/soak.ts";
 import { type MaintenanceWindow, readWindow } from "../../../shared/provider/images/window.ts";
+import { type ClusterState, classNameOfPool } from "../../../shared/state/cluster-state.ts";
 import { CONTROLLER_LEASE } from "../../../shared/state/ownership.ts";
 import { notFound } from "../../../shared/util/suggest.ts";
 
 /** The named classes, or all of them. */
-export async function readClasses(kube: KubeClient, names: readonly string[] = []): Promise<NodeClass[]> {
-  const classes = new Map((await kube.classes.list()).map((nodeClass) => [nodeClass.metadata.name, nodeClass]));
-  return [...new Set(names.length > 0 ? names : classes.keys())].map((name) => {
+export const chooseClasses = ({ classes }: ClusterState, names: readonly string[] = []): NodeClass[] =>
+  [...new Set(names.length > 0 ? names : classes.keys())].map((name) => {
     const nodeClass = classes.get(name);
     if (!nodeClass) throw notFound("AKSNodeClass", name, [...classes.keys()]);
     return nodeClass;
   });
-}
 
-/** By class, the claims that have a VM and are not on their way out. */
-export async function readNodes(kube: KubeClient): Promise<(nodeClass: NodeClass) => NodeClaim[]> {
-  const byClass = new Map<string | undefined, NodeClaim[]>();
-  for (const claim of await kube.claims.list({ pageSize: 0 })) {
-    if (!claim.status?.imageID || claim.metadata.deletionTimestamp) continue;
-    const name = classNameOf(claim.spec.nodeClassRef);
-    if (!byClass.has(name)) byClass.set(name, []);
-    byClass.get(name)?.push(claim);
-  }
-  return ({ metadata }) => byClass.get(metadata.name) ?? [];
+export const claimsOf = (state: ClusterState, { metadata }: NodeClass): NodeClaim[] =>
+  state.claims.filter(({ spec }) => classNameOf(spec.nodeClassRef) === metadata.name);
+
+/** The class's claims that have a VM and are not on their way out. */
+export const nodesOf = (state: ClusterState, nodeClass: NodeClass): NodeClaim[] =>
+  claimsOf(state, nodeClass).filter((claim) => claim.status?.imageID && !isDeleting(claim));
+
+/** The class, which may be an edited copy, among its rings as the controller would see them. */
+export function ringsOf(state: ClusterState, nodeClass: NodeClass, now: number): { ring: Ring; rings: Rings } {
+  const toRing = (linked: NodeClass) => {
+    const pools = [...state.pools.values()].filter((pool) => classNameOfPool(pool) === linked.metadata.name);
+    const nodes = claimsOf(state, linked).flatMap((claim) => reportOn(claim, state.nodeOf(claim), now) ?? []);
+    return [linked.metadata.name, ringOf(linked, pools, nodes)] as const;
+  };
+  const rings = withNextHistories(new Map(linkedClasses(nodeClass, [...state.classes.values()]).map(toRing)), now);
+  return { ring: rings.get(nodeClass.metadata.name) as Ring, rings };
 }
 
 /** The window lies in the namespace of the Karpenter that obeys it, which its Lease gives away. */

@@ -1,7 +1,7 @@
 import { definitionsFor, type ImageDefinition, wantsFips } from "../../../shared/provider/images/definitions.ts";
 import { type GallerySource, imageId, versionIn } from "../../../shared/provider/images/ids.ts";
-import type { Listing } from "../../../shared/provider/images/plan.ts";
 import { ImageAnnotation, readPolicy } from "../../../shared/provider/images/policy.ts";
+import type { Listing } from "../../../shared/provider/images/precedence.ts";
 import { parseUnlaunchable } from "../../../shared/provider/images/unlaunchable.ts";
 import {
   compareVersions,
@@ -15,7 +15,6 @@ import { DAY } from "../../../shared/util/clock.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import type { Column } from "../../output/table.ts";
-import { readNodes } from "./cluster.ts";
 import { ageColumn, timestampOf } from "./dates.ts";
 import { Galleries } from "./galleries.ts";
 import { readTargets, type Target, targetOptions } from "./target.ts";
@@ -38,8 +37,7 @@ export default defineCommand({
     const items: Item[] = [];
     const targets = await readTargets(context, args);
     for (const target of targets) {
-      const nodes = target.live ? (await readNodes(await context.kube()))(target.live) : [];
-      const running = nodes.map(({ status }) => ({ id: status?.imageID ?? "" }));
+      const running = (target.nodes ?? []).map(({ status }) => ({ id: status?.imageID ?? "" }));
       const inUse = [...(target.live?.status?.images ?? []), ...running];
       const provider = await galleries.providerFor(inUse);
       const definitions = chooseDefinitions(target, provider.source, args.definition);
@@ -105,6 +103,7 @@ function toItems({ definition, catalogue }: Listing, { target, source, running, 
         inStatus: target.live && version === inStatus,
         pinned: version === pin,
         skipped: skip.includes(version),
+        bad: target.staging?.bad.includes(version),
         nodes: target.live && onNodes.filter((other) => other === version).length,
       };
     });
@@ -116,6 +115,7 @@ const stateOf = (item: Item, now: number): string =>
     item.latest && !item.withdrawn && "latest",
     item.inStatus && (item.pinned ? "pinned" : "in status"),
     item.skipped && "skipped",
+    item.bad && "marked bad",
     Date.parse(item.endOfLifeDate ?? "") <= now && "end of life",
   ]
     .filter(Boolean)

@@ -1,8 +1,9 @@
 import { Label } from "../../../shared/api/names.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
-import { imageFor, type StatusImage } from "../../../shared/provider/images/choose.ts";
+import { imageFor } from "../../../shared/provider/images/choose.ts";
 import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
+import type { ImagePlan } from "../../../shared/provider/images/plan.ts";
 import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { defineCommand } from "../../cli/command.ts";
@@ -38,11 +39,12 @@ export default defineCommand({
     await changeImages(context, args, {
       action: `pin ${args.class}`,
       names: [args.class],
-      annotate: (nodeClass) => ({
+      needsAzure: true,
+      annotate: ({ nodeClass }) => ({
         [ImageAnnotation.pin]: imageId ? undefined : (imageVersion ?? presentVersion(nodeClass)),
         [ImageAnnotation.ownImages]: imageId?.join(","),
       }),
-      check: requireEveryArchitecture,
+      review: requireEveryArchitecture,
     });
   },
 });
@@ -56,7 +58,7 @@ function presentVersion({ metadata, status }: NodeClass): string {
 }
 
 /** Otherwise those nodes would be marked for a replacement that cannot be launched. */
-function requireEveryArchitecture(images: readonly StatusImage[], nodes: readonly NodeClaim[]): void {
+function requireEveryArchitecture({ images }: ImagePlan, nodes: readonly NodeClaim[]): void {
   for (const { metadata } of nodes) {
     const arch = metadata.labels?.[Label.arch];
     if (arch && !imageFor(images, { arch, generations: ["1", "2"] }))

@@ -1,7 +1,7 @@
 import { Label } from "../../../shared/api/names.ts";
 import { distroOf, imageFor, type StatusImage } from "../../../shared/provider/images/choose.ts";
 import { baseOf, describeImage } from "../../../shared/provider/images/ids.ts";
-import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
+import { ImageAnnotation, readPolicy } from "../../../shared/provider/images/policy.ts";
 import { type Resolution, resolveImages } from "../../../shared/provider/images/resolve.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
@@ -55,6 +55,7 @@ async function resolveTarget(
     annotations: pin ? { [ImageAnnotation.pin]: pin } : target.annotations,
     kubernetesVersion: target.kubernetesVersion ?? "",
     stored,
+    staging: target.staging,
     mayAdvance: true,
     now: context.clock.now(),
   });
@@ -63,6 +64,9 @@ async function resolveTarget(
   const nextStep = refusal?.reason === "SIGRequiredForFIPS" ? "; pass --gallery shared" : "";
   if (refusal) throw new UserError(about + refusal.message + nextStep);
   for (const { message } of warnings) context.warn(about + message);
+  const { follows, pin: pinned = pin } = readPolicy(target.annotations).policy;
+  if (follows && !pinned && !target.staging)
+    context.warn(`${about}in a cluster it gets these only once they have passed on ${follows}`);
   return resolution;
 }
 

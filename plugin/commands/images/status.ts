@@ -4,23 +4,23 @@ import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import { IMAGES_DEGRADED } from "../../../shared/provider/images/class.ts";
 import { findDefinition } from "../../../shared/provider/images/definitions.ts";
 import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
-import type { Listing } from "../../../shared/provider/images/plan.ts";
 import { describePolicy, readPolicy } from "../../../shared/provider/images/policy.ts";
+import type { Listing } from "../../../shared/provider/images/precedence.ts";
 import { latestOf, WITHDRAWALS, withdrawalOf } from "../../../shared/provider/images/versions.ts";
 import { describeWindow, type MaintenanceWindow } from "../../../shared/provider/images/window.ts";
-import { whoManages } from "../../../shared/state/ownership.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
 import { azureFlags } from "../../cli/azure.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import type { Column } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
-import { findWindow, readClasses, readNodes } from "./cluster.ts";
+import { chooseClasses, findWindow, nodesOf, ringsOf } from "./cluster.ts";
 import { ageColumn, dateOf, timestampOf } from "./dates.ts";
 import { Galleries } from "./galleries.ts";
+import { poolColumns, ringColumns, summarizePools, summarizeRing } from "./progress.ts";
 
 export default defineCommand({
   usage: "status [classes..]",
-  describe: "Compare classes and nodes with the newest images",
+  describe: "Show how far each image has come, by class, ring and pool",
   options: (parser) =>
     parser
       .positional("classes", { type: "string", array: true, describe: "AKSNodeClasses; all by default" })
@@ -29,29 +29,47 @@ export default defineCommand({
   async run(args, context) {
     const kube = await context.kube();
     const now = context.clock.now();
-    const [classes, nodesOf, { mode }] = await Promise.all([
-      readClasses(kube, args.classes),
-      readNodes(kube),
-      whoManages(kube, now),
-    ]);
+    const state = await (await context.cluster()).read();
+    const classes = chooseClasses(state, args.classes);
+    const { mode } = state.ownership;
     const window = await findWindow(kube, mode, now);
     const galleries = new Galleries(context, args);
     const failures: unknown[] = [];
     const items = await Promise.all(
       classes.map(async (nodeClass) => {
         const listings = await listingsFor(nodeClass, galleries).catch((error) => void failures.push(error));
-        return toItem(nodeClass, nodesOf(nodeClass), listings ?? [], { window, mode });
+        const { ring, rings } = ringsOf(state, nodeClass, now);
+        return {
+          ...toItem(nodeClass, nodesOf(state, nodeClass), listings ?? [], { window, mode }),
+          ring: state.isStandalone && state.knows("nodes") ? summarizeRing(ring, rings, window, now) : undefined,
+          pools: summarizePools(state, nodeClass, now),
+        };
       }),
     );
 
     await context.print({ items, columns: columns(now), whenEmpty: "The cluster has no AKSNodeClass." });
     if (failures.length > 0)
       context.warn(`showing only what the cluster knows, as Azure cannot be asked: ${messageOf(failures[0])}`);
+    if (!state.knows("nodes")) context.warn("you may not list Nodes, so rings and the health of nodes are not shown");
     if (context.isStructured || items.length === 0) return;
+
+    const rings = items.flatMap(({ name, ring }) => (ring ? { name, ...ring } : []));
+    const pools = items.flatMap(({ name, pools }) => pools.map((pool) => ({ name, ...pool })));
+    const section = <Row>(rows: Row[], of: Column<Row>[]) => {
+      if (rows.length === 0 || args.noHeaders) return;
+      context.line();
+      context.table(rows, of);
+    };
+    section(
+      rings.toSorted((a, b) => (a.position ?? 0) - (b.position ?? 0)),
+      ringColumns(now),
+    );
+    if (!state.isStandalone || args.output === "wide") section(pools, poolColumns(now));
+
     const say = (text: string) => context.note(wrap(text, context.width, "  "));
     if (window.state !== "open" || window.end) say(`The maintenance window is ${describeWindow(window, now)}.`);
-    for (const { name, policy, warnings } of items)
-      for (const remark of [policy ?? [], warnings].flat()) say(`${name}: ${remark}`);
+    for (const { name, policy, ring, warnings } of items)
+      for (const remark of [policy ?? [], ring?.next?.message ?? [], warnings].flat()) say(`${name}: ${remark}`);
   },
 });
 

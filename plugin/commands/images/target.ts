@@ -1,13 +1,14 @@
 import type { Argv } from "yargs";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import { effectiveOs, IMAGE_FAMILIES, type ImageSpec } from "../../../shared/provider/images/definitions.ts";
 import { describePolicy, readPolicy } from "../../../shared/provider/images/policy.ts";
-import { whoManages } from "../../../shared/state/ownership.ts";
+import { ringStatus, type Staging } from "../../../shared/provider/images/staging.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { stringifyJson } from "../../../shared/util/json.ts";
 import type { Context } from "../../cli/context.ts";
 import { manifestFlags, readManifests } from "../../cli/manifests.ts";
-import { readClasses } from "./cluster.ts";
+import { chooseClasses, nodesOf, ringsOf } from "./cluster.ts";
 import { galleryFlags } from "./galleries.ts";
 
 /** The ways to say whose images are meant: a class in the cluster, files, or flags, which also override the other two. */
@@ -41,6 +42,10 @@ export interface Target {
   kubernetesVersion?: string;
   /** The class, if it came from the cluster. */
   live?: NodeClass;
+  /** The claims of such a class that have a VM. */
+  nodes?: NodeClaim[];
+  /** Only in standalone. */
+  staging?: Staging;
 }
 
 export async function readTargets(context: Context, args: TargetArgs): Promise<Target[]> {
@@ -79,16 +84,16 @@ const toTarget = ({ metadata, spec = {} }: NodeClass): Target => ({
 async function readSources(context: Context, args: TargetArgs): Promise<Target[]> {
   if (args.filename) return (await classesInFiles(context, { ...args, filename: args.filename })).map(toTarget);
   if (args.class === undefined) return [{ spec: {} }];
-  const kube = await context.kube();
-  const [classes, { mode, reason }] = await Promise.all([
-    readClasses(kube, [args.class]),
-    whoManages(kube, context.clock.now()),
-  ]);
-  return classes.map((live) => {
-    if (mode === "standalone") return { ...toTarget(live), live };
+  const state = await (await context.cluster()).read();
+  const now = context.clock.now();
+  return chooseClasses(state, [args.class]).map((live) => {
+    const target = { ...toTarget(live), live, nodes: nodesOf(state, live) };
+    const { ring, rings } = ringsOf(state, live, now);
+    if (state.isStandalone) return { ...target, staging: ringStatus(ring, rings, now).staging };
     const policy = describePolicy(readPolicy(live.metadata.annotations).policy);
-    if (policy) context.warn(`the image policy of ${args.class} (${policy}) has no effect, because ${reason}`);
-    return { ...toTarget(live), annotations: undefined, live };
+    if (policy)
+      context.warn(`the image policy of ${args.class} (${policy}) has no effect, because ${state.ownership.reason}`);
+    return { ...target, annotations: undefined };
   });
 }
 

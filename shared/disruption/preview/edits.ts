@@ -16,7 +16,15 @@ export interface Edit extends FieldChange {
   label?: string;
 }
 
-const IMAGE_POLICY = [ImageAnnotation.pin, ImageAnnotation.minimumAge, ImageAnnotation.skip, ImageAnnotation.ownImages];
+const IMAGE_POLICY = [
+  ImageAnnotation.pin,
+  ImageAnnotation.minimumAge,
+  ImageAnnotation.skip,
+  ImageAnnotation.ownImages,
+  ImageAnnotation.follows,
+  ImageAnnotation.soak,
+  ImageAnnotation.promoted,
+];
 
 /** The version at which a class's fields are compared: its own, where we implement that. */
 export function versionOf(nodeClass: NodeClass): string {

@@ -1,6 +1,6 @@
 import { Label } from "../../api/names.ts";
 import { labelsOf, requirementsOf } from "../../api/requirements.ts";
-import { effectiveOs } from "../images/definitions.ts";
+import { osOf } from "../images/choose.ts";
 import { aksLabel, offeringLabels } from "../instance-types/labels.ts";
 import { hasLocalDns } from "../instance-types/needs.ts";
 import type { NewNode } from "./bootstrapper.ts";
@@ -32,7 +32,7 @@ function aksLabels(node: Labelled): Record<string, string> {
     "kubelet-identity-client-id": node.cluster.kubeletIdentityClientId ?? "",
     "localdns-state": hasLocalDns(node.nodeClass) ? "enabled" : "disabled",
     "os-sku-requested": spec?.imageFamily ?? "Ubuntu",
-    "os-sku-effective": effectiveOs(spec, version),
+    "os-sku-effective": osOf(spec, version, status?.images),
     ...(spec?.artifactStreaming?.enabled && { "artifactstreaming-enabled": "true" }),
     ...networkLabels(node, minor),
   };

@@ -1,6 +1,13 @@
 import { Label } from "../../api/names.ts";
 import type { NodeImage } from "../../api/nodeclass.ts";
-import { definitionsFor, type ImageDefinition, type ImageSpec } from "./definitions.ts";
+import {
+  definitionsFor,
+  effectiveOs,
+  findDefinition,
+  type ImageDefinition,
+  type ImageSpec,
+  OLDEST_KUBERNETES,
+} from "./definitions.ts";
 import { describeImage } from "./ids.ts";
 
 /** An entry of a class's `status.images`. */
@@ -30,6 +37,13 @@ function canBoot({ arch, generations }: Bootable, { requirements }: StatusImage)
 /** The first image that the size can boot, so generation 2 where it has both. */
 export const imageFor = <Image extends StatusImage>(images: readonly Image[] | undefined, size: Bootable) =>
   images?.find((image) => canBoot(size, image));
+
+/** The operating system of a class's new nodes. After an upgrade, a follower keeps the earlier one until the next has passed. */
+export function osOf(spec: ImageSpec | undefined, kubernetesVersion: string, images: readonly StatusImage[] = []) {
+  const earlier = effectiveOs(spec, OLDEST_KUBERNETES);
+  const isOnEarlier = findDefinition(describeImage(images[0]?.id ?? "")?.definition ?? "")?.os === earlier;
+  return isOnEarlier ? earlier : effectiveOs(spec, kubernetesVersion);
+}
 
 /** An admin's own image is bootstrapped as the AKS image that it stands in for. */
 export function distroOf(image: StatusImage, spec: ImageSpec | undefined, kubernetesVersion: string) {

@@ -104,6 +104,8 @@ function variantOf(spec: ImageSpec | undefined): Variant {
   return wantsFips(spec) ? "fips" : "ordinary";
 }
 
+export const OLDEST_KUBERNETES = "1.0.0";
+
 /** Like upstream, this takes text that is no version for an old one. */
 function isAtLeast(kubernetesVersion: string, threshold: string): boolean {
   if (!/^v?\d+\.\d+(\.\d+([-+].+)?)?$/.test(kubernetesVersion)) return false;

@@ -1,6 +1,6 @@
 import { parseDurationMs } from "../../api/duration.ts";
 import { ours } from "../../api/names.ts";
-import { DAY } from "../../util/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../util/clock.ts";
 import { describeImage } from "./ids.ts";
 import { isImageVersion } from "./versions.ts";
 
@@ -10,10 +10,28 @@ export const ImageAnnotation = {
   minimumAge: ours("image-minimum-age"),
   skip: ours("image-skip-versions"),
   ownImages: ours("image-ids"),
+  follows: ours("image-follows"),
+  soak: ours("image-soak"),
+  /** Versions that a follower takes without waiting for their soak. */
+  promoted: ours("image-promoted-versions"),
   /** Set to ask for a fresh look at the galleries; the controller removes it once it has had one. */
   refresh: ours("refresh-images"),
   /** The controller's note of images that launches did not find, which must outlive a restart. */
   unlaunchable: ours("unlaunchable-images"),
+  /** The controller's note of when the class last took up AKS's releases. */
+  releases: ours("image-releases"),
+  /** The controller's note of the versions that the class has had, and of how its nodes fared. */
+  history: ours("image-history"),
+} as const;
+
+/** How the value of `refresh-images` may begin. Any other asks the class to take up the newest releases. */
+export const Request = {
+  /** Also empties the controller's caches. */
+  flush: "all",
+  /** Also lifts the class's marks of bad versions. */
+  retry: "retry",
+  /** Only asks for a sign that a changed policy has been acted on, and takes up no release. */
+  acknowledge: "acknowledge",
 } as const;
 
 export interface ImagePolicy {
@@ -22,13 +40,19 @@ export interface ImagePolicy {
   skip: string[];
   /** Versions in the admin's own gallery, in order of preference. With any, AKS's galleries are not used. */
   ownImages: string[];
+  /** The class that must have run a version first. */
+  follows?: string;
+  soakMs?: number;
+  /** Unlike the other problems, this holds a follower's images and lets it go on launching. */
+  soakProblem?: string;
+  promoted: string[];
 }
 
 type Annotations = Record<string, string | undefined> | undefined;
 
 const MOST_OWN_IMAGES = 8;
 const LONGEST_QUOTE = 240;
-const quote = (text: string) =>
+export const quote = (text: string) =>
   JSON.stringify(text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}...` : text);
 const listIn = (text = "") => [...new Set(text.split(/[\s,]+/).filter(Boolean))];
 
@@ -49,11 +73,20 @@ function isOwnImageId(id: string): boolean {
  */
 export function readPolicy(annotations: Annotations = {}): { policy: ImagePolicy; problem?: string } {
   const age = annotations[ImageAnnotation.minimumAge]?.trim();
+  const soak = annotations[ImageAnnotation.soak]?.trim();
+  const soakMs = soak ? parseAgeMs(soak) : undefined;
   const policy = {
     pin: annotations[ImageAnnotation.pin]?.trim() || undefined,
     minimumAgeMs: age ? parseAgeMs(age) : undefined,
     skip: listIn(annotations[ImageAnnotation.skip]),
     ownImages: listIn(annotations[ImageAnnotation.ownImages]),
+    follows: annotations[ImageAnnotation.follows]?.trim() || undefined,
+    soakMs,
+    soakProblem:
+      soak && soakMs === undefined
+        ? `${ImageAnnotation.soak}: ${quote(soak)} is not a time such as 48h or 3d`
+        : undefined,
+    promoted: listIn(annotations[ImageAnnotation.promoted]),
   };
   if (age && policy.minimumAgeMs === undefined)
     return { policy, problem: `${ImageAnnotation.minimumAge}: ${quote(age)} is not an age such as 7d or 36h` };
@@ -76,13 +109,26 @@ function problemWith({ pin, skip, ownImages }: ImagePolicy): string | undefined 
 
 export const notAVersion = (text: string): string => `${quote(text)} is not an image version such as 202512.18.0`;
 
-const formatAge = (ms: number): string => (ms % DAY === 0 ? `${ms / DAY}d` : `${+((24 * ms) / DAY).toFixed(2)}h`);
+export function formatAge(ms: number): string {
+  if (ms > 0 && ms % DAY === 0) return `${ms / DAY}d`;
+  const [unitMs, unit] = ms >= HOUR ? [HOUR, "h"] : ms >= MINUTE ? [MINUTE, "m"] : [SECOND, "s"];
+  return `${+(ms / unitMs).toFixed(2)}${unit}`;
+}
 
 /** In a few words; undefined for a class that simply follows the latest version. */
-export function describePolicy({ pin, minimumAgeMs, skip, ownImages }: ImagePolicy): string | undefined {
+export function describePolicy({
+  pin,
+  minimumAgeMs,
+  skip,
+  ownImages,
+  follows,
+  soakMs,
+}: ImagePolicy): string | undefined {
   if (ownImages.length > 0) return "own image";
   if (pin) return `pinned to ${isImageVersion(pin) ? pin : quote(pin)}`;
   const rules = [
+    follows &&
+      `proved on ${/^[\w.-]{1,253}$/.test(follows) ? follows : quote(follows)}${soakMs ? ` for ${formatAge(soakMs)}` : ""}`,
     minimumAgeMs && `at least ${formatAge(minimumAgeMs)} old`,
     skip.length > 0 && `not ${skip.join(", ")}`,
   ];

@@ -1,16 +1,15 @@
 import type { Arm } from "../../azure/arm.ts";
 import type { Logger } from "../../service/log.ts";
-import { type Clock, DAY, MINUTE } from "../../util/clock.ts";
+import { type Clock, MINUTE } from "../../util/clock.ts";
 import { findDefinition, type ImageDefinition } from "./definitions.ts";
 import { GalleryReader } from "./galleries.ts";
 import { describeImage, type GallerySource, imageId, versionIn } from "./ids.ts";
 import { inspectOwnImage, type OwnImage } from "./own.ts";
-import type { Listing } from "./plan.ts";
+import type { Listing } from "./precedence.ts";
+import { RELEASE_LIFETIME_MS } from "./releases.ts";
 import { stillAvoided, type Unlaunchable } from "./unlaunchable.ts";
 import { type Catalogue, latestOf, withdrawalOf } from "./versions.ts";
 
-// Long, so that not every release replaces every node.
-const RELEASE_LIFETIME_MS = 3 * DAY;
 const MISSING_LIFETIME_MS = MINUTE;
 
 interface ImageProviderOptions {

@@ -1,10 +1,13 @@
 import type { StatusImage } from "./choose.ts";
-import { definitionsFor, type ImageDefinition, type ImageSpec, wantsFips } from "./definitions.ts";
-import { type GallerySource, versionIn } from "./ids.ts";
+import { definitionsFor, type ImageDefinition, type ImageSpec, OLDEST_KUBERNETES, wantsFips } from "./definitions.ts";
+import { type GallerySource, versionIn, versionsOf } from "./ids.ts";
 import { planOwnImages } from "./own.ts";
-import { type ImagePlan, type Listing, planImages, refusePolicy } from "./plan.ts";
+import { type ImagePlan, planImages, refusePolicy } from "./plan.ts";
 import { ImageAnnotation, readPolicy } from "./policy.ts";
+import type { Listing } from "./precedence.ts";
 import type { ImageProvider } from "./provider.ts";
+import { areDue, holdReleases, type Releases } from "./releases.ts";
+import type { Staging } from "./staging.ts";
 import { parseUnlaunchable } from "./unlaunchable.ts";
 
 export interface ImageRequest {
@@ -16,6 +19,9 @@ export interface ImageRequest {
   stored: readonly StatusImage[];
   /** Whether a sound version may give way to a better one: in an open window, or after an upgrade. */
   mayAdvance: boolean;
+  /** What the class has taken up so far. Without it, the releases in the provider's cache. */
+  releases?: Releases;
+  staging?: Staging;
   /** Releases cached before this time are looked up again. */
   notBefore?: number;
   /** Takes the gallery as it is now, for this class alone. */
@@ -27,7 +33,12 @@ export interface ImageRequest {
 export interface Resolution extends ImagePlan {
   /** What the plan was made from; empty when AKS's galleries were not asked. */
   listings: Listing[];
+  /** What the class has taken up with this plan. */
+  releases?: Releases;
 }
+
+const areAllOf = (definitions: ImageDefinition[], images: readonly StatusImage[], source: GallerySource) =>
+  images.length > 0 && definitions.filter((of) => versionIn(images, source, of)).length === images.length;
 
 /** The images that a class should have. Throws when Azure cannot be asked. */
 export async function resolveImages(provider: ImageProvider, request: ImageRequest): Promise<Resolution> {
@@ -35,6 +46,7 @@ export async function resolveImages(provider: ImageProvider, request: ImageReque
   const { policy, problem } = readPolicy(annotations);
   if (problem) return { ...refusePolicy(stored, problem), listings: [] };
 
+  const { source } = provider;
   const definitions = definitionsFor(spec, kubernetesVersion);
   const unlaunchable = parseUnlaunchable(annotations?.[ImageAnnotation.unlaunchable], request.now);
   const attempt = async (fresh: boolean | undefined): Promise<Resolution> => {
@@ -42,16 +54,19 @@ export async function resolveImages(provider: ImageProvider, request: ImageReque
       const images = await Promise.all(policy.ownImages.map((id) => provider.ownImage(id, { fresh, signal })));
       return { ...planOwnImages(images, { spec, definitions, stored, unlaunchable }), listings: [] };
     }
-    const refusal = whyNoImages(spec, definitions, provider.source);
+    const refusal = whyNoImages(spec, definitions, source);
     if (refusal) return { images: [], refusal, warnings: [], listings: [] };
     const found = await provider.lookUp(definitions, { ...request, inUse: stored, fresh });
-    const listings = refresh ? found.map((listing) => ({ ...listing, released: undefined })) : found;
-    return { ...planImages(listings, { ...request, source: provider.source, policy, unlaunchable }), listings };
+    const { listings, releases } = holdReleases(found, request);
+    const storedAreOfEarlierOs = areAllOf(definitionsFor(spec, OLDEST_KUBERNETES), stored, source);
+    const plan = planImages(listings, { ...request, source, policy, unlaunchable, storedAreOfEarlierOs });
+    return { ...plan, listings, releases };
   };
 
   // An own image is cached only while it is sound, so a refusal of one is always fresh.
-  const resolution = await attempt(refresh);
-  const isFresh = refresh || resolution.listings.every(({ catalogue }) => catalogue.fetchedAt >= request.now);
+  const takesUpReleases = refresh || (request.releases && areDue(request.releases, request));
+  const resolution = await attempt(takesUpReleases);
+  const isFresh = takesUpReleases || resolution.listings.every(({ catalogue }) => catalogue.fetchedAt >= request.now);
   return resolution.needsFreshEvidence && !isFresh ? attempt(true) : resolution;
 }
 
@@ -66,9 +81,12 @@ function whyNoImages(spec: ImageSpec | undefined, definitions: ImageDefinition[]
 /** Without asking Azure: whether the stored images are still of the kind that the class and its policy call for. */
 export function storedImagesFit(source: GallerySource, request: ImageRequest): boolean {
   const { spec, annotations, kubernetesVersion, stored } = request;
-  const { pin, skip, ownImages } = readPolicy(annotations).policy;
+  const { pin, skip, ownImages, follows } = readPolicy(annotations).policy;
   if (ownImages.length > 0) return stored.map(({ id }) => id).join() === ownImages.join();
-  const versions = definitionsFor(spec, kubernetesVersion).flatMap((of) => versionIn(stored, source, of) ?? []);
+  // A follower stays on the earlier operating system until the new one has passed.
+  const fitting = [kubernetesVersion, ...(follows && !pin ? [OLDEST_KUBERNETES] : [])];
   const isAllowed = (version: string) => version === (pin ?? version) && !skip.includes(version);
-  return stored.length > 0 && versions.length === stored.length && versions.every(isAllowed);
+  return (
+    fitting.some((of) => areAllOf(definitionsFor(spec, of), stored, source)) && versionsOf(stored).every(isAllowed)
+  );
 }

@@ -1,6 +1,6 @@
 import type { NodeClass } from "../../api/nodeclass.ts";
-import { imageFor, type StatusImage, statusImage } from "../images/choose.ts";
-import { definitionsFor, effectiveOs, wantsFips } from "../images/definitions.ts";
+import { imageFor, osOf, type StatusImage, statusImage } from "../images/choose.ts";
+import { definitionsFor, wantsFips } from "../images/definitions.ts";
 import type { VmSize } from "./sizes.ts";
 
 export interface NetworkSettings {
@@ -28,7 +28,7 @@ export function needsOf(nodeClass: ClassToSize, network: NetworkSettings) {
     ? status.images
     : definitionsFor(spec, version).map((definition) => statusImage(definition.name, definition));
   return {
-    os: effectiveOs(spec, version),
+    os: osOf(spec, version, status.images),
     images,
     osDiskSizeGB: spec.osDiskSizeGB ?? 128,
     maxPods: spec.maxPods ?? defaultMaxPods(network),

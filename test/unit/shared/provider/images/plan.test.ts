@@ -21,13 +21,18 @@ const SILENT = { lists: "nothing", versions: [] };
 const ALL = community(NEW, MID, OLD);
 const image = (definition, version) => statusImage(imageId(source, definition, version), definition);
 
-function situation({ stored = [], open = true, unlaunchable = [], ...policy }) {
+const ofGen2 = (versions) => versions?.map((version) => ({ definition: gen2.name, version }));
+
+function situation({ stored = [], open = true, unlaunchable = [], refresh, ...rest }) {
+  const { had = [], bad = [], passed, isSoakingForOthers, ...policy } = rest;
   const reports = new Map(unlaunchable.map((version, at) => [imageId(source, gen2, version), now + at]));
   return {
     source,
     policy: { skip: [], ownImages: [], ...policy },
     stored,
     mayAdvance: open,
+    refresh,
+    staging: { had: ofGen2(had), bad, passed: ofGen2(passed), isSoakingForOthers, whyNonePassed: "none has passed" },
     unlaunchable: reports,
     now,
   };
@@ -114,6 +119,81 @@ describe("the version of a definition", () => {
     ["stays on a pin that a shared gallery has moved past", { has: OLD, pin: OLD, gallery: shared(NEW) }, OLD],
   ])("%s", (_, given, expected) => expect(outcome(given)).toBe(expected));
 
+  it.each([
+    ["a pin over a mark", { has: NEW, pin: NEW, bad: [NEW] }, NEW],
+    ["a pin over the rings", { has: OLD, pin: NEW, passed: [] }, NEW],
+    ["a mark over the window", { has: NEW, had: [MID], bad: [NEW], ...closed }, MID],
+    ["the version before a bad one, not one in between", { has: NEW, had: [OLD], bad: [NEW] }, OLD],
+    ["the version before a skipped one", { has: NEW, had: [OLD], skip: [NEW] }, OLD],
+    ["to stay there afterwards", { has: OLD, had: [OLD, NEW], bad: [NEW] }, OLD],
+    ["the release after a bad one", { has: OLD, had: [OLD, MID], bad: [MID] }, NEW],
+    ["going back to a release that is not yet due", { has: MID, had: [OLD], skip: [MID], released: [MID, OLD] }, OLD],
+    [
+      "an older version when the last good one is gone",
+      { has: NEW, had: [MID], bad: [NEW], gallery: community(NEW, OLD) },
+      OLD,
+    ],
+    [
+      "the last good one, which a shared gallery no longer lists",
+      { has: NEW, had: [MID], bad: [NEW], gallery: shared(NEW) },
+      MID,
+    ],
+    ["a bad version over none", { has: NEW, bad: [NEW], gallery: community(NEW) }, `${NEW} ImageMarkedBad`],
+
+    ["its present version while none has passed", { has: OLD, passed: [] }, OLD],
+    ["its present version over an older one that passed", { has: NEW, passed: [MID] }, NEW],
+    ["the last that passed, as a new class", { passed: [OLD, MID] }, MID],
+    ["no image over an unproven one, as a new class", { passed: [] }, "NoImagePassed"],
+    ["what has passed, without waiting three days", { has: OLD, passed: [MID], released: [OLD] }, MID],
+    ["the rings over a refresh", { has: OLD, passed: [MID], refresh: true }, MID],
+    ["what has passed, which a shared gallery no longer lists", { has: OLD, passed: [MID], gallery: shared(NEW) }, MID],
+    ["the window over a pass", { has: OLD, passed: [NEW], ...closed }, OLD],
+    ["its minimum age over a pass", { has: OLD, passed: [MID, NEW], ...week }, MID],
+    ["its skip list over a pass", { has: OLD, passed: [NEW], skip: [NEW] }, OLD],
+    ["a withdrawal over a pass", { has: OLD, passed: [NEW], gallery: community(excluded(NEW), MID, OLD) }, OLD],
+    [
+      "a version that it had over an unproven one",
+      { has: MID, had: [OLD], passed: [], gallery: community(NEW, OLD) },
+      OLD,
+    ],
+    [
+      "a withdrawn version over an unproven one",
+      { has: MID, passed: [], gallery: community(NEW, OLD) },
+      `${MID} NoImagePassed`,
+    ],
+    ["a bad version over an unproven one", { has: MID, bad: [MID], passed: [] }, `${MID} NoImagePassed`],
+    [
+      "a refusal over an unproven one, when it skips its own",
+      { has: MID, skip: [MID], passed: [] },
+      "ImagePolicyRefused",
+    ],
+    [
+      "its own version when launches find none",
+      { has: MID, passed: [], unlaunchable: [NEW, MID] },
+      `${MID} ImageUnlaunchable`,
+    ],
+
+    ["a follower's soak over a release", { has: MID, isSoakingForOthers: true }, MID],
+    ["a refresh over a follower's soak", { has: MID, isSoakingForOthers: true, refresh: true }, NEW],
+    ["the window over a refresh", { has: MID, refresh: true, ...closed }, MID],
+  ])("prefers %s", (_, given, expected) => expect(outcome(given)).toBe(expected));
+
+  it("is, for a follower, always one that has passed or that it has had, and settles at once", () => {
+    const some = fc.subarray([NEW, MID, OLD]);
+    const lists = { listed: some, passed: some, had: some, bad: some, skip: some, unlaunchable: some };
+    const situations = fc.record({ ...lists, has: fc.constantFrom(NEW, MID, OLD), open: fc.boolean() });
+    const property = fc.property(situations, ({ listed, ...rest }) => {
+      const given = { ...rest, gallery: community(...listed) };
+      const [next] = outcome(given).split(" ");
+      if (!(next in DAYS_OLD)) return;
+      expect([given.has, ...given.had, ...given.passed]).toContain(next);
+      if (next !== given.has) expect([...given.bad, ...given.skip]).not.toContain(next);
+      if (given.unlaunchable.length < 2)
+        expect(outcome({ ...given, has: next, had: [...given.had, given.has] }).split(" ")[0]).toBe(next);
+    });
+    fc.assert(property, { seed: 4, numRuns: 2000 });
+  });
+
   it("settles at once, and in a closed window moves only off a version that is withdrawn or ruled out", () => {
     const some = fc.subarray([NEW, MID, OLD]);
     const has = fc.constantFrom(NEW, MID, OLD);
@@ -139,6 +219,16 @@ describe("the images of a class", () => {
       image(gen2, NEW),
       image(gen1, OLD),
     ]);
+  });
+
+  it.each([
+    ["stay in use after an upgrade", true, { warnings: [{ reason: "NoImagePassed" }] }],
+    ["launch nothing after a change of family", false, { refusal: { reason: "NoImagePassed" } }],
+  ])("of a follower %s, until each of the new ones has passed", (_, storedAreOfEarlierOs, expected) => {
+    const stored = [image(definitionsFor({ imageFamily: "AzureLinux" }, "1.31.0")[0], OLD)];
+    const plan = planImages(listings(ALL, ALL), { ...situation({ stored, passed: [NEW] }), storedAreOfEarlierOs });
+    expect(plan).toMatchObject({ images: stored, ...expected });
+    expect(plan.refusal === undefined).toBe(storedAreOfEarlierOs);
   });
 
   it("leave out a definition that has no version, and say so", () => {

@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { Arm } from "../../../../../shared/azure/arm.ts";
+import { requestFor } from "../../../../../shared/provider/images/class.ts";
 import { versionsOf } from "../../../../../shared/provider/images/ids.ts";
 import { ImageAnnotation } from "../../../../../shared/provider/images/policy.ts";
 import { ImageProvider } from "../../../../../shared/provider/images/provider.ts";
@@ -141,6 +142,51 @@ describe("the image cache", () => {
     const released = await publish();
     const stored = (await connect().resolve()).images;
     expect(await versions({ stored })).toEqual([released]);
+  });
+});
+
+describe("the releases that a class has taken up", () => {
+  async function classWithNewerRelease() {
+    const { images: stored, releases } = await connect().resolve();
+    const released = await publish();
+    // Each provider stands for a controller that has just started.
+    const afterRestart = (request = {}) => connect().versions({ stored, releases, ...request });
+    return { released, afterRestart };
+  }
+
+  it("outlast a restart, until three days are over", async () => {
+    const { released, afterRestart } = await classWithNewerRelease();
+    await clock.advance(3 * DAY - HOUR);
+    expect(await afterRestart()).toEqual([newest]);
+    await clock.advance(HOUR);
+    expect(await afterRestart()).toEqual([released]);
+  });
+
+  it.each([
+    ["a refresh", () => ({ refresh: true })],
+    ["an upgrade of Kubernetes", () => ({ kubernetesVersion: "1.34.4" })],
+    ["the opening of a window", () => ({ notBefore: clock.now() + 1 })],
+    ["the withdrawal of the newest", () => withdraw(newest).then(() => ({}))],
+  ])("grow on %s", async (_, cause) => {
+    const { released, afterRestart } = await classWithNewerRelease();
+    expect(await afterRestart(await cause())).toEqual([released]);
+  });
+
+  it("are just its images, for a class that has no note of them", async () => {
+    const { images } = await connect().resolve();
+    await publish();
+    const conditions = [{ type: "ImagesReady", status: "True" }];
+    const status = { images, conditions, kubernetesVersion: "1.34.3" };
+    const nodeClass = { metadata: {}, spec: { imageFamily: "Ubuntu2204" }, status };
+    expect(await connect().versions(requestFor(nodeClass, { state: "open" }, clock.now()))).toEqual([newest]);
+  });
+
+  it("do not let a follower take a version that was withdrawn since the last look", async () => {
+    const { resolve, versions } = connect();
+    const stored = (await resolve({ annotations: { [ImageAnnotation.pin]: older } })).images;
+    await withdraw(newest);
+    const passed = DEFINITIONS.map((definition) => ({ definition, version: newest }));
+    expect(await versions({ stored, staging: { had: [], bad: [], passed } })).toEqual([older]);
   });
 });
 

@@ -1,0 +1,107 @@
+import * as z from "zod";
+import { findCondition, isTrue } from "../api/conditions.ts";
+import { Label, NodeCondition, ours } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import type { NodeClass } from "../api/nodeclass.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import { createdAt, isDeleting, type Node } from "../api/objects.ts";
+import { allows, requirementsOf } from "../api/requirements.ts";
+import { definitionsFor } from "../provider/images/definitions.ts";
+import { historyOf, stockImage } from "../provider/images/history.ts";
+import { parseNote } from "../provider/images/notes.ts";
+import type { NodeReport, Ring } from "../provider/images/rings.ts";
+import { attemptOf } from "../provider/launch/attempt.ts";
+
+/** How long a node may be in trouble before it counts as a failure. */
+export interface Tolerations {
+  notReadyMs: number;
+  /** The time to register. A node that has registered has this and `notReadyMs` again to initialize. */
+  registrationMs: number;
+}
+
+const FAILED = ["Unhealthy", "RegistrationTimeout", "NeverInitialized", "ReplacementTimeout"];
+const TAKEN_BY_AZURE = ["SpotInterruption", "VmNotFound"];
+/** Azure made the VM, and what ran inside it failed. Every other error of a launch is Azure's or the admin's. */
+const GUEST_FAILURE = /\b(OSProvisioningTimedOut|VMExtensionProvisioningError):/;
+
+const removal = z.object({ cause: z.string() });
+const removalOf = ({ metadata }: NodeClaim) => parseNote(removal, metadata.annotations?.[ours("removal")]);
+
+const changedAt = (object: NodeClaim | Node | undefined, type: string): number =>
+  Date.parse(object?.status?.conditions?.find((it) => it.type === type)?.lastTransitionTime ?? "") || 0;
+
+/** Undefined for a claim that has no VM, as when Azure lacks the quota or the capacity: that says nothing of an image. */
+export function reportOn(
+  claim: NodeClaim,
+  node: Node | undefined,
+  now: number,
+  tolerations?: Tolerations,
+): NodeReport | undefined {
+  const image = stockImage(claim.status?.imageID);
+  if (!image) return undefined;
+  const report = (state: NodeReport["state"], since: number, kind?: "join" | "health", at = since): NodeReport => ({
+    ...image,
+    claim: claim.metadata.name,
+    createdAt: createdAt(claim),
+    state,
+    since,
+    ...(kind && (at <= now ? { failure: { kind, at } } : { failsAt: at })),
+  });
+  const isInitialized = isTrue(claim, "Initialized");
+
+  if (isDeleting(claim)) {
+    const cause = removalOf(claim)?.cause ?? "";
+    const at = Math.min(Date.parse(claim.metadata.deletionTimestamp ?? ""), now);
+    if (TAKEN_BY_AZURE.includes(cause)) return report("interrupted", at);
+    const isOverdue =
+      !isTrue(claim, "Registered") && at >= createdAt(claim) + (tolerations?.registrationMs ?? Infinity);
+    if (!isOverdue && !FAILED.includes(cause)) return report("leaving", at);
+    return report("leaving", at, isInitialized ? "health" : "join");
+  }
+  // Repair stops when many nodes are ill, which is just what a bad image brings about; so the Nodes are asked too.
+  if (!isInitialized) {
+    // One that never registers is deleted in any case.
+    if (!tolerations || !isTrue(claim, "Registered")) return report("starting", createdAt(claim));
+    return report(
+      "starting",
+      createdAt(claim),
+      "join",
+      changedAt(claim, "Registered") + tolerations.registrationMs + tolerations.notReadyMs,
+    );
+  }
+  // Its claim is about to follow it, which is no sign of illness.
+  if (!node || isDeleting(node)) return report("leaving", now);
+  if (isTrue(node, NodeCondition.preemption)) return report("interrupted", changedAt(node, NodeCondition.preemption));
+  const ills = [
+    ...(isTrue(node, NodeCondition.ready) ? [] : [NodeCondition.ready]),
+    ...(findCondition(node, NodeCondition.healthy)?.status === "False" ? [NodeCondition.healthy] : []),
+  ];
+  const initializedAt = changedAt(claim, "Initialized");
+  if (ills.length === 0) return report("healthy", Math.max(initializedAt, changedAt(node, NodeCondition.ready)));
+  const since = Math.max(initializedAt, Math.min(...ills.map((type) => changedAt(node, type))));
+  return tolerations ? report("unready", since, "health", since + tolerations.notReadyMs) : report("unready", since);
+}
+
+/** A claim tries again after its VM has failed to boot, so that shows only in the change from `before`. */
+export function failedBoot(claim: NodeClaim, before: NodeClaim, now: number): NodeReport | undefined {
+  const [was, is] = [before, claim].map((it) => findCondition(it, "Launched")?.message ?? "");
+  const image = is !== was && GUEST_FAILURE.test(is ?? "") ? stockImage(attemptOf(claim)?.imageID) : undefined;
+  const failure = { kind: "join", at: now } as const;
+  const { name } = claim.metadata;
+  return image && { ...image, claim: name, createdAt: createdAt(claim), state: "leaving", since: now, failure };
+}
+
+/** `pools` and `nodes` are the class's. */
+export function ringOf(nodeClass: NodeClass, pools: readonly NodePool[], nodes: readonly NodeReport[]): Ring {
+  const definitions = definitionsFor(nodeClass.spec, nodeClass.status?.kubernetesVersion ?? "");
+  const required = pools.flatMap(({ spec }) => {
+    const wanted = requirementsOf(spec.template.spec.requirements);
+    const fitting = definitions.find(
+      ({ arch, generation }) =>
+        allows(wanted.get(Label.arch), arch) && allows(wanted.get(Label.hyperVGeneration), generation),
+    );
+    // A pool that allows the usual image may still turn out to use another; its nodes will tell.
+    return fitting && fitting !== definitions[0] ? fitting.name : [];
+  });
+  return { nodeClass, history: historyOf(nodeClass), nodes, required };
+}

@@ -1,0 +1,79 @@
+import * as z from "zod";
+import type { NodeClass } from "../../api/nodeclass.ts";
+import { describeImage } from "./ids.ts";
+import { parseNote, time, version } from "./notes.ts";
+import { ImageAnnotation } from "./policy.ts";
+import { isImageVersion } from "./versions.ts";
+
+const soak = z.object({
+  /** Time in health before `since`. Absent until the class has had a node on the image. */
+  soakedMs: z.number().min(0).optional(),
+  /** Set while the time runs. */
+  since: time.optional(),
+  /** The last failure that set the time back to nothing. */
+  restartedAt: time.optional(),
+});
+
+const taken = z.object({
+  version,
+  takenAt: time,
+  /** By image definition. */
+  definitions: z.record(z.string(), soak),
+  bad: z.object({ at: time, why: z.string() }).optional(),
+});
+
+const failure = z.object({
+  claim: z.string(),
+  definition: z.string(),
+  version,
+  /** It never became a working node, or it fell ill afterwards. */
+  kind: z.enum(["join", "health"]),
+  at: time,
+  /** Not held against the image, but kept to compare other images with. */
+  excused: z.boolean().optional(),
+});
+
+const history = z.object({ versions: z.array(taken), failures: z.array(failure) });
+const stored = history.extend({ uid: z.string().optional(), revision: z.number() });
+
+export type Soak = z.infer<typeof soak>;
+export type TakenVersion = z.infer<typeof taken>;
+export type NodeFailure = z.infer<typeof failure>;
+/** The versions that a class has had, in the order in which it took them, and how its nodes fared on each. */
+export type ImageHistory = z.infer<typeof history>;
+export type StoredHistory = z.infer<typeof stored>;
+
+/** One of AKS's images. */
+export interface Image {
+  definition: string;
+  version: string;
+}
+
+export const isSameImage = (a: Image, b: Image): boolean => a.definition === b.definition && a.version === b.version;
+
+/** Undefined for an admin's own image, which is not staged. */
+export function stockImage(id: string | undefined): Image | undefined {
+  const image = describeImage(id ?? "");
+  if (!image?.distro || !isImageVersion(image.version)) return undefined;
+  return { definition: image.definition, version: image.version };
+}
+
+export const currentImages = ({ status }: NodeClass): Image[] =>
+  status?.images?.flatMap(({ id }) => stockImage(id) ?? []) ?? [];
+
+/** One that is damaged, or was copied from another class, counts as empty: nothing has passed then. */
+export function historyOf({ metadata }: NodeClass): StoredHistory {
+  const found = parseNote(stored, metadata.annotations?.[ImageAnnotation.history]);
+  return found && found.uid === metadata.uid ? found : { uid: metadata.uid, revision: 0, versions: [], failures: [] };
+}
+
+export const formatHistory = (value: StoredHistory): string => JSON.stringify(z.encode(stored, value));
+
+export const findTaken = ({ versions }: ImageHistory, wanted: string | undefined): TakenVersion | undefined =>
+  versions.find((candidate) => candidate.version === wanted);
+
+export const soakOf = (of: ImageHistory, image: Image): Soak | undefined =>
+  findTaken(of, image.version)?.definitions[image.definition];
+
+export const soakedMs = ({ soakedMs = 0, since }: Soak = {}, now: number): number =>
+  soakedMs + Math.max(now - (since ?? now), 0);
