@@ -26,7 +26,7 @@ export default {
     forbid(
       "decisions-call-no-client",
       { path: shared(["scheduling", "disruption"]) },
-      { path: shared(["kube", "service", "azure"]), pathNot: "^shared/azure/ids.ts$" },
+      { path: shared(["kube", "azure"]), pathNot: "^shared/azure/ids.ts$" },
     ),
     forbid(
       "programs-stay-apart",

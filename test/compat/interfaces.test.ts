@@ -1,0 +1,95 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { parse } from "yaml";
+import { controllerSettings } from "../../controller/settings/controller.ts";
+import { CATALOGUE, loadCommand } from "../../plugin/catalogue.ts";
+import { flagsOf, nameOf, positionalsOf } from "../../plugin/cli/command.ts";
+import { Chart } from "../../shared/chart/chart.ts";
+import { flagOf, isRequired } from "../../shared/service/settings.ts";
+import { webhookSettings } from "../../webhook/runtime/settings.ts";
+import { ROOT } from "../support/run.ts";
+import { describeWithRelease, leavesOf, lost } from "./release.ts";
+
+const actionsOf = (command, parents = []) => {
+  const path = [...parents, nameOf(command)];
+  return command.commands?.flatMap((each) => actionsOf(each, path)) ?? [[path.join(" "), command]];
+};
+
+/** All that a script may have typed, and what it may have left out. */
+function commandLinesOf(commands) {
+  const facts = ({ alias = [], type, array, choices, default: fallback }) => ({
+    exists: true,
+    alias: [alias].flat(),
+    type,
+    array,
+    choices,
+    // A flag that is off means the same, whether or not it says so.
+    default: fallback || undefined,
+  });
+  const actions = commands.flatMap((command) => actionsOf(command));
+  const declared = actions.flatMap(([path, action]) => [
+    ...Object.entries(flagsOf(action)).map(([name, flag]) => [`${path} --${name}`, facts(flag)]),
+    ...Object.values(positionalsOf(action)).map(({ choices }, at) => [`${path} #${at + 1}`, { exists: true, choices }]),
+  ]);
+  const demands = actions.map(([path, action]) => [
+    path,
+    {
+      arguments: action.usage.split("<").length - 1,
+      flags: `${Object.entries(flagsOf(action)).flatMap(([name, flag]) => (flag.demandOption ? name : []))}`,
+    },
+  ]);
+  return leavesOf(Object.fromEntries([...declared, ...demands]), String);
+}
+
+const settingsOf = (table) =>
+  Object.values(table).flatMap((setting) =>
+    leavesOf({ flag: flagOf(setting), also: setting.alsoVariable, default: setting.default }, String, setting.variable),
+  );
+const requiredOf = (table) => Object.values(table).flatMap((setting) => (isRequired(setting) ? setting.variable : []));
+
+const yamlAt = (...path) => parse(readFileSync(join(...path), "utf8"));
+
+describeWithRelease("of release 0.1.0, the working tree keeps", (release) => {
+  const importOld = (path) => import(/* @vite-ignore */ join(release.folder, path));
+
+  it("every command, flag, choice and default, and demands no more", async () => {
+    const old = await importOld("plugin/catalogue.ts");
+    const before = await Promise.all(Object.keys(old.CATALOGUE).map(old.loadCommand));
+    const now = await Promise.all(Object.keys(CATALOGUE).map(loadCommand));
+    expect(lost(commandLinesOf(before), commandLinesOf(now))).toEqual([]);
+  });
+
+  it.each([
+    ["controller", controllerSettings],
+    ["webhook", webhookSettings],
+  ])("every setting of the %s with its flag and default, and requires no more", async (program, now) => {
+    const before = (await importOld(`${program}/settings.ts`))[`${program}Settings`];
+    expect(lost(settingsOf(before), settingsOf(now))).toEqual([]);
+    expect(requiredOf(before)).toEqual(expect.arrayContaining(requiredOf(now)));
+  });
+
+  it("every chart value, and with the release's values every object", () => {
+    const [before, now] = [release.folder, ROOT].map((root) => new Chart(join(root, "dist")));
+    const values = { ...yamlAt(release.folder, "manifests/chart/values.yaml"), standalone: true };
+    expect(lost(leavesOf(values, String), leavesOf(now.values(values), String))).toEqual([]);
+
+    const objectsOf = (chart) =>
+      chart.render(chart.values(values), "ns").map(({ kind, metadata, spec }) => {
+        // Kubernetes refuses to change a Deployment's selector, so the upgrade would fail.
+        const selector = kind === "Deployment" ? JSON.stringify(spec.selector) : "";
+        return `${kind} ${metadata.name} ${selector}`;
+      });
+    expect(lost(objectsOf(before), objectsOf(now))).toEqual([]);
+  });
+
+  it("every field of the chart's schema and of the CRDs, with its type and choices", () => {
+    const crds = readdirSync(join(release.folder, "manifests/crds")).map((name) => `manifests/crds/${name}`);
+    for (const file of ["manifests/chart/values.schema.json", ...crds]) {
+      const [before, now] = [release.folder, ROOT].map((root) =>
+        leavesOf(yamlAt(root, file), String).filter((leaf) => /\.properties\..*\.(type|enum\[\]): /.test(leaf)),
+      );
+      expect(lost(before, now), file).toEqual([]);
+    }
+  });
+});
