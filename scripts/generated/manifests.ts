@@ -19,7 +19,9 @@ export function manifestFiles(): Record<string, string> {
   const unaddressed = webhooks.map(({ clientConfig: _, ...webhook }) => webhook);
   return {
     ...Object.fromEntries(crds),
-    "manifests/chart/generated/webhooks.yaml": yamlFile("shared/webhook-configuration.ts", { webhooks: unaddressed }),
+    "manifests/chart/generated/webhooks.yaml": yamlFile("shared/service/webhook-configuration.ts", {
+      webhooks: unaddressed,
+    }),
     "manifests/chart/values.schema.json": `${JSON.stringify(z.toJSONSchema(valuesSchema, { target: "draft-7" }), null, 2)}\n`,
   };
 }

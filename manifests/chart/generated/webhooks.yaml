@@ -1,4 +1,4 @@
-# Generated from shared/webhook-configuration.ts by `npm run generate`. Do not edit.
+# Generated from shared/service/webhook-configuration.ts by `npm run generate`. Do not edit.
 webhooks:
   - name: classes.aks-karpenter.io
     rules:
