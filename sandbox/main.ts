@@ -22,12 +22,12 @@ setMaxListeners(0, ending.signal);
 let supervisor: Supervisor | undefined;
 
 /** However this process ends, even by SIGKILL, the pipe to a shell closes, and that kills the whole group. */
-function postWatchdog(): void {
+function startWatchdog(): void {
   const script = `trap '' INT TERM HUP; read _; kill -s KILL -- -${process.pid}`;
   spawn("/bin/sh", ["-c", script], { stdio: ["pipe", "ignore", "ignore"] });
 }
 
-function endWith(ownerPid: number): void {
+function endWithOwner(ownerPid: number): void {
   setInterval(() => {
     try {
       process.kill(ownerPid, 0);
@@ -71,7 +71,7 @@ const operationsOf = (supervisor: Supervisor): Operations => ({
   rotateTokens: () => supervisor.rotateTokens(),
   async down() {
     await killAll();
-    // By then the answer has been sent.
+    // Not at once, so that the reply is sent first.
     setImmediate(() => process.exit(0));
   },
 });
@@ -97,8 +97,8 @@ async function start(): Promise<void> {
 
 const onCallerGone = () => void abandon();
 
-postWatchdog();
-if (plan.ownerPid) endWith(plan.ownerPid);
+startWatchdog();
+if (plan.ownerPid) endWithOwner(plan.ownerPid);
 process.on("disconnect", onCallerGone);
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void abandon());
 await (process.connected ? start().catch(fail) : abandon());

@@ -5,9 +5,8 @@ import type { Clock } from "../shared/util/clock.ts";
 import { UserError } from "../shared/util/errors.ts";
 import type { ControlAddress } from "./azure/contract.ts";
 import { type Cloud, startCloud } from "./cloud.ts";
-import { installCrd } from "./control-plane/crds.ts";
 import { apiServer, etcd, workloadControllers } from "./control-plane/processes.ts";
-import { issueTokens, kubeconfigOf, seedCluster } from "./control-plane/seed.ts";
+import { installCrd, issueTokens, kubeconfigOf, seedCluster } from "./control-plane/seed.ts";
 import { readInputs } from "./inputs.ts";
 import { program, untilWebhookIsCalled } from "./programs.ts";
 import { Component, type ComponentSpec, type ComponentStatus, type StartOptions } from "./runtime/component.ts";
@@ -32,7 +31,7 @@ export interface Description {
   azure: ControlAddress;
 }
 
-/** Starts the parts of a sandbox in order, and answers for them afterwards. */
+/** Starts the parts of a sandbox in order, and stops or restarts them on request. */
 export class Supervisor {
   readonly #components = new Map<string, Component>();
   #replicas = 0;

@@ -14,7 +14,7 @@ import { selfIssuedCertificate } from "./tls/self-issued.ts";
 export async function runWebhook(context: ServiceContext<WebhookSettings>): Promise<void> {
   const { settings, log, clock, health, shutdown } = context;
   const metrics = createMetrics(context.metrics);
-  // Caches and certificate outlive the signal, since reviews go on while we drain.
+  // Caches and certificate renewal run on after SIGTERM, since reviews are answered until the server has drained.
   const running = new AbortController();
   const kube = context.connect({ signal: running.signal });
   const shared = { kube, settings, metrics, log, clock };

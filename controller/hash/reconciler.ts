@@ -70,7 +70,7 @@ export function hashController<Owner extends KubeObject>(
       });
     },
     async reconcile(name, signal) {
-      // A claim's write is guarded by the claim's version alone, so the spec that it rests on must not be a cached one.
+      // Not from the cache: a patch of a claim checks only the claim's resourceVersion, and would not notice a stale spec.
       const plan = planFor(cache.get(name)) && planFor(await client.get(name, { signal }));
       if (!plan) return {};
       const result = await applyRehash(plan, {

@@ -27,7 +27,7 @@ export const periodic = (name: string, everyMs: number, pass: (signal: AbortSign
   },
 });
 
-/** The earliest wish to be looked at again. */
+/** The outcome that asks for the earliest requeue. */
 export function soonest(...outcomes: Outcome[]): Outcome {
   const delays = outcomes.flatMap(({ requeueAfterMs }) => requeueAfterMs ?? []);
   return delays.length > 0 ? { requeueAfterMs: Math.min(...delays) } : {};

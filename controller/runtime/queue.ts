@@ -3,7 +3,7 @@ import { backoffMs, type Clock, MINUTE, pause, SECOND } from "../../shared/util/
 import type { Controller, Outcome } from "./controller.ts";
 
 const FIRST_BACKOFF_MS = SECOND;
-// A conflict only means that the cache was behind, and the event that it lacked is on its way.
+// A conflict only means that the cache was behind, so it is retried soon.
 const FIRST_CONFLICT_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = MINUTE;
 
@@ -28,7 +28,7 @@ export class WorkQueue {
   add(name: string): void {
     if (this.#running.has(name)) this.#addedWhileRunning.add(name);
     else this.#waiting.add(name);
-    // Later, so that whoever announced the change has finished with it.
+    // Not at once: the informer that reported the change may still be calling its other handlers.
     queueMicrotask(() => this.#dispatch());
   }
 

@@ -21,7 +21,7 @@ export interface AzureArgs {
   location?: string;
 }
 
-/** Somebody is waiting at a terminal, so a long throttling is reported instead of sat out. */
+/** Somebody is waiting at a terminal, so when Azure asks for a longer pause than this, the command fails. */
 export const LONGEST_PAUSE_MS = 30 * SECOND;
 
 /** Azure, under the admin's own login. The cluster is asked only for what flags and variables leave open. */

@@ -6,7 +6,7 @@ const WELL_KNOWN_DOMAIN = /(^|\[)(karpenter\.azure\.com|karpenter\.sh|(topology\
 const WITH_KUBELET = withClassDefaults({ kubelet: {} });
 const TEMPLATE = /^(template\.)?(metadata|spec)\./;
 
-/** Changes cut down to fit a terminal, without what tells nothing apart. `-o wide` and JSON have them whole. */
+/** Changes shortened for a terminal, without the parts that both sides share. `-o wide` and JSON have them whole. */
 export function brief<T extends Change>(changes: readonly T[]): T[] {
   // A kubelet block comes and goes with all its defaults, which would bury the one field that somebody wrote.
   const defaults = changes.filter(isKubeletDefault);

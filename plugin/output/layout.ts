@@ -46,7 +46,7 @@ function measure<Item>(column: TallColumn<Item>, items: readonly Item[]): Sized<
   return { ...column, width: longest(texts), least: longest(column.whole ? texts : words) };
 }
 
-/** Narrows the widest column that can give, again and again. */
+/** Narrows the widest column that can still shrink, until the table fits. */
 function fit<Item>(columns: Sized<Item>[], room: number): Sized<Item>[] {
   const sized = columns.map((column) => ({ ...column, width: Math.min(column.width, Math.max(room, column.least)) }));
   const total = sized.reduce((sum, { width }) => sum + width + GAP, -GAP);

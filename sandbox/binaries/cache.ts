@@ -30,7 +30,7 @@ export async function installOnce(target: string, build: (scratch: string) => Pr
   } finally {
     await remove(scratch);
   }
-  // Other attempts, whether they were killed or still run, have nothing left to add.
+  // The install is complete, so the scratch folders of other attempts, killed or still running, can go.
   const attempts = (await readdir(cache)).map((name) => join(cache, name)).filter((path) => path.startsWith(prefix));
   await Promise.allSettled(attempts.map(remove));
   return target;

@@ -34,7 +34,7 @@ export function etcd(context: SandboxContext): ComponentSpec {
     "listen-peer-urls": peer,
     "initial-advertise-peer-urls": peer,
     "initial-cluster": `default=${peer}`,
-    // A lone member waits out one election before it serves.
+    // Even a single member waits for one election timeout before it serves, so these are short.
     "heartbeat-interval": 40,
     "election-timeout": 200,
   });
@@ -54,7 +54,7 @@ export function apiServer(context: SandboxContext): ComponentSpec {
     "authorization-mode": "Node,RBAC",
     "enable-bootstrap-token-auth": true,
     "enable-admission-plugins": "NodeRestriction",
-    // Only the controller manager would lift the not-ready taint that the second gives to new Nodes.
+    // TaintNodesByCondition taints new Nodes as not ready, and only the controller manager removes that taint.
     "disable-admission-plugins": runsControllerManager(plan)
       ? "ServiceAccount"
       : "ServiceAccount,TaintNodesByCondition",
@@ -81,7 +81,7 @@ export function workloadControllers(context: SandboxContext): ComponentSpec[] {
       "node-monitor-period": "1s",
       "node-monitor-grace-period": NODE_GRACE_PERIOD,
       "node-startup-grace-period": NODE_GRACE_PERIOD,
-      // It would create its default, which is outside the sandbox's folder.
+      // It creates this folder, and the default one is outside the sandbox.
       "flex-volume-plugin-dir": folder.credential("volume-plugins"),
     }),
     ...apiClient(context, "scheduler", ports.scheduler, {}),

@@ -1,9 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { rename } from "node:fs/promises";
+import type { CustomResourceDefinition } from "../../shared/api/objects.ts";
 import { resourceOf } from "../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../shared/chart/chart.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
-import { SECOND, timestamp } from "../../shared/util/clock.ts";
+import { MINUTE, SECOND, timestamp } from "../../shared/util/clock.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
 import { CREDENTIAL_LIFETIME_MS, kubeconfigText } from "../runtime/credentials.ts";
 import { writePrivate } from "../runtime/folder.ts";
@@ -42,6 +44,24 @@ export async function seedCluster(context: SandboxContext): Promise<void> {
     await writePrivate(kubeconfigOf(context, account), kubeconfigText(kube.server, credentials.authority.cert, login));
   }
 }
+
+/** Resolves once the API server serves the kind. */
+export async function installCrd(
+  { kube, clock, signal }: SandboxContext,
+  crd: CustomResourceDefinition,
+): Promise<void> {
+  const { metadata } = await kube.crds.create(crd).catch((error) => {
+    throw new UserError(`the API server refused the CRD ${crd.metadata?.name}: ${messageOf(error)}`);
+  });
+  const deadline = clock.now() + 2 * MINUTE;
+  while (!isEstablished(await kube.crds.get(metadata.name))) {
+    if (clock.now() > deadline) throw new UserError(`the CRD ${metadata.name} was not established; check its names`);
+    await clock.sleep(100, signal);
+  }
+}
+
+const isEstablished = (crd?: CustomResourceDefinition) =>
+  crd?.status?.conditions?.some(({ type, status }) => type === "Established" && status === "True");
 
 /** The chart's accounts, permissions and webhook configuration. Its pods are processes here. */
 function fromChart({ plan, ports }: SandboxContext): Manifest[] {

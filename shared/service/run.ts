@@ -31,11 +31,11 @@ export interface ServiceContext<Settings> {
   log: Logger;
   clock: Clock;
   metrics: Registry;
-  /** Replace its checks: a service starts out live, and not ready. */
+  /** The service sets these checks. Until it does, it is live and not ready. */
   health: Health;
   /** A new client for the cluster, with its own rate limit. */
   connect(options?: Partial<TransportOptions>): KubeClient;
-  /** The same for the cluster that the pod runs in, which a kubeconfig makes another than the one that is served. */
+  /** A client for the cluster that the pod runs in. With a kubeconfig, that is not the managed cluster. */
   connectInCluster(): KubeClient;
   /** Aborts on SIGTERM or SIGINT. */
   shutdown: AbortSignal;

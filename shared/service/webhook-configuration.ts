@@ -40,7 +40,7 @@ export function webhookConfiguration(address: WebhookAddress): MutatingWebhookCo
   const webhooks = [
     // A later webhook may edit the spec, and the hash must be that of the spec as stored.
     { ...webhook("classes", CLASSES, ["CREATE", "UPDATE"]), reinvocationPolicy: "IfNeeded" },
-    // Apart from the updates, so that a create is spared the cost of the condition.
+    // A webhook entry of its own, so that the API server does not evaluate the updates' match condition on a create.
     webhook("new-claims", CLAIMS, ["CREATE"]),
     {
       ...webhook("changed-claims", CLAIMS, ["UPDATE"]),

@@ -8,7 +8,8 @@ export type ConcurrencyLimit = <T>(send: () => Promise<T>) => Promise<T>;
 
 /**
  * Lets `places` requests start at a time, in order of arrival. Without it a burst opens a connection for each request,
- * and the TLS handshakes starve the process. An agent's `maxSockets` would make writes wait after their fence.
+ * and the TLS handshakes starve the process.
+ * Not `maxSockets`: it queues a write after the leadership check, so the write could be sent after the lease is lost.
  */
 export function concurrencyLimit(places: number, clock: Clock): ConcurrencyLimit {
   const limit = pLimit(places);

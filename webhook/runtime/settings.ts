@@ -14,7 +14,7 @@ import {
 import { SECOND } from "../../shared/util/clock.ts";
 
 const APPLY_TOOLS = [
-  // Server-side apply goes by the bare name.
+  // The field manager of `kubectl apply --server-side`.
   "kubectl",
   "kubectl-client-side-apply",
   "kubectl-replace",
@@ -95,7 +95,7 @@ export const webhookSettings = {
 
 export type WebhookSettings = SettingsOf<typeof webhookSettings>;
 
-// Half a setup of caller authentication must not pass for a whole one.
+// Incomplete authentication settings are refused. Otherwise the admin would believe that callers are checked.
 export const checkWebhookSettings: SettingsCheck<typeof webhookSettings> = (settings) => {
   const token = [settings.tokenKeys, settings.tokenIssuer, settings.tokenAudience];
   return [

@@ -19,7 +19,7 @@ export interface CertificateSource {
   watch?(wake: () => void, signal: AbortSignal): void;
 }
 
-/** Keeps the server supplied until `signal` aborts, and resolves once it is. After a failure the last pair stays. */
+/** Resolves once the server has a certificate, and renews it until `signal` aborts. After a failure the last one stays. */
 export function keepCertificate(
   source: CertificateSource,
   use: (pair: KeyPair) => void,

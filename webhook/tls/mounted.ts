@@ -20,7 +20,7 @@ async function readPair(folder: string): Promise<KeyPair> {
   try {
     const read = (name: string) => readFile(join(folder, name), "utf8");
     const [cert, key] = await Promise.all([read("tls.crt"), read("tls.key")]);
-    // Between the two files of a renewal, they do not belong together.
+    // A renewal writes two files, so for a moment the certificate may not match the key.
     if (!certificatesIn(cert)[0]?.checkPrivateKey(createPrivateKey(key))) throw new Error("they do not match");
     return { cert, key };
   } catch (error) {

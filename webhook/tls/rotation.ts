@@ -11,7 +11,7 @@ export interface Issue extends KeyPair {
   authority: X509Certificate;
 }
 
-/** Undefined unless the three belong together. */
+/** Undefined unless the key matches the certificate and the CA signed it. */
 export function readIssue(cert: string, key: string, ca: string): Issue | undefined {
   const [leaf] = certificatesIn(cert);
   const authority = leaf && certificatesIn(ca).find((each) => isSignedBy(leaf, each));
@@ -37,7 +37,7 @@ export function scheduleOf({ leaf }: Issue) {
 export function planRenewal(issue: Issue | undefined, hosts: string[], now: number): string[] | undefined {
   if (!issue || now >= scheduleOf(issue).renewAt || now < Date.parse(issue.leaf.validFrom)) return hosts;
   if (hosts.every((host) => isFor(issue.leaf, host))) return undefined;
-  // The names that it has stay, or replicas with different names would renew in turn for ever.
+  // Existing names are kept. Otherwise replicas with different WEBHOOK_HOSTS would replace each other's certificate for ever.
   const present = issue.leaf.subjectAltName?.match(/(?<=DNS:|IP Address:)[^,]+/g) ?? [];
   return [...new Set([...present, ...hosts])];
 }

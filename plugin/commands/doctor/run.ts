@@ -8,7 +8,7 @@ export interface Result extends CheckResult {
   check: CheckName;
 }
 
-/** Always gives a result, so that one check's trouble never hides another's result. */
+/** Always gives a result, so that an error in one check does not stop the others. */
 export async function runCheck(check: CheckName, examination: Examination): Promise<Result> {
   const { default: run } = await CHECKS[check]();
   return { check, ...(await run(examination).catch(resultOf)) };

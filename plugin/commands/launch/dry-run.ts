@@ -65,7 +65,7 @@ async function readOnlyOperator(context: Context): Promise<Operator> {
   });
 }
 
-/** Here they can only be variables, and a complaint should not name a flag that the command lacks. */
+/** This command takes the controller's settings only as variables, so errors must not name their flags. */
 const withoutFlags = <Table extends object>(table: Table) =>
   Object.fromEntries(Object.entries(table).map(([key, setting]) => [key, { ...setting, flag: false }])) as Table;
 

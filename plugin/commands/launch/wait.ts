@@ -76,7 +76,7 @@ async function follow(context: Context, created: NodeClaim, timeoutMs: number) {
       if (isTrue(claim, "Initialized")) end("ready");
     };
     informer.onChange(look);
-    // A claim that is gone by the first list causes no change.
+    // If the claim is gone before the informer's first list, no event will say so.
     informer.start(done.signal).then(look, fail);
     if (timeoutMs > 0) void pause(clock, timeoutMs, done.signal).then(() => end("late"));
   }).finally(() => done.abort());

@@ -15,7 +15,7 @@ import { configure } from "../support/commands.ts";
 import type { Controller } from "../support/controller.ts";
 import type { Examination } from "../support/examination.ts";
 
-/** The least that the API server grants. */
+/** The shortest token lifetime that the API server accepts. */
 const TOKEN_SECONDS = 600;
 
 /** Follows the controller's login step by step, with a token of its service account that is never shown or kept. */

@@ -28,7 +28,7 @@ const webhook: Check = async (examination) => {
   }
 
   const answer = await probeWebhook(examination.kube).catch((error) => {
-    // Such as a policy of the cluster's, for which an empty class is not good enough.
+    // An admission policy of the cluster may refuse the empty class that the probe creates.
     if (error instanceof KubeError && [400, 422].includes(error.code)) return error;
     throw error;
   });

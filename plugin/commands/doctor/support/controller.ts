@@ -15,7 +15,7 @@ import type { Examination } from "./examination.ts";
 
 const AZURE_PATIENCE_MS = MINUTE;
 
-/** These hold a secret, or name a file of the pod, and so are none of the plugin's business. */
+/** These hold a secret, or name a file of the pod, so the plugin does not read them. */
 const OF_THE_POD = /^AZURE_(ENVIRONMENT_FILEPATH|FEDERATED_TOKEN_FILE|CLIENT_SECRET|CLIENT_CERTIFICATE_PATH)$/;
 
 /** The controller's settings: those of its Deployment or, where it runs without one, those of the environment. */
@@ -104,7 +104,7 @@ export class Controller {
     await arm.compute.virtualMachines.list(this.settings.nodeResourceGroup, { abortSignal: this.signal }).next();
   }
 
-  /** Nothing when it cannot be read, which takes a role on the cluster that no check insists on. */
+  /** Undefined if the admin has no Azure role on the cluster. The checks then do without it. */
   managedCluster(): Promise<ManagedCluster | undefined> {
     this.#managedCluster ??= this.asAdmin((arm) =>
       readManagedCluster(arm, this.settings.clusterResourceGroup ?? "", this.settings.clusterName, this.signal),

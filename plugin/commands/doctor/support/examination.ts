@@ -25,7 +25,7 @@ export class Examination {
     this.now = context.clock.now();
   }
 
-  /** The owners are read last, so that no claim can have been built from a newer spec than the one it is judged by. */
+  /** Classes and pools are read after claims. Otherwise a claim could be compared with a spec older than itself. */
   readonly objects = once(async () => {
     const claims = await this.kube.claims.list({ pageSize: 0 });
     const [classes, pools] = await Promise.all([this.kube.classes.list(), this.kube.pools.list()]);
@@ -56,6 +56,6 @@ export class Examination {
     return Boolean((await this.deployment("controller")) ?? (await this.controllerLease()));
   }
 
-  /** The controller's side, which brings the Azure SDK with it. */
+  /** The controller's settings and Azure clients. Imported on demand, since the Azure SDK is slow to load. */
   readonly controller = once(async () => (await import("./controller.ts")).findController(this));
 }
