@@ -53,10 +53,11 @@ it.each([
   ["a later page of VMs fails", "aks-spared-2", { operation: "list-vms", laterPage: true }],
   ["a later page of NICs fails", "aks-spared-3", { operation: "list-nics", laterPage: true }],
 ])("deletes nothing while %s", async (_, name, match) => {
-  // Planted unseen, and with one more VM after it, so that each list has the orphan and a later page.
+  // The controller must not see these before the fault. The second VM puts the first on the page that succeeds.
   await sandbox.stop("controller");
   await sandbox.azure.plant({ kind: "vm", name, tags: ourTags });
   await sandbox.azure.plant({ kind: "vm", name: `${name}-more`, tags: ourTags });
+  await sandbox.azure.plant({ kind: "nic", name: `${name}-nic`, tags: ourTags });
   await sandbox.azure.setLimits({ pageSize: (await vmNames()).length - 1 });
   await sandbox.azure.fail({ ...match, error: "AuthorizationFailed" });
   const since = Date.now();
@@ -69,7 +70,8 @@ it.each([
     return times.filter((time) => time > times[0] + GRACE_MS).length;
   };
   await expect.poll(passesAfterGrace).toBeGreaterThanOrEqual(2);
-  expect(await sandbox.azure.requests({ operation: "delete-vm", name })).toEqual([]);
+  const deletions = (await sandbox.azure.requests()).filter(({ method, time }) => method === "DELETE" && time >= since);
+  expect(deletions).toEqual([]);
 
   await sandbox.azure.clearFaults();
   await sandbox.azure.setLimits({ pageSize: 1000 });
