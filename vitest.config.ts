@@ -17,8 +17,16 @@ export default defineConfig({
         extends: true,
         test: {
           name: "sandbox",
-          include: ["test/{e2e,conformance,compat}/**/*.test.ts"],
+          include: ["test/{e2e,conformance}/**/*.test.ts"],
           globalSetup: ["test/support/global-setup.ts"],
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: "compat",
+          include: ["test/compat/**/*.test.ts"],
+          globalSetup: ["test/support/global-setup.ts", "test/compat/build-release.ts"],
         },
       },
     ],

@@ -51,7 +51,7 @@ const requiredOf = (table) => Object.values(table).flatMap((setting) => (isRequi
 const yamlAt = (...path) => parse(readFileSync(join(...path), "utf8"));
 
 describeWithRelease("of release 0.1.0, the working tree keeps", (release) => {
-  const importOld = (path) => import(/* @vite-ignore */ join(release.folder, path));
+  const importOld = (path) => import(/* @vite-ignore */ join(release, path));
 
   it("every command, flag, choice and default, and demands no more", async () => {
     const old = await importOld("plugin/catalogue.ts");
@@ -70,8 +70,8 @@ describeWithRelease("of release 0.1.0, the working tree keeps", (release) => {
   });
 
   it("every chart value, and with the release's values every object", () => {
-    const [before, now] = [release.folder, ROOT].map((root) => new Chart(join(root, "dist")));
-    const values = { ...yamlAt(release.folder, "manifests/chart/values.yaml"), standalone: true };
+    const [before, now] = [release, ROOT].map((root) => new Chart(join(root, "dist")));
+    const values = { ...yamlAt(release, "manifests/chart/values.yaml"), standalone: true };
     expect(lost(leavesOf(values, String), leavesOf(now.values(values), String))).toEqual([]);
 
     const objectsOf = (chart) =>
@@ -84,9 +84,9 @@ describeWithRelease("of release 0.1.0, the working tree keeps", (release) => {
   });
 
   it("every field of the chart's schema and of the CRDs, with its type and choices", () => {
-    const crds = readdirSync(join(release.folder, "manifests/crds")).map((name) => `manifests/crds/${name}`);
+    const crds = readdirSync(join(release, "manifests/crds")).map((name) => `manifests/crds/${name}`);
     for (const file of ["manifests/chart/values.schema.json", ...crds]) {
-      const [before, now] = [release.folder, ROOT].map((root) =>
+      const [before, now] = [release, ROOT].map((root) =>
         leavesOf(yamlAt(root, file), String).filter((leaf) => /\.properties\..*\.(type|enum\[\]): /.test(leaf)),
       );
       expect(lost(before, now), file).toEqual([]);

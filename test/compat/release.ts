@@ -1,33 +1,11 @@
-import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { afterAll, beforeAll, describe } from "vitest";
-import { ROOT } from "../support/run.ts";
+import { describe } from "vitest";
 
-/** Release 0.1.0. */
-const COMMIT = "de112a8";
-
-/** Like `describe`. `suite` gets the folder that holds the release's source and its build while the tests run. */
+/** Like `describe`. `suite` gets the folder with the source and the build of release 0.1.0, and must not write to it. */
 export function describeWithRelease(name, suite) {
-  if (spawnSync("git", ["cat-file", "-e", `${COMMIT}^{commit}`], { cwd: ROOT }).status !== 0) {
-    process.stderr.write(`skipped "${name}": this checkout lacks commit ${COMMIT}; run git fetch --unshallow\n`);
-    return describe.skip(name, () => {});
-  }
-  return describe(name, () => {
-    const release = { folder: "" };
-    beforeAll(() => {
-      const cwd = mkdtempSync(join(tmpdir(), "aks-karpenter-release-"));
-      release.folder = cwd;
-      execFileSync("git", ["archive", "--output", join(cwd, "source.tar"), COMMIT], { cwd: ROOT });
-      execFileSync("tar", ["-xf", "source.tar"], { cwd });
-      // Today's packages, since tests may not use the network.
-      symlinkSync(join(ROOT, "node_modules"), join(cwd, "node_modules"));
-      execFileSync(process.execPath, ["scripts/build.js"], { cwd });
-    });
-    afterAll(() => release.folder && rmSync(release.folder, { recursive: true }));
-    suite(release);
-  });
+  const folder = process.env.RELEASE_FOLDER;
+  if (folder) return describe(name, () => suite(folder));
+  process.stderr.write(`skipped "${name}": this checkout lacks the release's commit; run git fetch --unshallow\n`);
+  return describe.skip(name, () => {});
 }
 
 /** Each leaf of a JSON value as `path: type`, or as `path: value`. The items of a list share one path. */

@@ -1,4 +1,5 @@
-import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
 import { isTrue } from "../../shared/api/conditions.ts";
@@ -41,21 +42,24 @@ describeWithRelease("a cluster that release 0.1.0 runs", (release) => {
     rmSync(join(options.dist, "cluster"), { force: true });
     symlinkSync(join(root, "dist/cluster"), join(options.dist, "cluster"));
   }
+  let cwd;
   beforeAll(() => {
-    options.dist = join(release.folder, "sandbox/dist");
-    options.crds = join(release.folder, "manifests/crds");
-    mkdirSync(options.dist, { recursive: true });
+    cwd = mkdtempSync(join(tmpdir(), "aks-karpenter-upgrade-"));
+    options.dist = join(cwd, "dist");
+    options.crds = join(release, "manifests/crds");
+    mkdirSync(options.dist);
     symlinkSync(join(ROOT, "dist/plugin"), join(options.dist, "plugin"));
-    symlinkSync(join(ROOT, "manifests"), join(options.dist, "../manifests"));
-    installProgramsOf(release.folder);
+    symlinkSync(join(ROOT, "manifests"), join(cwd, "manifests"));
+    installProgramsOf(release);
+    return () => rmSync(cwd, { recursive: true });
   });
   const sandbox = useSandbox(options);
   const fleet = fleetOf(sandbox);
 
   const oldPlugin = (args) =>
-    run(process.execPath, [join(release.folder, "dist/plugin/kubectl-aks_karpenter.js"), ...args], {
+    run(process.execPath, [join(release, "dist/plugin/kubectl-aks_karpenter.js"), ...args], {
       env: sandbox.env,
-      cwd: release.folder,
+      cwd,
     });
   const succeeds = async (running) => expect(await running).toMatchObject({ code: 0 });
   const vmsAskedTo = async (operation) => [...new Set(namesOf(await sandbox.azure.requests({ operation })))];
@@ -85,7 +89,7 @@ describeWithRelease("a cluster that release 0.1.0 runs", (release) => {
     await replacement.reached();
     await until(async () => (await driftOf("rolling")).filter(Boolean).length, 2);
     await until(async () => (await sandbox.kube.nodes.list()).filter((node) => isTrue(node, "Ready")).length, 9);
-    writeFileSync(join(release.folder, "edit.json"), JSON.stringify(nodeClass("default", { osDiskSizeGB: 64 })));
+    writeFileSync(join(cwd, "edit.json"), JSON.stringify(nodeClass("default", { osDiskSizeGB: 64 })));
     for (const name of ["controller", "webhook"]) oldMetrics[name] = metricsIn(await sandbox.metrics(name));
   });
 
@@ -111,7 +115,7 @@ describeWithRelease("a cluster that release 0.1.0 runs", (release) => {
       "version",
     ])("%s", async (line) => {
       const args = [...line.split(" "), "-o", "json"];
-      const [before, now] = await Promise.all([oldPlugin(args), sandbox.plugin(args, { cwd: release.folder })]);
+      const [before, now] = await Promise.all([oldPlugin(args), sandbox.plugin(args, { cwd })]);
       expect(before.stdout, before.stderr).not.toBe("");
       expect(now.code, now.stderr).toBe(before.code);
       expect(lost(...[before, now].map(({ stdout }) => leavesOf(JSON.parse(stdout))))).toEqual([]);

@@ -63,11 +63,12 @@ it.each([
   const since = Date.now();
   await sandbox.restart("controller");
 
-  // A collector that overlooked the failure would delete in the first pass that begins after the grace period.
+  // A collector that overlooked the failure would have seen the orphans before its second pass began.
+  // It would delete them in the first pass a grace period later, which is over once another has begun.
   const passesAfterGrace = async () => {
     const requests = await sandbox.azure.requests({ operation: match.operation });
     const times = requests.filter(({ time, errorCode }) => time >= since && errorCode).map(({ time }) => time);
-    return times.filter((time) => time > times[0] + GRACE_MS).length;
+    return times.filter((time) => time > times[1] + GRACE_MS).length;
   };
   await expect.poll(passesAfterGrace).toBeGreaterThanOrEqual(2);
   const deletions = (await sandbox.azure.requests()).filter(({ method, time }) => method === "DELETE" && time >= since);
