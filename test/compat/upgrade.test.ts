@@ -87,6 +87,8 @@ describeWithRelease("a cluster that release 0.1.0 runs", (release) => {
     replacement = await sandbox.azure.hold({ operation: "create-vm", when: "after" });
     await succeeds(oldPlugin(["roll", ...namesOf(rolled), "--yes"]));
     await replacement.reached();
+    // Nor may the release find that VM by itself, should its request time out.
+    await sandbox.azure.fail({ operation: "get-vm", error: "ServiceUnavailable" });
     await until(async () => (await driftOf("rolling")).filter(Boolean).length, 2);
     await until(async () => (await sandbox.kube.nodes.list()).filter((node) => isTrue(node, "Ready")).length, 9);
     writeFileSync(join(cwd, "edit.json"), JSON.stringify(nodeClass("default", { osDiskSizeGB: 64 })));
@@ -130,6 +132,7 @@ describeWithRelease("a cluster that release 0.1.0 runs", (release) => {
       before = { claims: await sandbox.kube.claims.list(), stamps: await stamps() };
       await sandbox.stop("controller", { kill: true });
       await replacement.release();
+      await sandbox.azure.clearFaults();
       await succeeds(sandbox.kubectl(["replace", "--validate=false", "-f", join(ROOT, "manifests/crds")]));
       installProgramsOf(ROOT);
       await sandbox.restart("webhook");
