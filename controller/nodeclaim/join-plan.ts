@@ -5,16 +5,7 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { MergePatch, Node } from "../../shared/api/objects.ts";
 import { ownedBy } from "../../shared/api/owner.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
-import { isSameTaint, isUnregisteredTaint, type TaintKey } from "../../shared/api/taints.ts";
-
-/** Taints that a starting node carries for a while and then loses by itself. */
-const PASSING_TAINTS: TaintKey[] = [
-  { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" },
-  { key: "node.kubernetes.io/not-ready", effect: "NoExecute" },
-  { key: "node.kubernetes.io/unreachable", effect: "NoSchedule" },
-  { key: "node.cloudprovider.kubernetes.io/uninitialized", effect: "NoSchedule" },
-  UNREGISTERED_TAINT,
-];
+import { isPassingTaint, isSameTaint, isUnregisteredTaint } from "../../shared/api/taints.ts";
 
 /**
  * Turns the unregistered taint from NoExecute to NoSchedule; nothing if it is not NoExecute. Were it lifted at once, the
@@ -61,9 +52,7 @@ export function judgeInitialization(claim: NodeClaim, node: Node): NonNullable<V
   const startup = taints.find((taint) => claim.spec.startupTaints?.some((known) => isSameTaint(known, taint)));
   if (startup) return unknownBecause("StartupTaintsExist", `the Node still has the startup taint ${startup.key}`);
 
-  const passing = taints.find(
-    (taint) => taint.key.startsWith("readiness.k8s.io/") || PASSING_TAINTS.some((known) => isSameTaint(known, taint)),
-  );
+  const passing = taints.find(isPassingTaint);
   if (passing) return unknownBecause("KnownEphemeralTaintsExist", `the Node still has the taint ${passing.key}`);
 
   const [missing] =

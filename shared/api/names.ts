@@ -11,6 +11,7 @@ export const Label = {
   registered: "karpenter.sh/registered",
   initialized: "karpenter.sh/initialized",
   doNotSyncTaints: "karpenter.sh/do-not-sync-taints",
+  hostname: "kubernetes.io/hostname",
   arch: "kubernetes.io/arch",
   os: "kubernetes.io/os",
   instanceType: "node.kubernetes.io/instance-type",

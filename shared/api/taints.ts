@@ -9,3 +9,20 @@ export const isSameTaint = (a: TaintKey, b: TaintKey): boolean => a.key === b.ke
 
 /** With any effect: it is softened to NoSchedule just before it is lifted. */
 export const isUnregisteredTaint = ({ key }: TaintKey): boolean => key === UNREGISTERED_TAINT.key;
+
+const PASSING_TAINTS: TaintKey[] = [
+  { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" },
+  { key: "node.kubernetes.io/not-ready", effect: "NoExecute" },
+  { key: "node.kubernetes.io/unreachable", effect: "NoSchedule" },
+  { key: "node.cloudprovider.kubernetes.io/uninitialized", effect: "NoSchedule" },
+  UNREGISTERED_TAINT,
+];
+
+/** Cilium's operator may add its taint to any new Node, whether or not the pool declares it. */
+export const isCiliumTaint = ({ key }: TaintKey): boolean => key === "node.cilium.io/agent-not-ready";
+
+/** One that a starting node carries for a while and then loses by itself. */
+export const isPassingTaint = (taint: TaintKey): boolean =>
+  isCiliumTaint(taint) ||
+  taint.key.startsWith("readiness.k8s.io/") ||
+  PASSING_TAINTS.some((known) => isSameTaint(known, taint));

@@ -1,4 +1,4 @@
-import { Label } from "../api/names.ts";
+import { Finalizer, Label } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import type { Draft } from "../api/objects.ts";
@@ -9,7 +9,7 @@ import { POOL_VERSION, poolStampAnnotations } from "../hash/stamp.ts";
 
 // With `aks-` before it and a dash and five characters after, a name must still fit a host name's 63.
 const LONGEST_PREFIX = 53;
-const RESERVED_KEY = /^([^/]+\.)?(kubernetes\.io|k8s\.io|karpenter\.sh|karpenter\.azure\.com|kubernetes\.azure\.com)\//;
+export const RESERVED_KEY = /^([^/]+\.)?(kubernetes\.io|k8s\.io|karpenter\.sh|karpenter\.azure\.com|kubernetes\.azure\.com)\//;
 
 /** A claim made from the pool's template, stamped with the hash of that very template. */
 export function newClaim(pool: NodePool, annotations: Record<string, string | undefined> = {}): Draft<NodeClaim> {
@@ -26,6 +26,7 @@ export function newClaim(pool: NodePool, annotations: Record<string, string | un
     metadata: {
       generateName: `${pool.metadata.name.replaceAll(".", "-").slice(0, LONGEST_PREFIX)}-`,
       ownerReferences: [ownedBy(pool, "NodePool")],
+      finalizers: [Finalizer.termination],
       labels: { ...customLabels(pool), ...labels },
       annotations: {
         ...metadata?.annotations,

@@ -14,6 +14,11 @@ export interface SchedulingOptions {
   preferencePolicy?: "Respect" | "Ignore";
   /** With `Strict`, the default, no claim is made that lists fewer values than its pool's `minValues`. */
   minValuesPolicy?: "Strict" | "BestEffort";
+  /**
+   * How much dearer than the planned offering, as a fraction, anything that a claim may fall back on can be; only
+   * `minValues` goes beyond it. When absent, a claim lists a few sizes in any case, and spot may fall back on on-demand.
+   */
+  priceMargin?: number;
 }
 
 /** How many claims a pool may gain. `because` is shown for the pods that this leaves without a node. */
@@ -29,7 +34,10 @@ export interface SchedulingRequest {
   pods: readonly Pod[];
   /** Names of Nodes or claims to take as gone, with all their pods. They no longer count against limits. */
   without?: ReadonlySet<string>;
-  /** False for a Node or claim that stays, and counts for topology and limits, but is to take no pod (or not this pod). */
+  /**
+   * False for a Node or claim that stays, and counts for topology and limits, but is to take no such pod. Of pods that
+   * are alike, it is asked about one.
+   */
   mayUse?: (host: ExistingDestination, pod: Pod) => boolean;
   /** Unlimited when absent. */
   mayBuy?: (pool: NodePool) => BuyingAllowance;
@@ -102,7 +110,7 @@ export interface UnschedulablePod {
 }
 
 export interface SchedulingPlan {
-  /** Every pod of the request is either here or in `unschedulable`. */
+  /** Every pod of the request is either here, in an order in which they could be bound, or in `unschedulable`. */
   placements: ReadonlyMap<Pod, Destination>;
   claims: PlannedClaim[];
   unschedulable: UnschedulablePod[];

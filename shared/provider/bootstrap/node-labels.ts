@@ -2,7 +2,7 @@ import { Label } from "../../api/names.ts";
 import { labelsOf, requirementsOf } from "../../api/requirements.ts";
 import { osOf } from "../images/choose.ts";
 import { aksLabel, offeringLabels } from "../instance-types/labels.ts";
-import { hasLocalDns } from "../instance-types/needs.ts";
+import { type ClassToSize, hasLocalDns } from "../instance-types/needs.ts";
 import type { NewNode } from "./bootstrapper.ts";
 import { checked, checkedSubnet, checkedVersion } from "./checks.ts";
 
@@ -23,20 +23,40 @@ function networkLabels({ cluster, subnetId }: Labelled, minor: number) {
   };
 }
 
-function aksLabels(node: Labelled): Record<string, string> {
-  const { spec, status } = node.nodeClass;
-  const { version, minor } = checkedVersion(status?.kubernetesVersion);
-  const labels = {
+/** The labels that the bootstrap takes from the cluster's settings, and not from the class. */
+export const CLUSTER_LABELS = [
+  "kubelet-identity-client-id",
+  "azure-cni-overlay",
+  "podnetwork-type",
+  "network-subnet",
+  "nodenetwork-vnetguid",
+  "network-stateless-cni",
+  "ebpf-dataplane",
+].map(aksLabel);
+
+const inAksDomain = (labels: Record<string, string>) =>
+  Object.fromEntries(Object.entries(labels).map(([name, value]) => [aksLabel(name), value]));
+
+/** The labels that the bootstrap gives every node of a class, unless its claim says otherwise. */
+export const classLabels = (nodeClass: ClassToSize, version: string): Record<string, string> =>
+  inAksDomain({
     role: "agent",
     mode: "user",
-    "kubelet-identity-client-id": node.cluster.kubeletIdentityClientId ?? "",
-    "localdns-state": hasLocalDns(node.nodeClass) ? "enabled" : "disabled",
-    "os-sku-requested": spec?.imageFamily ?? "Ubuntu",
-    "os-sku-effective": osOf(spec, version, status?.images),
-    ...(spec?.artifactStreaming?.enabled && { "artifactstreaming-enabled": "true" }),
-    ...networkLabels(node, minor),
+    "localdns-state": hasLocalDns(nodeClass) ? "enabled" : "disabled",
+    "os-sku-requested": nodeClass.spec?.imageFamily ?? "Ubuntu",
+    "os-sku-effective": osOf(nodeClass.spec, version, nodeClass.status?.images),
+    ...(nodeClass.spec?.artifactStreaming?.enabled && { "artifactstreaming-enabled": "true" }),
+  });
+
+function aksLabels(node: Labelled): Record<string, string> {
+  const { version, minor } = checkedVersion(node.nodeClass.status?.kubernetesVersion);
+  return {
+    ...classLabels(node.nodeClass, version),
+    ...inAksDomain({
+      "kubelet-identity-client-id": node.cluster.kubeletIdentityClientId ?? "",
+      ...networkLabels(node, minor),
+    }),
   };
-  return Object.fromEntries(Object.entries(labels).map(([name, value]) => [aksLabel(name), value]));
 }
 
 const KUBERNETES_DOMAIN = /^([^/]*\.)?(kubernetes|k8s)\.io\//;

@@ -19,6 +19,8 @@ export interface InstanceType {
   /** The disk is ephemeral when it has a placement, and managed otherwise. */
   osDisk: { sizeGB: number; placement?: Placement };
   offerings: Offering[];
+  /** The on-demand vCPUs of its family when Azure was last asked, if it sets a limit. */
+  quota?: { used: number; limit: number };
 }
 
 interface ClusterSizing {
@@ -40,5 +42,6 @@ export function instanceTypeOf(size: VmSize, needs: ClassNeeds, cluster: Cluster
     allocatable: allocatableOf(size, capacity),
     osDisk: { sizeGB: osDiskSizeGB, placement: ephemeralPlacement(size.localDisks, osDiskSizeGB, trustedLaunch) },
     offerings: offeringsOf(size, market),
+    quota: market.quota?.get(size.quotaFamily.toLowerCase()),
   };
 }

@@ -11,7 +11,7 @@ export interface NetworkSettings {
 export type ClassToSize = Pick<NodeClass, "spec" | "status">;
 
 /** Stands in for the version of a class that has no status yet. */
-const NEWEST_KUBERNETES = "1.999.0";
+export const NEWEST_KUBERNETES = "1.999.0";
 
 /** Without an overlay, Azure's plugin takes an address of the subnet for each possible pod. */
 const defaultMaxPods = ({ networkPlugin, networkPluginMode }: NetworkSettings): number =>

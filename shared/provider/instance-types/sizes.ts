@@ -14,6 +14,8 @@ export interface VmSize {
   quotaFamily: string;
   vCpus: number;
   memoryGiB: number;
+  /** How many disks can be attached, if Azure says. */
+  maxDataDisks?: number;
   arch: string;
   /** Of Hyper-V: "1", "2" or both. */
   generations: string[];
@@ -85,6 +87,7 @@ function readSize(sku: Sku, region: string): VmSize | Exclusion {
     quotaFamily: sku.family ?? "",
     vCpus: Math.trunc(has.number("vCPUs")),
     memoryGiB: has.number("MemoryGB"),
+    maxDataDisks: has.number("MaxDataDiskCount") || undefined,
     arch: ARCHITECTURES.get(has.text("CpuArchitectureType")) ?? has.text("CpuArchitectureType"),
     generations,
     gpu: gpu && { ...gpu, count: has.number("GPUs") },

@@ -1,0 +1,156 @@
+// Adds nodes to a simulation for the pods that are still waiting. The packer only proposes: its nodes are added, its
+// placements are put through the filters, and whatever they refuse is left for the next round.
+
+import { getOrCreate } from "../util/collections.ts";
+import type { Catalogue, NodeKind } from "./catalogue.ts";
+import type { Limits } from "./limits.ts";
+import { minValuesOf, withEnoughValues } from "./min-values.ts";
+import { costOf, type NodeOption } from "./node-options.ts";
+import { type Order, ordersFor } from "./orders.ts";
+import { PackingModel, type Proposal } from "./packing-model.ts";
+import { PlannedNode, sizesFor, suits } from "./planned-node.ts";
+import type { PodGroup } from "./pod-groups.ts";
+import { type Amounts, addTo } from "./requests.ts";
+import type { Simulation } from "./simulation.ts";
+
+export interface BuyingRules {
+  isStrict: boolean;
+  avoidsRegional(): boolean;
+}
+
+const podsIn = (proposals: readonly Proposal[]) => proposals.flatMap(({ pods }) => pods).reduce((sum, [, count]) => sum + count, 0);
+
+export class Buyer {
+  nodes: PlannedNode[] = [];
+  #named = 0;
+
+  constructor(
+    readonly simulation: Simulation,
+    readonly catalogue: Catalogue,
+    readonly limits: Limits,
+    readonly rules: BuyingRules,
+  ) {}
+
+  buy(): void {
+    const { simulation } = this;
+    for (let before = -1; before < simulation.placements.size && simulation.waitingGroups.length > 0; ) {
+      before = simulation.placements.size;
+      const proposals = this.#propose();
+      const reservations = proposals.flatMap(({ kind, option, pods }) => {
+        const host = this.#open(kind, option);
+        return pods.map(([group, count]) => ({ group, host, pods: simulation.waiting(group).splice(0, count) }));
+      });
+      if (reservations.length > 0) simulation.place(reservations);
+      this.#enlarge();
+      if (this.#closeEmpty()) simulation.place();
+    }
+  }
+
+  /** What the node could be with `extra` more of a group's pods, within the limits and `minValues`. The cheapest first. */
+  sizesOf(node: PlannedNode, extra?: { group: PodGroup; count: number }): NodeOption[] {
+    const { pool } = node.kind;
+    const { pods, demand } = this.simulation.loadOf(node);
+    const groups = [...pods.keys(), ...(extra ? [extra.group] : [])];
+    const returned = this.limits.usesOf(pool, node.option);
+    const sizes = this.#flexibleSizes(node.kind, groups, extra ? addTo({ ...demand }, extra.group.demand, extra.count) : demand);
+    return sizes.filter((option) => !this.limits.exceededBy(pool, option, returned));
+  }
+
+  /** Every size that holds the node's pods, whatever the limits. */
+  holders(node: PlannedNode): NodeOption[] {
+    const { pods, demand } = this.simulation.loadOf(node);
+    return sizesFor(this.catalogue, node.kind, [...pods.keys()], demand);
+  }
+
+  resize(node: PlannedNode, option: NodeOption): void {
+    this.limits.take(this.limits.usesOf(node.kind.pool, node.option), -1);
+    this.limits.take(this.limits.usesOf(node.kind.pool, option));
+    node.option = option;
+  }
+
+  /** How many of `wanted` more pods leave the node enough sizes for its pool's `minValues`. */
+  admits(node: PlannedNode, group: PodGroup, wanted: number): number {
+    if (!this.#hasMinValues(node.kind)) return wanted;
+    let [least, most] = [0, wanted];
+    for (let count = most; least < most; count = Math.ceil((least + most) / 2)) {
+      if (this.sizesOf(node, { group, count }).length > 0) least = count;
+      else most = count - 1;
+    }
+    return least;
+  }
+
+  #hasMinValues({ pool }: NodeKind): boolean {
+    return this.rules.isStrict && minValuesOf(pool).length > 0;
+  }
+
+  #flexibleSizes(kind: NodeKind, groups: readonly PodGroup[], demand: Amounts): NodeOption[] {
+    const sizes = sizesFor(this.catalogue, kind, groups, demand);
+    return this.#hasMinValues(kind) ? withEnoughValues(kind.pool, kind.template, sizes) : sizes;
+  }
+
+  #propose(): Proposal[] {
+    const { simulation, catalogue } = this;
+    const permit = (kind: NodeKind, groups: readonly PodGroup[], demand: Amounts) =>
+      !this.#hasMinValues(kind) || this.#flexibleSizes(kind, groups, demand).length > 0;
+    const model = new PackingModel(simulation, this.limits, catalogue.kinds.some((it) => this.#hasMinValues(it)) ? permit : undefined);
+    const known = new Map<string, NodeKind[]>();
+    const kindsFor = (group: PodGroup) =>
+      getOrCreate(known, group.filter.id + JSON.stringify([group.demand, group.ports]), () =>
+        catalogue.kinds.filter((kind) => suits(group, kind.sample) && model.canHold(kind, group)),
+      );
+    const orders = ordersFor({ simulation, kindsFor, avoidsRegional: this.rules.avoidsRegional() });
+    const proposals = model.propose(orders);
+
+    // When the limits do not stretch to all pods, those of the highest priority are bought for first.
+    const urgent = orders.filter(({ group }) => group.priority === orders[0]?.group.priority);
+    const total = (all: Order[]) => all.reduce((sum, { count }) => sum + count, 0);
+    return podsIn(proposals) < total(orders) && urgent.length < orders.length ? model.propose(urgent) : proposals;
+  }
+
+  #open(kind: NodeKind, option: NodeOption): PlannedNode {
+    const node = new PlannedNode(`new node ${++this.#named}`, kind, option);
+    this.limits.take(this.limits.usesOf(kind.pool, option));
+    this.simulation.addHost(node);
+    this.nodes.push(node);
+    return node;
+  }
+
+  #closeEmpty(): boolean {
+    const empty = new Set(this.nodes.filter((node) => this.simulation.loadOf(node).pods.size === 0));
+    for (const node of empty) {
+      this.limits.take(this.limits.usesOf(node.kind.pool, node.option), -1);
+      this.simulation.removeHost(node);
+    }
+    this.nodes = this.nodes.filter((node) => !empty.has(node));
+    return empty.size > 0;
+  }
+
+  /** For pods that a new node would not help: those that must join others, or must even out a hostname spread. */
+  #enlarge(): void {
+    const { simulation } = this;
+    for (const group of simulation.waitingGroups) {
+      const { spread, affinity } = simulation.topology.rulesOf(group);
+      const mustJoin = affinity.some(({ domains }) => domains.isHostname);
+      if (!mustJoin && !spread.some(({ counts }) => counts.domains.isHostname)) continue;
+      while (simulation.waiting(group).length > 0 && this.#enlargeFor(group, mustJoin)) simulation.place();
+    }
+  }
+
+  #enlargeFor(group: PodGroup, mustJoin: boolean): boolean {
+    const { simulation } = this;
+    const alone = this.catalogue.kinds.flatMap((kind) => (mustJoin ? [] : sizesFor(this.catalogue, kind, [group], group.demand).slice(0, 1)));
+    // At most what a node for each of the waiting pods would cost.
+    const mostExtra = Math.min(...alone.map(costOf)) * simulation.waiting(group).length;
+    for (const node of this.nodes) {
+      if (simulation.topology.violation(group, node)) continue;
+      const [larger] = this.sizesOf(node, { group, count: 1 });
+      if (!larger || costOf(larger) - costOf(node.option) > mostExtra) continue;
+      const [option, before] = [node.option, simulation.placements.size];
+      this.resize(node, larger);
+      simulation.placeOn(group, node);
+      if (simulation.placements.size > before) return true;
+      this.resize(node, option);
+    }
+    return false;
+  }
+}

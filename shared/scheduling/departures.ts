@@ -1,0 +1,26 @@
+import type { Pod } from "../api/objects.ts";
+import { type ExistingNode, type ExistingNodes, existingNodes } from "./existing-nodes.ts";
+import type { SchedulingRequest } from "./types.ts";
+
+/** What one request takes out of the cluster. The state's own picture of the nodes is shared, and never changed. */
+export interface Departures {
+  nodes: ExistingNodes;
+  /** Taken as gone by the caller. */
+  removed: ReadonlySet<ExistingNode>;
+  /** The request's pods that are on a node now, with that node. */
+  pods: ReadonlyMap<Pod, ExistingNode>;
+}
+
+export function departuresOf({ state, offerings, pods, without = new Set() }: SchedulingRequest): Departures {
+  const nodes = existingNodes(state, offerings);
+  const lifted = new Map<Pod, ExistingNode>();
+  for (const { metadata, spec, status } of pods) {
+    const node = nodes.byName.get(spec?.nodeName ?? status?.nominatedNodeName ?? "");
+    const isSame = (pod: Pod) => pod.metadata.name === metadata.name && pod.metadata.namespace === metadata.namespace;
+    const pod = node?.pods.find(isSame);
+    if (node && pod) lifted.set(pod, node);
+  }
+  return { nodes, removed: new Set([...without].flatMap((name) => nodes.byName.get(name) ?? [])), pods: lifted };
+}
+
+export const isGone = ({ removed }: Departures, node: ExistingNode): boolean => node.isLeaving || removed.has(node);

@@ -1,0 +1,115 @@
+// What caps the buying: a pool's limits, its back-off, and Azure's quota for each family of sizes.
+
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import type { Candidate } from "../provider/instance-types/allocate.ts";
+import { demandOf, matchingOfferings } from "../provider/instance-types/demand.ts";
+import type { InstanceType } from "../provider/instance-types/instance-type.ts";
+import { getOrCreate, memoized } from "../util/collections.ts";
+import { count } from "../util/words.ts";
+import { amountsOf } from "./allocatable.ts";
+import { type Departures, isGone } from "./departures.ts";
+import { expectedOffering } from "./prices.ts";
+import { type Amounts, describeAmount, largestOf, ROUNDING } from "./requests.ts";
+import type { PoolRefusal, SchedulingRequest } from "./types.ts";
+
+export interface Limit {
+  reason: Extract<PoolRefusal["reason"], "BackingOff" | "Limits" | "Quota">;
+  /** `nodes`, or a resource of a node's capacity. */
+  resource: string;
+  /** Counted down as the plan grows. */
+  left: number;
+  /** A clause to follow the pool's name, for a node that would take `needed`. */
+  explain(needed: number, size: string): string;
+}
+
+export type Use = readonly [limit: Limit, amount: number];
+
+const largestCapacities = memoized((_: readonly InstanceType[]) => new WeakMap<NodeClaim, Amounts>());
+
+export class Limits {
+  readonly #ofPools = new Map<NodePool, Limit[]>();
+  readonly #ofFamilies = new Map<string, Limit>();
+
+  constructor(
+    private readonly request: SchedulingRequest,
+    private readonly departures: Departures,
+  ) {}
+
+  usesOf(pool: NodePool, { instanceType, offering }: Candidate): Use[] {
+    const limits = getOrCreate(this.#ofPools, pool, () => this.#limitsOf(pool));
+    const uses = limits.map((it): Use => [it, it.resource === "nodes" ? 1 : (instanceType.capacity[it.resource] ?? 0)]);
+    const quota = offering.capacityType === "on-demand" && this.#quotaOf(instanceType);
+    if (quota) uses.push([quota, instanceType.size.vCpus]);
+    return uses;
+  }
+
+  /** The first limit that the node would go beyond. `returned` is what the node that it would replace has taken. */
+  exceededBy(pool: NodePool, candidate: Candidate, returned: readonly Use[] = []): Use | undefined {
+    const backOf = (limit: Limit) => returned.find(([each]) => each === limit)?.[1] ?? 0;
+    return this.usesOf(pool, candidate).find(([limit, amount]) => amount > limit.left + backOf(limit) + ROUNDING);
+  }
+
+  /** With -1, gives back. */
+  take(uses: readonly Use[], times: 1 | -1 = 1): void {
+    for (const [limit, amount] of uses) limit.left -= amount * times;
+  }
+
+  #limitsOf(pool: NodePool): Limit[] {
+    const { state, mayBuy } = this.request;
+    const isStaying = (claim: NodeClaim) => {
+      const node = this.departures.nodes.byName.get(claim.metadata.name);
+      return node ? !isGone(this.departures, node) : !state.isLeaving(claim);
+    };
+    const limits = Object.entries(pool.spec.limits ? amountsOf(pool.spec.limits) : {}).map(([resource, most]) => {
+      const amountOf = (claim: NodeClaim) => (resource === "nodes" ? 1 : (this.#capacityOf(claim)[resource] ?? 0));
+      const used = state.claimsOf(pool).reduce((sum, claim) => sum + (isStaying(claim) ? amountOf(claim) : 0), 0);
+      const inWords = (amount: number) => (resource === "nodes" ? count(amount, "node") : describeAmount(resource, amount));
+      const limit: Limit = {
+        reason: "Limits",
+        resource,
+        left: most - used,
+        explain: (needed, size) =>
+          `has a limit of ${inWords(most)}, with ${inWords(most - limit.left)} in use or planned; ` +
+          `a ${size} adds ${inWords(needed)}, which is ${inWords(needed - limit.left)} too much`,
+      };
+      return limit;
+    });
+    const { claims = Infinity, because } = mayBuy?.(pool) ?? {};
+    if (claims === Infinity) return limits;
+    const explain = () => `may gain ${claims > 0 ? `only ${count(claims, "claim")}` : "no claim"} now${because ? `: ${because}` : ""}`;
+    return [...limits, { reason: "BackingOff", resource: "nodes", left: claims, explain }];
+  }
+
+  /** Until it is launched, a claim could become the largest size that it allows. */
+  #capacityOf(claim: NodeClaim): Amounts {
+    if (claim.status?.capacity) return amountsOf(claim.status.capacity);
+    const instanceTypes = this.request.offerings.get(claim.spec.nodeClassRef.name) ?? [];
+    return getOrCreate(largestCapacities(instanceTypes), claim, () => {
+      const demand = demandOf(claim);
+      const allowed = instanceTypes.filter((each) => matchingOfferings(each, demand).length > 0);
+      return largestOf(...allowed.map(({ capacity }) => capacity));
+    });
+  }
+
+  /** Azure's figure is some minutes old, and lacks at least the claims that have no VM yet. */
+  #quotaOf({ quota, size: { quotaFamily } }: InstanceType): Limit | undefined {
+    if (!quota) return undefined;
+    return getOrCreate(this.#ofFamilies, quotaFamily, () => {
+      const limit: Limit = {
+        reason: "Quota",
+        resource: "cpu",
+        left: quota.limit - quota.used,
+        explain: (needed, size) =>
+          `would need a ${size} of ${needed} vCPUs, and ${quotaFamily} has ` +
+          `${quota.limit - limit.left} of its quota of ${quota.limit} in use or planned`,
+      };
+      for (const { claim } of this.departures.nodes.starting) {
+        const expected = claim && !claim.status?.providerID ? expectedOffering(this.request.offerings, claim) : undefined;
+        const size = expected?.offering.capacityType === "on-demand" ? expected.instanceType.size : undefined;
+        if (size?.quotaFamily === quotaFamily) limit.left -= size.vCpus;
+      }
+      return limit;
+    });
+  }
+}

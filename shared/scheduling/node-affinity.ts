@@ -1,0 +1,89 @@
+// kube-scheduler's filters on a node's labels and taints. They read real labels, so Karpenter's aliases play no part.
+
+import type { Pod } from "../api/objects.ts";
+
+type PodSpec = NonNullable<Pod["spec"]>;
+export type Toleration = NonNullable<PodSpec["tolerations"]>[number];
+
+export interface NodeTaint {
+  key: string;
+  value?: string;
+  effect: string;
+}
+
+/** A Node, or the Node that a claim will become. */
+export interface NodeView {
+  readonly name: string;
+  readonly taints: readonly NodeTaint[];
+  label(key: string): string | undefined;
+}
+
+export interface Expression {
+  key: string;
+  operator: string;
+  values?: readonly string[];
+}
+
+/** Met when all its expressions are. */
+export type Term = readonly Expression[];
+
+/** Met when any of its terms is. */
+export type Terms = readonly Term[];
+
+export const ANY_NODE: Terms = [[]];
+
+/** Stands for `matchFields`' only field. With its space, it cannot be the key of a label. */
+export const NODE_NAME = "the node's name";
+
+export const valueOn = (node: NodeView, key: string) => (key === NODE_NAME ? node.name : node.label(key));
+
+export function isMetBy({ operator, values = [] }: Expression, value: string | undefined): boolean {
+  if (value === undefined) return operator === "NotIn" || operator === "DoesNotExist";
+  if (operator === "In" || operator === "NotIn") return values.includes(value) === (operator === "In");
+  if (operator !== "Gt" && operator !== "Lt") return operator === "Exists";
+  const [actual = NaN, bound = NaN] = [value, values[0] ?? ""].map((text) => (/^[+-]?\d+$/.test(text) ? Number(text) : NaN));
+  return operator === "Gt" ? actual > bound : actual < bound;
+}
+
+export const meetsTerm = (node: NodeView, term: Term): boolean =>
+  term.every((expression) => isMetBy(expression, valueOn(node, expression.key)));
+
+export const meets = (node: NodeView, terms: Terms): boolean => terms.some((term) => meetsTerm(node, term));
+
+interface WrittenTerm {
+  matchExpressions?: Expression[];
+  matchFields?: Expression[];
+}
+
+const termOf = ({ matchExpressions = [], matchFields = [] }: WrittenTerm): Term => [
+  ...matchExpressions,
+  ...matchFields.map((field) => ({ ...field, key: NODE_NAME })),
+];
+
+/** A term with no expression matches no node. */
+export const termsOf = (selector: { nodeSelectorTerms: WrittenTerm[] } | undefined): Terms =>
+  selector ? (selector.nodeSelectorTerms ?? []).map(termOf).filter((term) => term.length > 0) : ANY_NODE;
+
+/** `nodeSelector` and required node affinity together. */
+export function requiredTerms(spec: PodSpec | undefined): Terms {
+  const selector = Object.entries(spec?.nodeSelector ?? {}).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+  const terms = termsOf(spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution);
+  return terms.map((term) => [...selector, ...term]);
+}
+
+export const preferredTerms = (spec: PodSpec | undefined): { weight: number; term: Term }[] =>
+  (spec?.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [])
+    .map(({ weight, preference }) => ({ weight, term: termOf(preference) }))
+    .filter(({ term }) => term.length > 0);
+
+export const tolerates = (tolerations: readonly Toleration[], taint: NodeTaint): boolean =>
+  tolerations.some(
+    ({ key, operator, value = "", effect }) =>
+      (!effect || effect === taint.effect) &&
+      (!key || key === taint.key) &&
+      (operator === "Exists" || value === (taint.value ?? "")),
+  );
+
+/** The first taint that keeps the pod off. `PreferNoSchedule` never does. */
+export const blockingTaint = (tolerations: readonly Toleration[], taints: readonly NodeTaint[]): NodeTaint | undefined =>
+  taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint));

@@ -1,0 +1,85 @@
+// Bin packing in plain numbers. Sizes and rooms are vectors over the same resources.
+
+/** Pods that are alike for packing. */
+export interface Item {
+  count: number;
+  size: readonly number[];
+  /** The kinds of bin that may be bought for it. */
+  kinds: ReadonlySet<number>;
+  /** Those and the kinds whose spare room it may use. */
+  toleratedKinds: ReadonlySet<number>;
+  /** Each pod adds one to these counters of its bin. */
+  counters: readonly number[];
+  /** The most that a counter may reach in a bin that holds one of these pods. */
+  caps: readonly (readonly [counter: number, most: number])[];
+}
+
+/** One way to buy a node. */
+export interface Bin {
+  kind: number;
+  cost: number;
+  room: readonly number[];
+  /** What buying it takes from the budgets. */
+  uses: readonly (readonly [budget: number, amount: number])[];
+  /** The budget that counts its pool's nodes, if one does. */
+  nodeBudget?: number;
+}
+
+/** How many pods of each item, by its index. */
+export type Contents = ReadonlyMap<number, number>;
+
+export interface Problem<B extends Bin = Bin> {
+  items: readonly Item[];
+  /** Cheapest first. */
+  bins: readonly B[];
+  budgets: readonly number[];
+  /** A last word on a filled bin. What it permits, it must also permit with fewer pods. */
+  permits?(bin: B, contents: Contents): boolean;
+}
+
+export interface PackedBin<B extends Bin = Bin> {
+  bin: B;
+  contents: Contents;
+}
+
+const ROUNDING = 1e-6;
+
+export const at = (vector: readonly number[], index: number): number => vector[index] ?? 0;
+
+export function dot(a: readonly number[], b: readonly number[]): number {
+  let sum = 0;
+  for (let index = 0; index < a.length; index++) sum += at(a, index) * at(b, index);
+  return sum;
+}
+
+/** How many times `size` goes into `room`. */
+export function timesIn(room: readonly number[], size: readonly number[]): number {
+  let times = Infinity;
+  for (let index = 0; index < size.length; index++) {
+    const amount = at(size, index);
+    if (amount > 0) times = Math.min(times, (at(room, index) + ROUNDING) / amount);
+  }
+  return Math.max(Math.floor(times), 0);
+}
+
+export function addScaled(total: number[], vector: readonly number[], times: number): number[] {
+  for (let index = 0; index < vector.length; index++) total[index] = at(total, index) + at(vector, index) * times;
+  return total;
+}
+
+/**
+ * Leaves out each bin that a cheaper one of its kind matches in every resource. `isScarce` names the budgets that may
+ * run out: a bin that takes less of one is kept.
+ */
+export function worthBuying<B extends Bin>(bins: readonly B[], isScarce: (budget: number) => boolean = () => false): B[] {
+  const usesNoMore = (a: Bin, b: Bin) =>
+    a.uses.every(([budget, amount]) => !isScarce(budget) || b.uses.some((use) => use[0] === budget && use[1] >= amount));
+  const kept = new Map<number, B[]>();
+  return bins.filter((bin) => {
+    const rivals = kept.get(bin.kind) ?? [];
+    if (rivals.findLast((rival) => timesIn(rival.room, bin.room) >= 1 && usesNoMore(rival, bin))) return false;
+    rivals.push(bin);
+    kept.set(bin.kind, rivals);
+    return true;
+  });
+}

@@ -1,0 +1,166 @@
+// Pods that no filter can tell apart are matched once and placed many at a time.
+
+import { keyOf, type Pod } from "../api/objects.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { getOrCreate, memoized } from "../util/collections.ts";
+import { boundPodsOf, type CarriedTerm, termId } from "./bound-pods.ts";
+import { type Departures, isGone } from "./departures.ts";
+import { type HostPort, hostPortsOf } from "./host-ports.ts";
+import {
+  blockingTaint,
+  meets,
+  type NodeView,
+  preferredTerms,
+  requiredTerms,
+  type Term,
+  type Terms,
+  type Toleration,
+} from "./node-affinity.ts";
+import { type Amounts, specRequests } from "./requests.ts";
+import { namespaceOf, SelectorIndex, type TopologyTerms, topologyTermsOf } from "./topology-terms.ts";
+import type { SchedulingOptions, UnschedulablePod } from "./types.ts";
+import { attachmentCounts, type PodFault, type PodVolume, volumesOf } from "./volumes.ts";
+
+/** What a pod asks of a node's labels and taints. */
+export interface NodeFilter {
+  /** Equal for equal filters. */
+  id: string;
+  terms: Terms;
+  /** One for each volume that only some nodes can reach. */
+  volumeTerms: readonly Terms[];
+  tolerations: readonly Toleration[];
+  preferred: readonly { weight: number; term: Term }[];
+}
+
+export interface PodGroup {
+  readonly pods: Pod[];
+  readonly priority: number;
+  readonly requests: Amounts;
+  /** The requests, and the volumes to attach. */
+  readonly demand: Amounts;
+  readonly ports: readonly HostPort[];
+  readonly filter: NodeFilter;
+  readonly terms: TopologyTerms;
+  /** The IDs of the selectors that select these pods, of all in the groups' terms. */
+  readonly selectedBy: ReadonlySet<string>;
+  /** The anti-affinity terms of bound pods that select these. */
+  readonly repelledBy: readonly CarriedTerm[];
+}
+
+export const accepts = ({ terms, volumeTerms, tolerations }: NodeFilter, node: NodeView): boolean =>
+  meets(node, terms) && volumeTerms.every((each) => meets(node, each)) && !blockingTaint(tolerations, node.taints);
+
+let lastId = 0;
+const identityOf = memoized((_: object) => ++lastId);
+const jsonOf = memoized((part: object) => JSON.stringify(part));
+
+/** Equal for pods that share their parts, as the replicas in a state do. It spares reading each of them. */
+function replicaKey({ metadata, spec }: Pod, volumes: readonly PodVolume[]): string {
+  const parts = [spec?.containers, spec?.initContainers, spec?.overhead, spec?.resources, spec?.nodeSelector];
+  const more = [spec?.affinity, spec?.tolerations, spec?.topologySpreadConstraints, metadata.labels];
+  const identities = [...parts, ...more].map((part) => part && identityOf(part));
+  const reach = volumes.map(({ driver, terms }) => `${driver}${jsonOf(terms)}`);
+  return `${identities} ${metadata.namespace} ${spec?.priority} ${spec?.hostNetwork} ${reach}`;
+}
+
+type Replicas = Omit<PodGroup, "selectedBy" | "repelledBy"> & { sample: Pod };
+
+function describe(pod: Pod, volumes: readonly PodVolume[], { preferencePolicy }: SchedulingOptions): Replicas {
+  const { spec } = pod;
+  const filter = {
+    terms: requiredTerms(spec),
+    volumeTerms: volumes.map(({ terms }) => terms).filter((terms) => terms.every((term) => term.length > 0)),
+    tolerations: spec?.tolerations ?? [],
+    preferred: preferencePolicy === "Ignore" ? [] : preferredTerms(spec),
+  };
+  const requests = specRequests(spec);
+  return {
+    sample: pod,
+    pods: [],
+    priority: spec?.priority ?? 0,
+    requests,
+    demand: { ...requests, ...attachmentCounts(volumes) },
+    ports: hostPortsOf(spec),
+    filter: { ...filter, id: JSON.stringify(filter) },
+    terms: topologyTermsOf(pod),
+  };
+}
+
+/** For each `ReadWriteOncePod` claim, the bound pod that has it. */
+const exclusiveUsers = memoized((state: ClusterState) => {
+  const users = new Map<string, Pod>();
+  for (const pod of state.pods.filter(({ spec }) => spec?.volumes && spec.nodeName)) {
+    for (const { key, isExclusive } of volumesOf(state, pod)) if (isExclusive) users.set(key, pod);
+  }
+  return users;
+});
+
+/** Finds what no node would mend. Of the pods that want one `ReadWriteOncePod` claim, the first to be asked gets it. */
+function faultFinder(departures: Departures) {
+  const { state, byName } = departures.nodes;
+  const takers = new Map<string, Pod>();
+  const boundUser = (key: string) => {
+    const user = exclusiveUsers(state).get(key);
+    const node = byName.get(user?.spec?.nodeName ?? "");
+    return user && node && !departures.pods.has(user) && !isGone(departures, node) ? user : undefined;
+  };
+  return (pod: Pod, volumes: readonly PodVolume[]): PodFault | undefined => {
+    if (pod.spec?.resourceClaims?.length) {
+      return { reason: "Unsupported", message: "it has resourceClaims, and dynamic resource allocation is not modelled" };
+    }
+    for (const { key, fault, isExclusive } of volumes) {
+      if (fault) return fault;
+      const user = isExclusive ? getOrCreate(takers, key, () => boundUser(key) ?? pod) : pod;
+      if (user !== pod) {
+        return { reason: "Volumes", message: `PersistentVolumeClaim ${key} is ReadWriteOncePod, and ${keyOf(user)} has it` };
+      }
+    }
+    return undefined;
+  };
+}
+
+/** In cores, at about what memory and a GPU cost beside one. */
+const sizeOf = ({ requests }: PodGroup) =>
+  (requests.cpu ?? 0) + (requests.memory ?? 0) / 2 ** 33 + 20 * (requests["nvidia.com/gpu"] ?? 0);
+
+const isChoosy = ({ filter, ports, terms }: PodGroup) =>
+  filter.volumeTerms.length + ports.length + terms.affinity.length + terms.antiAffinity.length > 0;
+
+/** The groups, in the order in which they get to choose: by priority, then those with few places, then the large. */
+export function groupPods(pods: readonly Pod[], departures: Departures, options: SchedulingOptions) {
+  const faulty: UnschedulablePod[] = [];
+  const faultOf = faultFinder(departures);
+  const replicas = new Map<string, Replicas>();
+  for (const pod of new Set(pods)) {
+    const volumes = volumesOf(departures.nodes.state, pod);
+    const fault = faultOf(pod, volumes);
+    if (fault) faulty.push({ pod, ...fault, pools: [] });
+    else getOrCreate(replicas, replicaKey(pod, volumes), () => describe(pod, volumes, options)).pods.push(pod);
+  }
+  const groups = merge([...replicas.values()], departures).sort(
+    (a, b) => b.priority - a.priority || Number(isChoosy(b)) - Number(isChoosy(a)) || sizeOf(b) - sizeOf(a),
+  );
+  return { groups, faulty };
+}
+
+/** Labels matter only through the terms that select them, so the pods of a StatefulSet are one group. */
+function merge(all: readonly Replicas[], { nodes }: Departures): PodGroup[] {
+  const bound = boundPodsOf(nodes);
+  const terms = all.flatMap(({ terms }) => [...terms.spread, ...terms.affinity, ...terms.antiAffinity]);
+  const selectors = new SelectorIndex<string>(bound.namespaceLabels);
+  for (const selector of new Map(terms.map(({ selector }) => [selector.id, selector])).values()) {
+    selectors.add(selector, selector.id);
+  }
+
+  const groups = new Map<string, PodGroup>();
+  for (const { sample, pods, ...shape } of all) {
+    const selectedBy = selectors.find(sample).sort();
+    const repelledBy = bound.antiAffinity.find(sample);
+    const { priority, demand, ports, filter, terms } = shape;
+    const own = JSON.stringify([namespaceOf(sample), priority, demand, ports, terms]);
+    const key = `${own} ${filter.id} ${selectedBy} ${repelledBy.map(termId).sort()}`;
+    const group = getOrCreate(groups, key, () => ({ ...shape, pods: [], selectedBy: new Set(selectedBy), repelledBy }));
+    for (const pod of pods) group.pods.push(pod);
+  }
+  return [...groups.values()];
+}

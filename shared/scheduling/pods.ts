@@ -1,0 +1,49 @@
+// Which pods need a node.
+
+import { findCondition } from "../api/conditions.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import { isDeleting, type Node, type Pod, type PodDisruptionBudget } from "../api/objects.ts";
+import { hasEnded, isDoNotDisrupt, isOwnedBy } from "../api/pods.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { memoized } from "../util/collections.ts";
+
+const belongsToNode = (pod: Pod) => isOwnedBy(pod, "DaemonSet") || isOwnedBy(pod, "Node");
+
+/** kube-scheduler has tried it and found no node, and it is not making room for itself by preemption. */
+export const isPending = (pod: Pod): boolean =>
+  !pod.spec?.nodeName &&
+  findCondition(pod, "PodScheduled")?.reason === "Unschedulable" &&
+  !pod.status?.nominatedNodeName &&
+  !isDeleting(pod) &&
+  !hasEnded(pod) &&
+  !belongsToNode(pod);
+
+const pendingOf = memoized((pods: readonly Pod[]): readonly Pod[] => pods.filter(isPending));
+
+export const pendingPods = (state: ClusterState): readonly Pod[] => pendingOf(state.pods);
+
+/** It will need another node when its own goes. A terminating pod has a successor already, unless it is a StatefulSet's. */
+export const isMovable = (pod: Pod): boolean =>
+  !belongsToNode(pod) &&
+  !hasEnded(pod) &&
+  (!isDeleting(pod) || (pod.metadata.ownerReferences?.some(({ kind }) => kind === "StatefulSet") ?? false));
+
+export const movablePods = (state: ClusterState, node: Node | NodeClaim | undefined): Pod[] =>
+  state.podsOn(node).filter(isMovable);
+
+const neverAllowsEviction = ({ spec }: PodDisruptionBudget) =>
+  ["0", "0%"].includes(String(spec?.maxUnavailable)) || spec?.minAvailable === "100%";
+
+/** No drain can evict it for now, so a node that was bought for it would stand empty. */
+function isHeld(state: ClusterState, pod: Pod, now: number): boolean {
+  if (isDeleting(pod)) return false;
+  const pdbs = state.pdbsOf(pod);
+  return isDoNotDisrupt(pod, now) || pdbs.length > 1 || pdbs.some(neverAllowsEviction);
+}
+
+/** The pending pods, and those that are about to lose their node. */
+export function podsToProvision(state: ClusterState, now: number): Pod[] {
+  const leaving = [...state.nodes.values()].filter((node) => state.isLeaving(node));
+  const displaced = leaving.flatMap((node) => movablePods(state, node)).filter((pod) => !isHeld(state, pod, now));
+  return [...pendingPods(state), ...displaced];
+}

@@ -1,0 +1,169 @@
+// From pods to a plan: where each goes, what to buy, and why the rest fit nowhere. It reads, and changes nothing.
+
+import { Label } from "../api/names.ts";
+import type { Pod } from "../api/objects.ts";
+import { NO_ZONE, normalizeKey } from "../api/requirements.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { groupBy, memoized } from "../util/collections.ts";
+import { boundPodsOf } from "./bound-pods.ts";
+import { Buyer } from "./buyer.ts";
+import { Catalogue } from "./catalogue.ts";
+import { claimsFor } from "./claims.ts";
+import { type Departures, departuresOf, isGone } from "./departures.ts";
+import type { Domains } from "./domains.ts";
+import { ExistingNode, existingNodes, type Host } from "./existing-nodes.ts";
+import { Limits } from "./limits.ts";
+import { nominatedClaim } from "./nominations.ts";
+import { lowestPrice } from "./packing-model.ts";
+import { PlannedNode, suits } from "./planned-node.ts";
+import { groupPods, type PodGroup } from "./pod-groups.ts";
+import { refusalsOf } from "./refusals.ts";
+import { addTo } from "./requests.ts";
+import { type Gate, type Reservation, Simulation } from "./simulation.ts";
+import { lowestCount } from "./topology.ts";
+import { hardSpreadOf } from "./topology-terms.ts";
+import type { Destination, Offerings, PoolRefusal, SchedulingPlan, SchedulingRequest, UnschedulablePod } from "./types.ts";
+
+export function schedule(request: SchedulingRequest): SchedulingPlan {
+  const departures = departuresOf(request);
+  const { groups, faulty } = groupPods(request.pods, departures, request.options ?? {});
+  let buyer = simulate(request, departures, groups);
+  if (upsetsSpread(buyer)) buyer = simulate(request, departures, groups, buyer.nodes);
+
+  const planned = claimsFor(buyer, request);
+  const placements = new Map<Pod, Destination>();
+  for (const [pod, host] of buyer.simulation.placements) {
+    const destination = host instanceof ExistingNode ? host.destination : host instanceof PlannedNode && planned.get(host);
+    if (destination) placements.set(pod, destination);
+  }
+  const claims = [...planned.values()];
+  const price = claims.reduce((sum, { hourlyPrice = NaN }) => sum + hourlyPrice, 0);
+  return {
+    placements,
+    claims,
+    unschedulable: [...faulty, ...buyer.simulation.waitingGroups.flatMap((group) => unschedulable(buyer, request, group))],
+    hourlyPrice: Number.isNaN(price) ? undefined : price,
+    lowerBound: Number.isNaN(price) ? undefined : lowerBoundOf(buyer),
+  };
+}
+
+/** Does the work that all calls on one state share, a little at a time, for a caller that must not block for long. */
+export function* prepare(state: ClusterState, offerings: Offerings): Generator<void> {
+  const nodes = existingNodes(state, offerings);
+  for (const [index, node] of nodes.all.entries()) if (node.free && index % 100 === 0) yield;
+  boundPodsOf(nodes);
+  yield;
+  spreadsOverZones(state.pods);
+}
+
+/** `foreseen` are nodes of an earlier try, whose domains count from the start. */
+function simulate(request: SchedulingRequest, departures: Departures, groups: PodGroup[], foreseen: Host[] = []): Buyer {
+  const gate: Gate = (group, host, wanted) => {
+    if (host instanceof PlannedNode) return buyer.admits(host, group, wanted);
+    const [pod] = group.pods;
+    return host instanceof ExistingNode && pod && request.mayUse?.(host.destination, pod) === false ? 0 : wanted;
+  };
+  const simulation = new Simulation(departures, groups, gate);
+  const catalogue = new Catalogue(request, groups, simulation.topology);
+  const buyer: Buyer = new Buyer(simulation, catalogue, new Limits(request, departures), {
+    isStrict: request.options?.minValuesPolicy !== "BestEffort",
+    avoidsRegional: () => spreadsOverZones(request.pods) || spreadsOverZones(request.state.pods),
+  });
+
+  keepVacatedDomains(simulation, catalogue);
+  for (const domains of simulation.topology.spreadDomains) for (const node of foreseen) domains.addNodes(domains.of(node), 1);
+  simulation.place(takeNominated(simulation, departures));
+  const pools = [...request.state.pools.values()];
+  if (pools.some((pool) => request.mayBuy?.(pool).claims !== 0)) buyer.buy();
+  return buyer;
+}
+
+const spreadsOverZones = memoized((pods: readonly Pod[]) =>
+  pods.some(
+    (pod) => pod.spec?.topologySpreadConstraints && hardSpreadOf(pod).some((it) => normalizeKey(it.topologyKey) === Label.zone),
+  ),
+);
+
+/** A pod goes back to the claim that was bought for it: packed anew, the pods of a tight plan might not all fit. */
+function takeNominated(simulation: Simulation, departures: Departures): Reservation[] {
+  const { state, byName } = departures.nodes;
+  return simulation.groups.flatMap((group) => {
+    const waiting = simulation.waiting(group);
+    const byHost = groupBy(waiting.splice(0), (pod) => {
+      const host = byName.get(nominatedClaim(state, pod)?.metadata.name ?? "");
+      return host && !isGone(departures, host) ? host : undefined;
+    });
+    for (const pod of byHost.get(undefined) ?? []) waiting.push(pod);
+    return [...byHost].flatMap(([host, pods]) => (host ? [{ group, host, pods }] : []));
+  });
+}
+
+/**
+ * While a zone's last node drains, kube-scheduler still counts that zone, and the pods' owner wants it to. So it stays a
+ * domain wherever a node could be bought there.
+ */
+function keepVacatedDomains({ groups, topology }: Simulation, catalogue: Catalogue): void {
+  const seen = new Set<Domains>();
+  for (const group of groups) {
+    for (const { domains } of topology.rulesOf(group).spread.map(({ counts }) => counts)) {
+      if (domains.isHostname || seen.has(domains)) continue;
+      seen.add(domains);
+      for (const domain of domains.vacated().filter((each) => each !== NO_ZONE)) {
+        if (catalogue.kinds.some(({ sample }) => domains.of(sample) === domain && suits(group, sample))) domains.addNodes(domain, 1);
+      }
+    }
+  }
+}
+
+/**
+ * A new node can be a new, empty domain, and so forbid a placement that was made before it was added. That matters for
+ * a pod that kube-scheduler will see only once the node is there.
+ */
+function upsetsSpread({ simulation, nodes }: Buyer): boolean {
+  if (nodes.length === 0) return false;
+  return [...simulation.loads].some(([host, load]) =>
+    [...load.pods].some(([group, pods]) => {
+      const { spread } = simulation.topology.rulesOf(group);
+      if (spread.length === 0) return false;
+      const isMoved = pods.some(({ spec }) => spec?.nodeName);
+      const isReady = host instanceof ExistingNode && !host.destination.isStarting;
+      return spread.some((each) => {
+        const { counts, maxSkew, own } = each;
+        if (!own || (!isMoved && (isReady || counts.domains.isHostname))) return false;
+        return counts.in(counts.domains.of(host)) - lowestCount(each) > maxSkew;
+      });
+    }),
+  );
+}
+
+function lowerBoundOf({ nodes, simulation, catalogue }: Buyer): number {
+  if (nodes.length === 0) return 0;
+  const loads = nodes.map((node) => simulation.loadOf(node));
+  const groups = [...new Set(loads.flatMap(({ pods }) => [...pods.keys()]))];
+  const kinds = catalogue.kinds.filter(({ sample }) => groups.some((group) => suits(group, sample)));
+  return lowestPrice(kinds, groups, loads.reduce((total, { demand }) => addTo(total, demand), {}));
+}
+
+const MOST_POOLS_TOLD = 4;
+
+/** The reasons are worked out only if they are read, since a search tries many plans and reports few. */
+function unschedulable(buyer: Buyer, request: SchedulingRequest, group: PodGroup): UnschedulablePod[] {
+  let refusals: PoolRefusal[] | undefined;
+  const poolsOf = () => {
+    refusals ??= refusalsOf(buyer, request, group);
+    return refusals;
+  };
+  return buyer.simulation.waiting(group).map((pod) => ({
+    pod,
+    reason: "NoFit",
+    get pools() {
+      return poolsOf();
+    },
+    get message() {
+      const told = poolsOf().map(({ pool, message }) => `NodePool ${pool} ${message}`);
+      if (told.length === 0) return "no existing node takes it, and there is no NodePool without replicas to buy one";
+      const more = told.length > MOST_POOLS_TOLD ? [`${told.length - MOST_POOLS_TOLD} more are further off`] : [];
+      return ["no existing node takes it", ...told.slice(0, MOST_POOLS_TOLD), ...more].join("; ");
+    },
+  }));
+}

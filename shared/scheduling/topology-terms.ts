@@ -1,0 +1,138 @@
+// What a pod says about other pods: hard topology spread, and required pod affinity and anti-affinity.
+// Soft rules are left to kube-scheduler's scoring, since none of them is worth a node.
+
+import type { Pod } from "../api/objects.ts";
+import { addToList } from "../util/collections.ts";
+import { type Expression, isMetBy, type Term } from "./node-affinity.ts";
+
+type Labels = Readonly<Record<string, string>> | undefined;
+type PodSpec = NonNullable<Pod["spec"]>;
+type PodAffinity = NonNullable<NonNullable<PodSpec["affinity"]>["podAffinity"]>;
+type WrittenTerm = NonNullable<PodAffinity["requiredDuringSchedulingIgnoredDuringExecution"]>[number];
+type LabelSelector = WrittenTerm["labelSelector"];
+
+export interface PodSelector {
+  /** Equal for selectors that are written alike. */
+  id: string;
+  labels: Term;
+  namespaces: readonly string[];
+  namespaceLabels?: Term;
+}
+
+export interface AffinityTerm {
+  topologyKey: string;
+  selector: PodSelector;
+}
+
+export interface SpreadConstraint extends AffinityTerm {
+  maxSkew: number;
+  minDomains: number;
+  honorsNodeAffinity: boolean;
+  honorsTaints: boolean;
+}
+
+export interface TopologyTerms {
+  spread: SpreadConstraint[];
+  affinity: AffinityTerm[];
+  antiAffinity: AffinityTerm[];
+}
+
+/** As much of a pod as a selector reads. */
+export interface Selectable {
+  metadata: { namespace?: string; labels?: Labels };
+}
+
+export const labelIn = (labels: Labels, key: string) => (labels && Object.hasOwn(labels, key) ? labels[key] : undefined);
+
+export const namespaceOf = ({ metadata }: Selectable): string => metadata.namespace ?? "default";
+
+const NO_POD: PodSelector = { id: "", labels: [], namespaces: [] };
+
+const expressionsOf = ({ matchLabels = {}, matchExpressions = [] }: NonNullable<LabelSelector>): Expression[] => [
+  ...Object.entries(matchLabels).map(([key, value]) => ({ key, operator: "In", values: [value] })),
+  ...matchExpressions,
+];
+
+function selectorOf(pod: Selectable, term: Omit<WrittenTerm, "topologyKey">): PodSelector {
+  if (!term.labelSelector) return NO_POD;
+  // The API server merges these into the selector of a pod, but not of a template. Twice does no harm.
+  const own = (keys: string[] = [], operator: string) =>
+    keys.flatMap((key) => {
+      const value = labelIn(pod.metadata.labels, key);
+      return value === undefined ? [] : [{ key, operator, values: [value] }];
+    });
+  const labels = [
+    ...expressionsOf(term.labelSelector),
+    ...own(term.matchLabelKeys, "In"),
+    ...own(term.mismatchLabelKeys, "NotIn"),
+  ];
+  const namespaceLabels = term.namespaceSelector && expressionsOf(term.namespaceSelector);
+  const namespaces = term.namespaces?.length ? term.namespaces : namespaceLabels ? [] : [namespaceOf(pod)];
+  return { id: JSON.stringify([labels, namespaces, namespaceLabels]), labels, namespaces, namespaceLabels };
+}
+
+const requiredOf = (pod: Selectable, rules: PodAffinity | undefined): AffinityTerm[] =>
+  (rules?.requiredDuringSchedulingIgnoredDuringExecution ?? []).map((term) => ({
+    topologyKey: term.topologyKey,
+    selector: selectorOf(pod, term),
+  }));
+
+/** With `merged`, the pod's own labels are not read: the API server has put those that matter into its selectors. */
+export const antiAffinityOf = ({ metadata, spec }: Pod, labelKeys?: "merged"): AffinityTerm[] =>
+  requiredOf({ metadata: labelKeys ? { namespace: metadata.namespace } : metadata }, spec?.affinity?.podAntiAffinity);
+
+export const hardSpreadOf = (pod: Pod) =>
+  (pod.spec?.topologySpreadConstraints ?? []).filter(({ whenUnsatisfiable }) => whenUnsatisfiable !== "ScheduleAnyway");
+
+export function topologyTermsOf(pod: Pod): TopologyTerms {
+  const spread = hardSpreadOf(pod).map((constraint) => {
+    const selector = selectorOf(pod, constraint);
+    return {
+      topologyKey: constraint.topologyKey,
+      // Unlike an affinity term, a spread constraint with an empty selector counts no pod.
+      selector: selector.labels.length > 0 ? selector : NO_POD,
+      maxSkew: constraint.maxSkew,
+      minDomains: constraint.minDomains ?? 1,
+      honorsNodeAffinity: constraint.nodeAffinityPolicy !== "Ignore",
+      honorsTaints: constraint.nodeTaintsPolicy === "Honor",
+    };
+  });
+  return { spread, affinity: requiredOf(pod, pod.spec?.affinity?.podAffinity), antiAffinity: antiAffinityOf(pod) };
+}
+
+export type NamespaceLabels = (namespace: string) => Labels;
+
+const hasLabels = (labels: Labels, term: Term) => term.every((each) => isMetBy(each, labelIn(labels, each.key)));
+
+export function selects(selector: PodSelector, pod: Selectable, labelsOf: NamespaceLabels): boolean {
+  const { namespaces, namespaceLabels, labels } = selector;
+  const namespace = namespaceOf(pod);
+  const isInScope = namespaces.includes(namespace) || (namespaceLabels && hasLabels(labelsOf(namespace), namespaceLabels));
+  return Boolean(isInScope) && hasLabels(pod.metadata.labels, labels);
+}
+
+/** Files each selector under one label that it requires, so that a pod is not tried against them all. */
+export class SelectorIndex<Item> {
+  readonly #shelves = new Map<string, { selector: PodSelector; item: Item }[]>();
+
+  constructor(private readonly namespaceLabels: NamespaceLabels) {}
+
+  add(selector: PodSelector, item: Item): void {
+    const load = (shelves: string[]) => shelves.reduce((sum, shelf) => sum + (this.#shelves.get(shelf)?.length ?? 0), 0);
+    // The least used so far: charts give many workloads one label in common.
+    const [shelves = [""]] = selector.labels
+      .filter(({ operator }) => operator === "In")
+      .map(({ key, values }) => [...new Set(values)].map((value) => `${key}=${value}`))
+      .sort((a, b) => load(a) - load(b));
+    for (const shelf of shelves) addToList(this.#shelves, shelf, { selector, item });
+  }
+
+  /** The items whose selectors select the pod. */
+  find(pod: Selectable): Item[] {
+    if (this.#shelves.size === 0) return [];
+    return ["", ...Object.entries(pod.metadata.labels ?? {}).map(([key, value]) => `${key}=${value}`)]
+      .flatMap((shelf) => this.#shelves.get(shelf) ?? [])
+      .filter(({ selector }) => selects(selector, pod, this.namespaceLabels))
+      .map(({ item }) => item);
+  }
+}
