@@ -21,7 +21,9 @@ const reported = memoized((state: ClusterState) => {
     const { name } = claim.spec.nodeClassRef;
     const quantities = state.nodeOf(claim)?.status?.allocatable;
     const size = claim.metadata.labels?.[Label.instanceType];
-    const [built, current] = [claim, state.classes.get(name)].map((it) => it?.metadata.annotations?.[Annotation.classHash]);
+    const [built, current] = [claim, state.classes.get(name)].map(
+      (it) => it?.metadata.annotations?.[Annotation.classHash],
+    );
     if (!quantities || !size || built !== current) continue;
     const sizes = getOrCreate(classes, name, () => new Map());
     const least = getOrCreate(sizes, size, (): Record<string, number> => ({}));

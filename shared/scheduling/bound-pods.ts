@@ -35,7 +35,8 @@ class BoundPods {
   readonly #all: BoundPod[] = [];
 
   constructor({ state, all }: ExistingNodes) {
-    this.namespaceLabels = (name) => state.namespaces.get(name)?.metadata.labels ?? { "kubernetes.io/metadata.name": name };
+    this.namespaceLabels = (name) =>
+      state.namespaces.get(name)?.metadata.labels ?? { "kubernetes.io/metadata.name": name };
     this.antiAffinity = new SelectorIndex(this.namespaceLabels);
     // A bound pod's terms are final, so they depend only on what it has written and on its namespace.
     const carriedBy = memoized((_: object) => new Map<string, CarriedTerm[]>());

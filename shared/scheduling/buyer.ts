@@ -18,7 +18,8 @@ export interface BuyingRules {
   avoidsRegional(): boolean;
 }
 
-const podsIn = (proposals: readonly Proposal[]) => proposals.flatMap(({ pods }) => pods).reduce((sum, [, count]) => sum + count, 0);
+const podsIn = (proposals: readonly Proposal[]) =>
+  proposals.flatMap(({ pods }) => pods).reduce((sum, [, count]) => sum + count, 0);
 
 export class Buyer {
   nodes: PlannedNode[] = [];
@@ -52,7 +53,11 @@ export class Buyer {
     const { pods, demand } = this.simulation.loadOf(node);
     const groups = [...pods.keys(), ...(extra ? [extra.group] : [])];
     const returned = this.limits.usesOf(pool, node.option);
-    const sizes = this.#flexibleSizes(node.kind, groups, extra ? addTo({ ...demand }, extra.group.demand, extra.count) : demand);
+    const sizes = this.#flexibleSizes(
+      node.kind,
+      groups,
+      extra ? addTo({ ...demand }, extra.group.demand, extra.count) : demand,
+    );
     return sizes.filter((option) => !this.limits.exceededBy(pool, option, returned));
   }
 
@@ -92,7 +97,11 @@ export class Buyer {
     const { simulation, catalogue } = this;
     const permit = (kind: NodeKind, groups: readonly PodGroup[], demand: Amounts) =>
       !this.#hasMinValues(kind) || this.#flexibleSizes(kind, groups, demand).length > 0;
-    const model = new PackingModel(simulation, this.limits, catalogue.kinds.some((it) => this.#hasMinValues(it)) ? permit : undefined);
+    const model = new PackingModel(
+      simulation,
+      this.limits,
+      catalogue.kinds.some((it) => this.#hasMinValues(it)) ? permit : undefined,
+    );
     const known = new Map<string, NodeKind[]>();
     const kindsFor = (group: PodGroup) =>
       getOrCreate(known, group.filter.id + JSON.stringify([group.demand, group.ports]), () =>
@@ -138,7 +147,9 @@ export class Buyer {
 
   #enlargeFor(group: PodGroup, mustJoin: boolean): boolean {
     const { simulation } = this;
-    const alone = this.catalogue.kinds.flatMap((kind) => (mustJoin ? [] : sizesFor(this.catalogue, kind, [group], group.demand).slice(0, 1)));
+    const alone = this.catalogue.kinds.flatMap((kind) =>
+      mustJoin ? [] : sizesFor(this.catalogue, kind, [group], group.demand).slice(0, 1),
+    );
     // At most what a node for each of the waiting pods would cost.
     const mostExtra = Math.min(...alone.map(costOf)) * simulation.waiting(group).length;
     for (const node of this.nodes) {

@@ -27,7 +27,10 @@ export interface NodeKind {
 }
 
 /** Why nothing at all can be bought for a pool. */
-export function whyUnusable({ state, offerings }: SchedulingRequest, pool: NodePool): Omit<PoolRefusal, "pool"> | undefined {
+export function whyUnusable(
+  { state, offerings }: SchedulingRequest,
+  pool: NodePool,
+): Omit<PoolRefusal, "pool"> | undefined {
   const ready = findCondition(pool, "Ready");
   if (isDeleting(pool)) return { reason: "NodePoolNotReady", message: "is being deleted" };
   // A pool that comes from a file was never stored, so nothing has judged it.
@@ -64,7 +67,11 @@ function partition(template: NodeTemplate, expressions: readonly Expression[], t
 
 function expressionsOf(filters: readonly NodeFilter[]): Expression[] {
   const all = filters
-    .flatMap(({ terms, volumeTerms, preferred }) => [...terms, ...volumeTerms.flat(), ...preferred.map(({ term }) => term)])
+    .flatMap(({ terms, volumeTerms, preferred }) => [
+      ...terms,
+      ...volumeTerms.flat(),
+      ...preferred.map(({ term }) => term),
+    ])
     .flat()
     .filter(({ key }) => key !== Label.hostname && key !== NODE_NAME);
   return [...new Map(all.map((expression) => [JSON.stringify(expression), expression])).values()];
@@ -73,29 +80,29 @@ function expressionsOf(filters: readonly NodeFilter[]): Expression[] {
 function listKinds(request: SchedulingRequest, groups: readonly PodGroup[], topology: Topology) {
   const kinds: NodeKind[] = [];
   const byPool = new Map<NodePool, NodeTemplate[]>();
-    const { state, offerings, mayLaunch } = request;
-    const filters = [...new Map(groups.map(({ filter }) => [filter.id, filter])).values()];
-    const expressions = expressionsOf(filters);
-    const domains = [...topology.domains.values()];
-    const topologyKeys = [...new Set(domains.map(({ key }) => key))].sort();
+  const { state, offerings, mayLaunch } = request;
+  const filters = [...new Map(groups.map(({ filter }) => [filter.id, filter])).values()];
+  const expressions = expressionsOf(filters);
+  const domains = [...topology.domains.values()];
+  const topologyKeys = [...new Set(domains.map(({ key }) => key))].sort();
 
-    for (const pool of state.pools.values()) {
-      if (pool.spec.replicas !== undefined || whyUnusable(request, pool)) continue;
-      const instanceTypes = offerings.get(state.classNameOf(pool) ?? "") ?? [];
-      const choices = labelChoices(pool, filters, topologyKeys);
-      const templates = choices.map((choice) => nodeTemplate(state, pool, instanceTypes, choice));
-      byPool.set(pool, templates);
-      for (const template of templates) {
-        for (const alike of partition(template, expressions, topologyKeys)) {
-          const options = mayLaunch ? alike.filter((option) => mayLaunch(option, pool)) : alike;
-          const [sample] = options;
-          if (!sample) continue;
-          const counted = sample.daemons.filter((daemon) => topology.countsOf(daemon).length > 0).map(({ key }) => key);
-          const location = JSON.stringify([domains.map((each) => each.of(sample)), counted]);
-          kinds.push({ index: kinds.length, pool, template, options, sample, location });
-        }
+  for (const pool of state.pools.values()) {
+    if (pool.spec.replicas !== undefined || whyUnusable(request, pool)) continue;
+    const instanceTypes = offerings.get(state.classNameOf(pool) ?? "") ?? [];
+    const choices = labelChoices(pool, filters, topologyKeys);
+    const templates = choices.map((choice) => nodeTemplate(state, pool, instanceTypes, choice));
+    byPool.set(pool, templates);
+    for (const template of templates) {
+      for (const alike of partition(template, expressions, topologyKeys)) {
+        const options = mayLaunch ? alike.filter((option) => mayLaunch(option, pool)) : alike;
+        const [sample] = options;
+        if (!sample) continue;
+        const counted = sample.daemons.filter((daemon) => topology.countsOf(daemon).length > 0).map(({ key }) => key);
+        const location = JSON.stringify([domains.map((each) => each.of(sample)), counted]);
+        kinds.push({ index: kinds.length, pool, template, options, sample, location });
       }
     }
+  }
   return { kinds, byPool };
 }
 

@@ -36,11 +36,15 @@ export function claimsFor(buyer: Buyer, request: SchedulingRequest): Map<Planned
     const { pool } = node.kind;
     const keyOf = ({ offering }: NodeOption) => `${pool.metadata.name} ${offering.zone}`;
     const nodesIn = (option: NodeOption) =>
-      (zoneCounts(request.state.claimsOf(pool)).get(option.offering.zone)?.length ?? 0) + (added.get(keyOf(option)) ?? 0);
+      (zoneCounts(request.state.claimsOf(pool)).get(option.offering.zone)?.length ?? 0) +
+      (added.get(keyOf(option)) ?? 0);
     // The cheapest size that holds what the node ended up with, in the zone where its pool has the fewest nodes.
     const [cheapest = node.option, ...others] = buyer.sizesOf(node);
     const ties = others.filter((other) => other.instanceType === cheapest.instanceType);
-    buyer.resize(node, ties.reduce((a, b) => (nodesIn(b) < nodesIn(a) ? b : a), cheapest));
+    buyer.resize(
+      node,
+      ties.reduce((a, b) => (nodesIn(b) < nodesIn(a) ? b : a), cheapest),
+    );
     added.set(keyOf(node.option), (added.get(keyOf(node.option)) ?? 0) + 1);
   }
   // Only now is it known how much of the limits is left for falling back on larger sizes.
@@ -70,10 +74,17 @@ function claimFor(buyer: Buyer, request: SchedulingRequest, node: PlannedNode): 
   const needed = addTo({ ...own }, node.option.overhead);
   // Launch holds a size's estimate against this, and must not refuse one that is known to have more.
   const requests = Object.entries(needed)
-    .map(([resource, amount]) => [resource, Math.min(amount, ...sizes.map((it) => it.instanceType.allocatable[resource] ?? 0))] as const)
+    .map(
+      ([resource, amount]) =>
+        [resource, Math.min(amount, ...sizes.map((it) => it.instanceType.allocatable[resource] ?? 0))] as const,
+    )
     .filter(([, amount]) => amount > 0);
 
-  const spec = { ...draft.spec, requirements: [...others, ...narrowed], resources: { requests: formatResources(Object.fromEntries(requests)) } };
+  const spec = {
+    ...draft.spec,
+    requirements: [...others, ...narrowed],
+    resources: { requests: formatResources(Object.fromEntries(requests)) },
+  };
   const dearest = Math.max(...permitted.map((option) => option.offering.price ?? NaN));
   return {
     kind: "new",
@@ -92,7 +103,8 @@ function claimFor(buyer: Buyer, request: SchedulingRequest, node: PlannedNode): 
 function sizesToList(buyer: Buyer, { options }: SchedulingRequest, node: PlannedNode) {
   const { pool, template } = node.kind;
   const planned = node.option;
-  const isFallback = (option: NodeOption) => option.offering.zone === planned.offering.zone && byPreference(planned, option) < 0;
+  const isFallback = (option: NodeOption) =>
+    option.offering.zone === planned.offering.zone && byPreference(planned, option) < 0;
   const candidates = [planned, ...buyer.holders(node).filter(isFallback)];
   const { needed, unmet } = coverMinValues(pool, template, candidates);
 
@@ -111,7 +123,13 @@ function sizesToList(buyer: Buyer, { options }: SchedulingRequest, node: Planned
   // Should every claim fall back on its largest size, the pool must still be within its limits.
   const most = new Map<Limit, number>();
   for (const [limit, amount] of sizes.flatMap((option) => limits.usesOf(pool, option))) {
-    most.set(limit, Math.max(getOrCreate(most, limit, () => 0), amount));
+    most.set(
+      limit,
+      Math.max(
+        getOrCreate(most, limit, () => 0),
+        amount,
+      ),
+    );
   }
   const isOfPool = ([{ reason }]: readonly [Limit, number]) => reason === "Limits";
   limits.take(returned.filter(isOfPool), -1);
@@ -120,7 +138,12 @@ function sizesToList(buyer: Buyer, { options }: SchedulingRequest, node: Planned
 }
 
 /** Adds the other zones, and then on-demand to spot, as far as every listed size would do there too. */
-function widen(buyer: Buyer, { mayLaunch, options }: SchedulingRequest, node: PlannedNode, sizes: NodeOption[]): NodeOption[] {
+function widen(
+  buyer: Buyer,
+  { mayLaunch, options }: SchedulingRequest,
+  node: PlannedNode,
+  sizes: NodeOption[],
+): NodeOption[] {
   const { pool, template } = node.kind;
   const planned = node.option;
   const { pods, demand } = buyer.simulation.loadOf(node);
@@ -145,6 +168,7 @@ function widen(buyer: Buyer, { mayLaunch, options }: SchedulingRequest, node: Pl
     .map(([other]) => other);
   const inZones = all.filter(({ offering }) => zones.includes(offering.zone));
   const onDemand = inZones.filter(({ offering }) => offering.capacityType !== capacityType);
-  const mayFallBack = capacityType === "spot" && onDemand.every((option) => wouldDo(option) && byPreference(planned, option) < 0);
+  const mayFallBack =
+    capacityType === "spot" && onDemand.every((option) => wouldDo(option) && byPreference(planned, option) < 0);
   return mayFallBack ? inZones : inZones.filter(({ offering }) => offering.capacityType === capacityType);
 }

@@ -3,7 +3,16 @@ import type { ClusterState } from "../state/cluster-state.ts";
 import { memoized } from "../util/collections.ts";
 import { clashingPort, type HostPort, hostPortsOf } from "./host-ports.ts";
 import { blockingTaint, meets, type NodeView, requiredTerms, type Terms, type Toleration } from "./node-affinity.ts";
-import { type Amounts, addTo, describeShortfall, largestOf, parseAmounts, podRequests, specRequests, subtractFrom } from "./requests.ts";
+import {
+  type Amounts,
+  addTo,
+  describeShortfall,
+  largestOf,
+  parseAmounts,
+  podRequests,
+  specRequests,
+  subtractFrom,
+} from "./requests.ts";
 import { labelIn, type Selectable } from "./topology-terms.ts";
 
 /** The pod that a DaemonSet puts on each of its nodes. */

@@ -55,7 +55,11 @@ export class ExistingNode implements Host {
     const taints = node?.spec?.taints ?? [];
     const starting = claim && (!node || !state.isInitialized(claim)) ? claim : undefined;
     // A starting node sheds all but its claim's taints. Cilium's can come even after it is initialized.
-    const lasting = starting ? (starting.spec.taints ?? []) : claim ? taints.filter((it) => !isCiliumTaint(it)) : taints;
+    const lasting = starting
+      ? (starting.spec.taints ?? [])
+      : claim
+        ? taints.filter((it) => !isCiliumTaint(it))
+        : taints;
     this.name = (node ?? claim)?.metadata.name ?? "";
     this.taints = node?.spec?.unschedulable ? [...lasting, CORDON] : lasting;
     this.isLeaving = [claim ?? node].some((object) => object && state.isLeaving(object));
@@ -118,7 +122,8 @@ export class ExistingNode implements Host {
   #expectedAllocatable(claim: NodeClaim): Amounts {
     const { name } = claim.spec.nodeClassRef;
     const [instanceTypes, expected] = [this.offerings.get(name), expectedOffering(this.offerings, claim)];
-    if (instanceTypes && expected) return correctionsOf(this.state, name, instanceTypes).allocatableOf(expected.instanceType);
+    if (instanceTypes && expected)
+      return correctionsOf(this.state, name, instanceTypes).allocatableOf(expected.instanceType);
     return amountsOf(claim.status?.allocatable ?? claim.spec.resources?.requests ?? {});
   }
 
@@ -147,7 +152,8 @@ export interface ExistingNodes {
 
 const known = new WeakMap<ClusterState, { offerings: Offerings; nodes: ExistingNodes }>();
 
-const isSame = (a: Offerings, b: Offerings) => a.size === b.size && [...a].every(([name, list]) => b.get(name) === list);
+const isSame = (a: Offerings, b: Offerings) =>
+  a.size === b.size && [...a].every(([name, list]) => b.get(name) === list);
 
 export function existingNodes(state: ClusterState, offerings: Offerings): ExistingNodes {
   const last = known.get(state);

@@ -41,9 +41,13 @@ const openLabelsOf = memoized((pool: NodePool): ReadonlyMap<string, OpenLabel> =
 /** Values that are worth trying: those that either side names, and the numbers next to their bounds. */
 function candidatesFor({ allowed }: OpenLabel, wanted: readonly Expression[]): string[] {
   const named = wanted.flatMap(({ values = [] }) => values);
-  const bounds = [...named.map(Number), Number(allowed.least ?? 0), Number(allowed.most ?? 0)].filter(Number.isSafeInteger);
+  const bounds = [...named.map(Number), Number(allowed.least ?? 0), Number(allowed.most ?? 0)].filter(
+    Number.isSafeInteger,
+  );
   const numbers = bounds.flatMap((bound) => [bound, bound + 1, bound - 1]).filter((number) => number >= 0);
-  return [...(allowed.complement ? [] : allowed.values), ...named, ...numbers.map(String)].filter((it) => allows(allowed, it));
+  return [...(allowed.complement ? [] : allowed.values), ...named, ...numbers.map(String)].filter((it) =>
+    allows(allowed, it),
+  );
 }
 
 function choiceFor(term: Term, open: ReadonlyMap<string, OpenLabel>): LabelChoice {
@@ -58,7 +62,11 @@ function choiceFor(term: Term, open: ReadonlyMap<string, OpenLabel>): LabelChoic
 }
 
 /** The empty choice, then one for each term that needs another, each with every value of a key that pods spread over. */
-export function labelChoices(pool: NodePool, filters: Iterable<NodeFilter>, topologyKeys: Iterable<string>): LabelChoice[] {
+export function labelChoices(
+  pool: NodePool,
+  filters: Iterable<NodeFilter>,
+  topologyKeys: Iterable<string>,
+): LabelChoice[] {
   const open = openLabelsOf(pool);
   const terms = [...filters].flatMap(({ terms, preferred }) =>
     terms.flatMap((term) => [term, ...preferred.map((preference) => [...term, ...preference.term])]),
@@ -68,7 +76,10 @@ export function labelChoices(pool: NodePool, filters: Iterable<NodeFilter>, topo
   for (const key of topologyKeys) {
     const { allowed, usual } = open.get(key) ?? {};
     const others = allowed && !allowed.complement ? [...allowed.values].filter((value) => value !== usual) : [];
-    choices = distinct([...choices, ...choices.flatMap((choice) => others.map((value) => ({ ...choice, [key]: value })))]);
+    choices = distinct([
+      ...choices,
+      ...choices.flatMap((choice) => others.map((value) => ({ ...choice, [key]: value }))),
+    ]);
   }
   return choices;
 }

@@ -64,7 +64,8 @@ export class Limits {
     const limits = Object.entries(pool.spec.limits ? amountsOf(pool.spec.limits) : {}).map(([resource, most]) => {
       const amountOf = (claim: NodeClaim) => (resource === "nodes" ? 1 : (this.#capacityOf(claim)[resource] ?? 0));
       const used = state.claimsOf(pool).reduce((sum, claim) => sum + (isStaying(claim) ? amountOf(claim) : 0), 0);
-      const inWords = (amount: number) => (resource === "nodes" ? count(amount, "node") : describeAmount(resource, amount));
+      const inWords = (amount: number) =>
+        resource === "nodes" ? count(amount, "node") : describeAmount(resource, amount);
       const limit: Limit = {
         reason: "Limits",
         resource,
@@ -77,7 +78,8 @@ export class Limits {
     });
     const { claims = Infinity, because } = mayBuy?.(pool) ?? {};
     if (claims === Infinity) return limits;
-    const explain = () => `may gain ${claims > 0 ? `only ${count(claims, "claim")}` : "no claim"} now${because ? `: ${because}` : ""}`;
+    const explain = () =>
+      `may gain ${claims > 0 ? `only ${count(claims, "claim")}` : "no claim"} now${because ? `: ${because}` : ""}`;
     return [...limits, { reason: "BackingOff", resource: "nodes", left: claims, explain }];
   }
 
@@ -105,7 +107,8 @@ export class Limits {
           `${quota.limit - limit.left} of its quota of ${quota.limit} in use or planned`,
       };
       for (const { claim } of this.departures.nodes.starting) {
-        const expected = claim && !claim.status?.providerID ? expectedOffering(this.request.offerings, claim) : undefined;
+        const expected =
+          claim && !claim.status?.providerID ? expectedOffering(this.request.offerings, claim) : undefined;
         const size = expected?.offering.capacityType === "on-demand" ? expected.instanceType.size : undefined;
         if (size?.quotaFamily === quotaFamily) limit.left -= size.vCpus;
       }

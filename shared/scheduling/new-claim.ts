@@ -9,7 +9,8 @@ import { POOL_VERSION, poolStampAnnotations } from "../hash/stamp.ts";
 
 // With `aks-` before it and a dash and five characters after, a name must still fit a host name's 63.
 const LONGEST_PREFIX = 53;
-export const RESERVED_KEY = /^([^/]+\.)?(kubernetes\.io|k8s\.io|karpenter\.sh|karpenter\.azure\.com|kubernetes\.azure\.com)\//;
+export const RESERVED_KEY =
+  /^([^/]+\.)?(kubernetes\.io|k8s\.io|karpenter\.sh|karpenter\.azure\.com|kubernetes\.azure\.com)\//;
 
 /** A claim made from the pool's template, stamped with the hash of that very template. */
 export function newClaim(pool: NodePool, annotations: Record<string, string | undefined> = {}): Draft<NodeClaim> {

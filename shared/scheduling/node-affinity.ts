@@ -41,7 +41,9 @@ export function isMetBy({ operator, values = [] }: Expression, value: string | u
   if (value === undefined) return operator === "NotIn" || operator === "DoesNotExist";
   if (operator === "In" || operator === "NotIn") return values.includes(value) === (operator === "In");
   if (operator !== "Gt" && operator !== "Lt") return operator === "Exists";
-  const [actual = NaN, bound = NaN] = [value, values[0] ?? ""].map((text) => (/^[+-]?\d+$/.test(text) ? Number(text) : NaN));
+  const [actual = NaN, bound = NaN] = [value, values[0] ?? ""].map((text) =>
+    /^[+-]?\d+$/.test(text) ? Number(text) : NaN,
+  );
   return operator === "Gt" ? actual > bound : actual < bound;
 }
 
@@ -66,7 +68,11 @@ export const termsOf = (selector: { nodeSelectorTerms: WrittenTerm[] } | undefin
 
 /** `nodeSelector` and required node affinity together. */
 export function requiredTerms(spec: PodSpec | undefined): Terms {
-  const selector = Object.entries(spec?.nodeSelector ?? {}).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+  const selector = Object.entries(spec?.nodeSelector ?? {}).map(([key, value]) => ({
+    key,
+    operator: "In",
+    values: [value],
+  }));
   const terms = termsOf(spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution);
   return terms.map((term) => [...selector, ...term]);
 }
@@ -85,5 +91,8 @@ export const tolerates = (tolerations: readonly Toleration[], taint: NodeTaint):
   );
 
 /** The first taint that keeps the pod off. `PreferNoSchedule` never does. */
-export const blockingTaint = (tolerations: readonly Toleration[], taints: readonly NodeTaint[]): NodeTaint | undefined =>
+export const blockingTaint = (
+  tolerations: readonly Toleration[],
+  taints: readonly NodeTaint[],
+): NodeTaint | undefined =>
   taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint));

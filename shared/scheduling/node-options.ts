@@ -43,7 +43,11 @@ export const holdsDaemons = ({ free }: NodeOption): boolean => Math.min(free.cpu
 export const costOf = ({ offering, instanceType: { size } }: Candidate): number =>
   offering.price ?? 0.035 * size.vCpus + 0.004 * size.memoryGiB + (size.gpu?.count ?? 0);
 
-export function draftClaim(pool: NodePool, choice: LabelChoice, annotations?: Record<string, string>): Draft<NodeClaim> {
+export function draftClaim(
+  pool: NodePool,
+  choice: LabelChoice,
+  annotations?: Record<string, string>,
+): Draft<NodeClaim> {
   const { metadata, spec } = newClaim(pool, annotations);
   const chosen = Object.entries(choice);
   const custom = Object.fromEntries(chosen.filter(([key]) => !RESERVED_KEY.test(key)));
@@ -81,17 +85,33 @@ export function nodeTemplate(
     const optionsOf = (instanceType: InstanceType): NodeOption[] => {
       const rooms = new Map<Amounts, Amounts>();
       return matchingOfferings(instanceType, demand).map((offering) => {
-        const place = getOrCreate(places, offering.zone + offering.capacityType, () => offeringLabels(offering, demand.ultraSsd));
+        const place = getOrCreate(places, offering.zone + offering.capacityType, () =>
+          offeringLabels(offering, demand.ultraSsd),
+        );
         const read = (key: string) => labelIn(place, key) ?? labelIn(instanceType.labels, key) ?? labelIn(common, key);
         const view = { name: UNNAMED, taints, label: (key: string) => labelOrAlias(key, read) };
         const running = daemons.filter((daemon) => runsOn(daemon, view, future.unknownKeys));
-        const { overhead, ports, daemons: own } = getOrCreate(daemonSets, running.map(({ key }) => key).join(), () => ({
+        const {
+          overhead,
+          ports,
+          daemons: own,
+        } = getOrCreate(daemonSets, running.map(({ key }) => key).join(), () => ({
           daemons: running,
           ports: running.flatMap(({ ports }) => ports),
           overhead: overheadOf(running),
         }));
         const free = getOrCreate(rooms, overhead, () => subtractFrom({ ...allocatableOf(instanceType) }, overhead));
-        return { name: UNNAMED, taints, label: view.label, daemons: own, ports, overhead, free, instanceType, offering };
+        return {
+          name: UNNAMED,
+          taints,
+          label: view.label,
+          daemons: own,
+          ports,
+          overhead,
+          free,
+          instanceType,
+          offering,
+        };
       });
     };
     const options = instanceTypes.flatMap(optionsOf).sort(byPreference);

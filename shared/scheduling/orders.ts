@@ -40,7 +40,8 @@ const isWide = (domains: Domains) => !domains.isHostname;
 const isHostname = (domains: Domains) => domains.isHostname;
 const isRegional = ({ sample }: NodeKind) => sample.offering.zone === NO_ZONE;
 
-export const wideDomainsOf = (rules: Rules): Domains[] => [...new Set(allCounts(rules).map(({ domains }) => domains))].filter(isWide);
+export const wideDomainsOf = (rules: Rules): Domains[] =>
+  [...new Set(allCounts(rules).map(({ domains }) => domains))].filter(isWide);
 
 /** The kinds that are the same domain to all of a group's wide rules. */
 interface Place {
@@ -68,11 +69,18 @@ export function ordersFor(context: OrderContext): Order[] {
   // A node in a new domain would drop the lowest count of a spread to 0, and with it the pods that were just assigned.
   const spreadDomains = [...topology.spreadDomains].filter((domains) => isWide(domains) && domains.size > 0);
   const opensDomain = ({ sample }: NodeKind) =>
-    spreadDomains.some((domains) => [domains.of(sample)].some((domain) => domain !== undefined && !domains.has(domain)));
+    spreadDomains.some((domains) =>
+      [domains.of(sample)].some((domain) => domain !== undefined && !domains.has(domain)),
+    );
   const orders = pending.flatMap(({ group, places }) =>
     places
       .filter(({ count }) => count > 0)
-      .map(({ kinds, count }) => ({ group, count, kinds: bestOf(kinds, (kind) => rankOf(group, kind, opensDomain(kind))), tolerated: kinds })),
+      .map(({ kinds, count }) => ({
+        group,
+        count,
+        kinds: bestOf(kinds, (kind) => rankOf(group, kind, opensDomain(kind))),
+        tolerated: kinds,
+      })),
   );
   for (const step of undo) step();
   return orders;
@@ -87,7 +95,8 @@ function bestOf(kinds: readonly NodeKind[], rankOf: (kind: NodeKind) => Rank): N
 /** Price decides only between kinds of equal rank. */
 function ranking({ simulation: { topology, waitingGroups }, kindsFor, avoidsRegional }: OrderContext) {
   const followers = new Map<PodCounts, PodGroup[]>();
-  for (const group of waitingGroups) for (const counts of topology.rulesOf(group).affinity) addToList(followers, counts, group);
+  for (const group of waitingGroups)
+    for (const counts of topology.rulesOf(group).affinity) addToList(followers, counts, group);
   const canFollow = (follower: PodGroup, { domains }: PodCounts, { sample }: NodeKind) =>
     domains.isHostname
       ? suits(follower, sample)
@@ -113,16 +122,21 @@ function ranking({ simulation: { topology, waitingGroups }, kindsFor, avoidsRegi
 }
 
 /** The best first. */
-function placesFor({ simulation: { topology }, kindsFor }: OrderContext, group: PodGroup, rankOf: ReturnType<typeof ranking>): Place[] {
+function placesFor(
+  { simulation: { topology }, kindsFor }: OrderContext,
+  group: PodGroup,
+  rankOf: ReturnType<typeof ranking>,
+): Place[] {
   const rules = topology.rulesOf(group);
   const wide = wideDomainsOf(rules);
   const all = kindsFor(group);
   const usable = all.filter(
-    (kind) => !topology.violation(group, kind.sample, isHostname) && !(isFalseZone(rules, kind) && !all.every(isRegional)),
+    (kind) =>
+      !topology.violation(group, kind.sample, isHostname) && !(isFalseZone(rules, kind) && !all.every(isRegional)),
   );
-  const places = [...groupBy(usable, ({ sample }) => wide.map((domains) => domains.of(sample)).join()).values()].flatMap(
-    (kinds) => (kinds[0] ? [{ kinds, sample: kinds[0].sample, count: 0 }] : []),
-  );
+  const places = [
+    ...groupBy(usable, ({ sample }) => wide.map((domains) => domains.of(sample)).join()).values(),
+  ].flatMap((kinds) => (kinds[0] ? [{ kinds, sample: kinds[0].sample, count: 0 }] : []));
   if (places.length < 2) return places;
 
   const priceOf = ({ options }: NodeKind) => {
@@ -154,7 +168,13 @@ function mustShareNode(topology: Topology, group: PodGroup, places: readonly Pla
 }
 
 /** Gives up to `wanted` pods a place each, and counts them there until `undo` is run. Returns how many. */
-function assign(topology: Topology, group: PodGroup, places: readonly Place[], wanted: number, undo: (() => void)[]): number {
+function assign(
+  topology: Topology,
+  group: PodGroup,
+  places: readonly Place[],
+  wanted: number,
+  undo: (() => void)[],
+): number {
   const rules = topology.rulesOf(group);
   const countedIn = rules.countedIn.filter(({ domains }) => isWide(domains));
   const spreadDomains = wideDomainsOf(rules).filter((domains) => topology.spreadDomains.has(domains));
@@ -164,7 +184,8 @@ function assign(topology: Topology, group: PodGroup, places: readonly Place[], w
   const loadOf = ({ sample }: Place) =>
     spread.reduce((sum, counts) => {
       const domain = counts.domains.of(sample) ?? "";
-      const isNewSize = !counts.domains.has(domain) && sample.instanceType.requirements.has(normalizeKey(counts.domains.key));
+      const isNewSize =
+        !counts.domains.has(domain) && sample.instanceType.requirements.has(normalizeKey(counts.domains.key));
       return sum + (isNewSize ? Number.MAX_SAFE_INTEGER : counts.in(domain));
     }, 0);
 

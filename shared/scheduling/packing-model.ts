@@ -41,7 +41,8 @@ const distinctSizes = memoized((options: readonly NodeOption[]) =>
 
 function vectorsOf(groups: readonly PodGroup[]) {
   const resources = [...new Set(["cpu", "memory", ...groups.flatMap(({ demand }) => Object.keys(demand))])];
-  const roomIn = (free: Amounts, resource: string) => [amountIn(free, resource)].map((it) => (it === Infinity ? UNLIMITED : Math.max(it, 0)));
+  const roomIn = (free: Amounts, resource: string) =>
+    [amountIn(free, resource)].map((it) => (it === Infinity ? UNLIMITED : Math.max(it, 0)));
   return {
     sizeOf: (demand: Amounts) => resources.map((resource) => demand[resource] ?? 0),
     roomOf: ({ free }: NodeOption) => resources.flatMap((resource) => roomIn(free, resource)),
@@ -53,7 +54,9 @@ export function lowestPrice(kinds: readonly NodeKind[], groups: readonly PodGrou
   const { sizeOf, roomOf } = vectorsOf(groups);
   const bins = kinds
     .flatMap(({ options }) => distinctSizes(options))
-    .flatMap((it) => (it.offering.price === undefined ? [] : { kind: 0, cost: it.offering.price, room: roomOf(it), uses: [] }))
+    .flatMap((it) =>
+      it.offering.price === undefined ? [] : { kind: 0, cost: it.offering.price, room: roomOf(it), uses: [] },
+    )
     .sort((a, b) => a.cost - b.cost);
   const useful = worthBuying(bins);
   const alone = groups.map((group) => useful.find(({ room }) => timesIn(room, sizeOf(group.demand)) > 0)?.cost ?? 0);
@@ -81,14 +84,19 @@ export class PackingModel {
   /** Whether a node of the kind is within the limits and has room for one of the group's pods. */
   canHold(kind: NodeKind, group: PodGroup): boolean {
     const size = this.#vectors.sizeOf(group.demand);
-    return this.#binsOf(kind).some(({ room }) => timesIn(room, size) > 0) && (this.permit?.(kind, [group], group.demand) ?? true);
+    return (
+      this.#binsOf(kind).some(({ room }) => timesIn(room, size) > 0) &&
+      (this.permit?.(kind, [group], group.demand) ?? true)
+    );
   }
 
   propose(orders: readonly Order[]): Proposal[] {
     const first = this.#pack(orders, 1);
     // The more nodes there are, the fewer pods of a hostname spread each of them may take.
     const spreads = orders.flatMap(({ group }) => this.#hostnameSpreads(group).map((spread) => ({ group, spread })));
-    const isTighter = spreads.some(({ group, spread }) => this.#capOf(group, spread, first.length) < this.#capOf(group, spread, 1));
+    const isTighter = spreads.some(
+      ({ group, spread }) => this.#capOf(group, spread, first.length) < this.#capOf(group, spread, 1),
+    );
     return isTighter ? this.#pack(orders, first.length) : first;
   }
 
@@ -96,16 +104,28 @@ export class PackingModel {
     const described = orders.map((order) => ({ order, item: this.#itemOf(order, nodes), left: order.count }));
     // Pods of different workloads are the same to the packer if they have one size and no rule of their own.
     const keyOf = ({ item, order }: (typeof described)[number]) =>
-      [item.size, [...item.kinds], [...item.toleratedKinds], item.counters, item.caps, this.permit && order.group.filter.id].join(";");
+      [
+        item.size,
+        [...item.kinds],
+        [...item.toleratedKinds],
+        item.counters,
+        item.caps,
+        this.permit && order.group.filter.id,
+      ].join(";");
     const merged = [...groupBy(described, keyOf).values()];
-    const items = merged.flatMap((all) => (all[0] ? { ...all[0].item, count: all.reduce((sum, { left }) => sum + left, 0) } : []));
+    const items = merged.flatMap((all) =>
+      all[0] ? { ...all[0].item, count: all.reduce((sum, { left }) => sum + left, 0) } : [],
+    );
     const bins = [...new Set(orders.flatMap(({ kinds }) => kinds))]
       .flatMap((kind) => this.#binsOf(kind))
       .sort((a, b) => a.cost - b.cost || a.kind - b.kind);
 
     const permits = ({ nodeKind }: OptionBin, contents: Contents) => {
       const groups = [...contents.keys()].flatMap((index) => merged[index]?.map(({ order }) => order.group) ?? []);
-      const demand = [...contents].reduce((total, [index, count]) => addTo(total, merged[index]?.[0]?.order.group.demand ?? {}, count), {});
+      const demand = [...contents].reduce(
+        (total, [index, count]) => addTo(total, merged[index]?.[0]?.order.group.demand ?? {}, count),
+        {},
+      );
       return this.permit?.(nodeKind, groups, demand) ?? true;
     };
     const budgets = this.#budgets.map(({ left }) => left);
@@ -138,7 +158,9 @@ export class PackingModel {
       counters: [...onNode(countedIn).map(counterOf), ...ports],
       caps: [
         ...onNode(antiAffinity).map((counts) => [counterOf(counts), Number(countedIn.includes(counts))] as const),
-        ...this.#hostnameSpreads(group).map((spread) => [counterOf(spread.counts), this.#capOf(group, spread, nodes)] as const),
+        ...this.#hostnameSpreads(group).map(
+          (spread) => [counterOf(spread.counts), this.#capOf(group, spread, nodes)] as const,
+        ),
         ...ports.map((port) => [port, 1] as const),
       ],
     };
@@ -158,7 +180,8 @@ export class PackingModel {
 
   #binsOf(kind: NodeKind): OptionBin[] {
     return getOrCreate(this.#bins, kind, () => {
-      const budgetOf = (limit: Limit) => (this.#budgets.includes(limit) ? this.#budgets.indexOf(limit) : this.#budgets.push(limit) - 1);
+      const budgetOf = (limit: Limit) =>
+        this.#budgets.includes(limit) ? this.#budgets.indexOf(limit) : this.#budgets.push(limit) - 1;
       const affordable = distinctSizes(kind.options).filter((option) => !this.limits.exceededBy(kind.pool, option));
       const bins = affordable.map((option): OptionBin => {
         const uses = this.limits.usesOf(kind.pool, option);
@@ -176,8 +199,12 @@ export class PackingModel {
       // More cores than any sensible plan for these pods would have.
       const { cpu = 0, memory = 0, pods = 0 } = this.#total;
       const plenty = 2 * (cpu + memory / 2 ** 31 + pods) + 128;
-      const isScarce = (budget: number) => this.#budgets[budget]?.resource !== "cpu" || this.#budgets[budget].left < plenty;
-      return worthBuying(bins.sort((a, b) => a.cost - b.cost), isScarce);
+      const isScarce = (budget: number) =>
+        this.#budgets[budget]?.resource !== "cpu" || this.#budgets[budget].left < plenty;
+      return worthBuying(
+        bins.sort((a, b) => a.cost - b.cost),
+        isScarce,
+      );
     });
   }
 }

@@ -47,7 +47,12 @@ export const suitsAsWell = (group: PodGroup, other: NodeOption, option: NodeOpti
   suits(group, other) && group.filter.preferred.every(({ term }) => meetsTerm(other, term) || !meetsTerm(option, term));
 
 /** What a node of this kind could be instead, with no pod any the worse for it. In launch's order of preference. */
-export function sizesFor(catalogue: Catalogue, kind: NodeKind, groups: readonly PodGroup[], demand: Amounts): NodeOption[] {
+export function sizesFor(
+  catalogue: Catalogue,
+  kind: NodeKind,
+  groups: readonly PodGroup[],
+  demand: Amounts,
+): NodeOption[] {
   const { capacityType, zone } = kind.sample.offering;
   const isAlike = ({ template, location, sample }: NodeKind) =>
     template === kind.template &&

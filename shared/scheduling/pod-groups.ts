@@ -106,13 +106,19 @@ function faultFinder(departures: Departures) {
   };
   return (pod: Pod, volumes: readonly PodVolume[]): PodFault | undefined => {
     if (pod.spec?.resourceClaims?.length) {
-      return { reason: "Unsupported", message: "it has resourceClaims, and dynamic resource allocation is not modelled" };
+      return {
+        reason: "Unsupported",
+        message: "it has resourceClaims, and dynamic resource allocation is not modelled",
+      };
     }
     for (const { key, fault, isExclusive } of volumes) {
       if (fault) return fault;
       const user = isExclusive ? getOrCreate(takers, key, () => boundUser(key) ?? pod) : pod;
       if (user !== pod) {
-        return { reason: "Volumes", message: `PersistentVolumeClaim ${key} is ReadWriteOncePod, and ${keyOf(user)} has it` };
+        return {
+          reason: "Volumes",
+          message: `PersistentVolumeClaim ${key} is ReadWriteOncePod, and ${keyOf(user)} has it`,
+        };
       }
     }
     return undefined;

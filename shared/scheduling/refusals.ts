@@ -2,8 +2,8 @@
 
 import { Label } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
-import { nearMisses } from "../provider/instance-types/near-misses.ts";
 import { NO_ZONE, requirementsOf } from "../api/requirements.ts";
+import { nearMisses } from "../provider/instance-types/near-misses.ts";
 import { someOf } from "../util/words.ts";
 import type { Buyer } from "./buyer.ts";
 import { whyUnusable } from "./catalogue.ts";
@@ -35,21 +35,34 @@ export function refusalsOf(buyer: Buyer, request: SchedulingRequest, group: PodG
   return [...request.state.pools.values()]
     .filter(({ spec }) => spec.replicas === undefined)
     .sort((a, b) => (b.spec.weight ?? 0) - (a.spec.weight ?? 0))
-    .map((pool) => ({ pool: pool.metadata.name, ...(whyUnusable(request, pool) ?? refusalOf(buyer, request, group, pool)) }))
+    .map((pool) => ({
+      pool: pool.metadata.name,
+      ...(whyUnusable(request, pool) ?? refusalOf(buyer, request, group, pool)),
+    }))
     .sort((a, b) => nearness(a) - nearness(b));
 }
 
-function refusalOf(buyer: Buyer, request: SchedulingRequest, group: PodGroup, pool: NodePool): Omit<PoolRefusal, "pool"> {
+function refusalOf(
+  buyer: Buyer,
+  request: SchedulingRequest,
+  group: PodGroup,
+  pool: NodePool,
+): Omit<PoolRefusal, "pool"> {
   const templates = buyer.catalogue.templatesOf(pool);
-  let options: readonly NodeOption[] = templates.flatMap((template) => template.options);
-  if (!hasAny(options)) {
+  const all: readonly NodeOption[] = templates.flatMap((template) => template.options);
+  if (!hasAny(all)) {
     const { metadata, spec } = pool.spec.template;
-    const misses = nearMisses(requirementsOf(spec.requirements, metadata?.labels), request.offerings.get(spec.nodeClassRef.name) ?? []);
+    const misses = nearMisses(
+      requirementsOf(spec.requirements, metadata?.labels),
+      request.offerings.get(spec.nodeClassRef.name) ?? [],
+    );
     return { reason: "NoOfferings", message: ["has requirements that no size meets", ...misses].join("; ") };
   }
+  let options: Options = all;
   for (const { reason, passes, explain } of filtersFor(buyer, request, group, pool)) {
     const passed: readonly NodeOption[] = options.filter(passes);
-    if (!hasAny(passed)) return { reason: typeof reason === "string" ? reason : reason(options), message: explain(options) };
+    if (!hasAny(passed))
+      return { reason: typeof reason === "string" ? reason : reason(options), message: explain(options) };
     options = passed;
   }
 
@@ -57,17 +70,27 @@ function refusalOf(buyer: Buyer, request: SchedulingRequest, group: PodGroup, po
   const { unmet } = template && buyer.rules.isStrict ? coverMinValues(pool, template, options) : {};
   if (unmet) {
     const { key, least, found } = unmet;
-    return { reason: "MinValues", message: `has minValues ${least} for ${key}, and the sizes that hold the pod have ${found}` };
+    return {
+      reason: "MinValues",
+      message: `has minValues ${least} for ${key}, and the sizes that hold the pod have ${found}`,
+    };
   }
   return { reason: "Topology", message: "has no node that would take it beside the other pods of this plan" };
 }
 
-function filtersFor({ simulation: { topology }, limits }: Buyer, { mayLaunch }: SchedulingRequest, group: PodGroup, pool: NodePool): Filter[] {
+function filtersFor(
+  { simulation: { topology }, limits }: Buyer,
+  { mayLaunch }: SchedulingRequest,
+  group: PodGroup,
+  pool: NodePool,
+): Filter[] {
   const { terms, volumeTerms, tolerations } = group.filter;
   const rules = topology.rulesOf(group);
   const leastExcess = (options: Options) =>
     options
-      .flatMap((option) => [limits.exceededBy(pool, option)].flatMap((use) => (use ? [{ option, limit: use[0], needed: use[1] }] : [])))
+      .flatMap((option) =>
+        [limits.exceededBy(pool, option)].flatMap((use) => (use ? [{ option, limit: use[0], needed: use[1] }] : [])),
+      )
       .reduce((a, b) => (b.limit === a.limit && b.needed < a.needed ? b : a));
   return [
     {
@@ -78,7 +101,11 @@ function filtersFor({ simulation: { topology }, limits }: Buyer, { mayLaunch }: 
         return `has the taint ${key}${value ? `=${value}` : ""}:${effect}, which the pod does not tolerate`;
       },
     },
-    { reason: "Requirements", passes: (option) => meets(option, terms), explain: (options) => unmetTerms("the pod", terms, options) },
+    {
+      reason: "Requirements",
+      passes: (option) => meets(option, terms),
+      explain: (options) => unmetTerms("the pod", terms, options),
+    },
     ...volumeTerms.map(
       (each): Filter => ({
         reason: "Volumes",
@@ -102,16 +129,24 @@ function filtersFor({ simulation: { topology }, limits }: Buyer, { mayLaunch }: 
     {
       reason: "Topology",
       passes: (sample, _, all) =>
- !topology.violation(group, sample) && !(isFalseZone(rules, { sample }) && all.some(({ offering }) => offering.zone !== NO_ZONE)),
+        !topology.violation(group, sample) &&
+        !(isFalseZone(rules, { sample }) && all.some(({ offering }) => offering.zone !== NO_ZONE)),
       explain: (options) => brokenRule(topology, group, options),
     },
     {
       reason: ([{ offering }]) => (/quota/i.test(offering.unavailableBecause ?? "") ? "Quota" : "Unavailable"),
       passes: ({ offering }) => offering.available,
       explain(options) {
-        const reasons = new Map(options.map(({ instanceType, offering }) => [instanceType.name, offering.unavailableBecause]).toReversed() as [string, string][]);
+        const reasons = new Map(
+          options
+            .map(({ instanceType, offering }) => [instanceType.name, offering.unavailableBecause])
+            .toReversed() as [string, string][],
+        );
         const cheapestFirst = [...new Set(options.map(({ instanceType }) => instanceType.name))];
-        return `has no available size that fits: ${someOf(cheapestFirst.map((name) => `${name} (${reasons.get(name)})`), 2)}`;
+        return `has no available size that fits: ${someOf(
+          cheapestFirst.map((name) => `${name} (${reasons.get(name)})`),
+          2,
+        )}`;
       },
     },
     {
@@ -149,7 +184,9 @@ function unmetTerms(who: string, terms: Terms, options: Options): string {
   const { expression, left } = miss;
   const needs = `${who} needs ${describeExpression(expression)}`;
   if ([NODE_NAME, Label.hostname].includes(expression.key)) return `cannot help, as ${needs}, which no new node meets`;
-  const values = [...new Set(left.flatMap((option) => option.label(expression.key) ?? []))].map((value) => value || '""');
+  const values = [...new Set(left.flatMap((option) => option.label(expression.key) ?? []))].map(
+    (value) => value || '""',
+  );
   const among = left.length < options.length ? "among the nodes that otherwise match, " : "";
   return `does not match: ${needs}, and ${among}${values.length > 0 ? `it has ${someOf(values.sort())}` : "it has no such label"}`;
 }
@@ -157,9 +194,13 @@ function unmetTerms(who: string, terms: Terms, options: Options): string {
 function tooSmall({ demand }: PodGroup, options: Options): string {
   const coverage = ({ free }: NodeOption) =>
     Math.min(...Object.entries(demand).map(([resource, amount]) => amountIn(free, resource) / amount));
-  const absent = Object.keys(demand).find((it) => !isAttachments(it) && options.every(({ instanceType }) => !instanceType.allocatable[it]));
+  const absent = Object.keys(demand).find(
+    (it) => !isAttachments(it) && options.every(({ instanceType }) => !instanceType.allocatable[it]),
+  );
   if (absent) {
-    const hint = absent.endsWith("/gpu") ? "" : "; sizes offer only cores, memory, disk and GPUs, and NodeOverlay is not supported";
+    const hint = absent.endsWith("/gpu")
+      ? ""
+      : "; sizes offer only cores, memory, disk and GPUs, and NodeOverlay is not supported";
     return `has no size with ${absent}, of which the pod needs ${describeAmount(absent, demand[absent] ?? 0).split(" ")[0]}${hint}`;
   }
   const nearest = options.reduce((a, b) => (coverage(b) > coverage(a) ? b : a));
@@ -180,16 +221,21 @@ function brokenRule(topology: Topology, group: PodGroup, options: Options): stri
   const { domains } = counts;
   if (domains.of(option) === undefined) return `has no label ${domains.key}, which the pod's topology rules need`;
 
-  const offered = [...new Set(options.flatMap((each) => domains.of(each) ?? []))].filter((domain) => domain !== NO_ZONE || options.every((it) => domains.of(it) === NO_ZONE));
+  const offered = [...new Set(options.flatMap((each) => domains.of(each) ?? []))].filter(
+    (domain) => domain !== NO_ZONE || options.every((it) => domains.of(it) === NO_ZONE),
+  );
   const tally = (of: PodCounts, list: string[]) => someOf(list.map((domain) => `${domain}: ${of.in(domain)}`));
   const broken = spread.find((each) => each.counts === counts);
   if (broken) {
-    const few = domains.size < broken.minDomains ? `, as there are ${domains.size} of minDomains ${broken.minDomains}` : "";
+    const few =
+      domains.size < broken.minDomains ? `, as there are ${domains.size} of minDomains ${broken.minDomains}` : "";
     const rule = `a spread over ${domains.key} with maxSkew ${broken.maxSkew}`;
     return `would break ${rule}: it offers ${someOf(offered)}, the counts are ${tally(counts, domains.list())}, and the lowest counts as ${lowestCount(broken)}${few}`;
   }
   if (affinity.includes(counts)) {
-    const where = domains.isHostname ? "a new node would hold none of those pods" : `none of those pods is in ${someOf(offered)}`;
+    const where = domains.isHostname
+      ? "a new node would hold none of those pods"
+      : `none of those pods is in ${someOf(offered)}`;
     return `cannot meet the pod's affinity on ${domains.key}: ${where}`;
   }
   if (domains.isHostname) return "runs a DaemonSet on every node that the pod's anti-affinity rules out";

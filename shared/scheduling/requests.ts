@@ -77,7 +77,10 @@ function sumUp(spec: PodSpec, requestsOf: (container: Container) => Amounts): Am
   addTo(total, { ...parseAmounts(spec.overhead), pods: 1 });
   return Object.fromEntries(
     Object.entries(total)
-      .map(([resource, amount]) => [resource, resource === "cpu" ? Math.ceil(amount * 1000 - ROUNDING) / 1000 : Math.ceil(amount)] as const)
+      .map(
+        ([resource, amount]) =>
+          [resource, resource === "cpu" ? Math.ceil(amount * 1000 - ROUNDING) / 1000 : Math.ceil(amount)] as const,
+      )
       .filter(([, amount]) => amount > 0),
   );
 }

@@ -22,7 +22,14 @@ import { addTo } from "./requests.ts";
 import { type Gate, type Reservation, Simulation } from "./simulation.ts";
 import { lowestCount } from "./topology.ts";
 import { hardSpreadOf } from "./topology-terms.ts";
-import type { Destination, Offerings, PoolRefusal, SchedulingPlan, SchedulingRequest, UnschedulablePod } from "./types.ts";
+import type {
+  Destination,
+  Offerings,
+  PoolRefusal,
+  SchedulingPlan,
+  SchedulingRequest,
+  UnschedulablePod,
+} from "./types.ts";
 
 export function schedule(request: SchedulingRequest): SchedulingPlan {
   const departures = departuresOf(request);
@@ -33,7 +40,8 @@ export function schedule(request: SchedulingRequest): SchedulingPlan {
   const planned = claimsFor(buyer, request);
   const placements = new Map<Pod, Destination>();
   for (const [pod, host] of buyer.simulation.placements) {
-    const destination = host instanceof ExistingNode ? host.destination : host instanceof PlannedNode && planned.get(host);
+    const destination =
+      host instanceof ExistingNode ? host.destination : host instanceof PlannedNode && planned.get(host);
     if (destination) placements.set(pod, destination);
   }
   const claims = [...planned.values()];
@@ -41,7 +49,10 @@ export function schedule(request: SchedulingRequest): SchedulingPlan {
   return {
     placements,
     claims,
-    unschedulable: [...faulty, ...buyer.simulation.waitingGroups.flatMap((group) => unschedulable(buyer, request, group))],
+    unschedulable: [
+      ...faulty,
+      ...buyer.simulation.waitingGroups.flatMap((group) => unschedulable(buyer, request, group)),
+    ],
     hourlyPrice: Number.isNaN(price) ? undefined : price,
     lowerBound: Number.isNaN(price) ? undefined : lowerBoundOf(buyer),
   };
@@ -57,7 +68,12 @@ export function* prepare(state: ClusterState, offerings: Offerings): Generator<v
 }
 
 /** `foreseen` are nodes of an earlier try, whose domains count from the start. */
-function simulate(request: SchedulingRequest, departures: Departures, groups: PodGroup[], foreseen: Host[] = []): Buyer {
+function simulate(
+  request: SchedulingRequest,
+  departures: Departures,
+  groups: PodGroup[],
+  foreseen: Host[] = [],
+): Buyer {
   const gate: Gate = (group, host, wanted) => {
     if (host instanceof PlannedNode) return buyer.admits(host, group, wanted);
     const [pod] = group.pods;
@@ -71,7 +87,8 @@ function simulate(request: SchedulingRequest, departures: Departures, groups: Po
   });
 
   keepVacatedDomains(simulation, catalogue);
-  for (const domains of simulation.topology.spreadDomains) for (const node of foreseen) domains.addNodes(domains.of(node), 1);
+  for (const domains of simulation.topology.spreadDomains)
+    for (const node of foreseen) domains.addNodes(domains.of(node), 1);
   simulation.place(takeNominated(simulation, departures));
   const pools = [...request.state.pools.values()];
   if (pools.some((pool) => request.mayBuy?.(pool).claims !== 0)) buyer.buy();
@@ -80,7 +97,9 @@ function simulate(request: SchedulingRequest, departures: Departures, groups: Po
 
 const spreadsOverZones = memoized((pods: readonly Pod[]) =>
   pods.some(
-    (pod) => pod.spec?.topologySpreadConstraints && hardSpreadOf(pod).some((it) => normalizeKey(it.topologyKey) === Label.zone),
+    (pod) =>
+      pod.spec?.topologySpreadConstraints &&
+      hardSpreadOf(pod).some((it) => normalizeKey(it.topologyKey) === Label.zone),
   ),
 );
 
@@ -109,7 +128,8 @@ function keepVacatedDomains({ groups, topology }: Simulation, catalogue: Catalog
       if (domains.isHostname || seen.has(domains)) continue;
       seen.add(domains);
       for (const domain of domains.vacated().filter((each) => each !== NO_ZONE)) {
-        if (catalogue.kinds.some(({ sample }) => domains.of(sample) === domain && suits(group, sample))) domains.addNodes(domain, 1);
+        if (catalogue.kinds.some(({ sample }) => domains.of(sample) === domain && suits(group, sample)))
+          domains.addNodes(domain, 1);
       }
     }
   }
@@ -141,7 +161,11 @@ function lowerBoundOf({ nodes, simulation, catalogue }: Buyer): number {
   const loads = nodes.map((node) => simulation.loadOf(node));
   const groups = [...new Set(loads.flatMap(({ pods }) => [...pods.keys()]))];
   const kinds = catalogue.kinds.filter(({ sample }) => groups.some((group) => suits(group, sample)));
-  return lowestPrice(kinds, groups, loads.reduce((total, { demand }) => addTo(total, demand), {}));
+  return lowestPrice(
+    kinds,
+    groups,
+    loads.reduce((total, { demand }) => addTo(total, demand), {}),
+  );
 }
 
 const MOST_POOLS_TOLD = 4;

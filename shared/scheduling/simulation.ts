@@ -55,7 +55,11 @@ export class Simulation {
       addTo(this.loadOf(node).demand, { ...podRequests(pod), ...attached }, -1);
       const freed = hostPortsOf(pod.spec);
       const isFreed = (taken: HostPort) => freed.some(({ port, ip }) => port === taken.port && ip === taken.ip);
-      if (freed.length > 0) this.#freedPorts.set(node, this.#portsOf(node).filter((taken) => !isFreed(taken)));
+      if (freed.length > 0)
+        this.#freedPorts.set(
+          node,
+          this.#portsOf(node).filter((taken) => !isFreed(taken)),
+        );
     }
   }
 

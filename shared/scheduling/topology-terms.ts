@@ -42,7 +42,8 @@ export interface Selectable {
   metadata: { namespace?: string; labels?: Labels };
 }
 
-export const labelIn = (labels: Labels, key: string) => (labels && Object.hasOwn(labels, key) ? labels[key] : undefined);
+export const labelIn = (labels: Labels, key: string) =>
+  labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
 
 export const namespaceOf = ({ metadata }: Selectable): string => metadata.namespace ?? "default";
 
@@ -107,7 +108,8 @@ const hasLabels = (labels: Labels, term: Term) => term.every((each) => isMetBy(e
 export function selects(selector: PodSelector, pod: Selectable, labelsOf: NamespaceLabels): boolean {
   const { namespaces, namespaceLabels, labels } = selector;
   const namespace = namespaceOf(pod);
-  const isInScope = namespaces.includes(namespace) || (namespaceLabels && hasLabels(labelsOf(namespace), namespaceLabels));
+  const isInScope =
+    namespaces.includes(namespace) || (namespaceLabels && hasLabels(labelsOf(namespace), namespaceLabels));
   return Boolean(isInScope) && hasLabels(pod.metadata.labels, labels);
 }
 
@@ -118,7 +120,8 @@ export class SelectorIndex<Item> {
   constructor(private readonly namespaceLabels: NamespaceLabels) {}
 
   add(selector: PodSelector, item: Item): void {
-    const load = (shelves: string[]) => shelves.reduce((sum, shelf) => sum + (this.#shelves.get(shelf)?.length ?? 0), 0);
+    const load = (shelves: string[]) =>
+      shelves.reduce((sum, shelf) => sum + (this.#shelves.get(shelf)?.length ?? 0), 0);
     // The least used so far: charts give many workloads one label in common.
     const [shelves = [""]] = selector.labels
       .filter(({ operator }) => operator === "In")

@@ -44,7 +44,8 @@ export const allCounts = ({ spread, affinity, antiAffinity, countedIn }: Rules):
   ...countedIn,
 ];
 
-export const lowestCount = ({ counts, minDomains }: Spread): number => (counts.domains.size < minDomains ? 0 : counts.least);
+export const lowestCount = ({ counts, minDomains }: Spread): number =>
+  counts.domains.size < minDomains ? 0 : counts.least;
 
 /** The first of a set of pods that must be together may go anywhere. */
 export const mayStartAnywhere = ({ affinity, countedIn }: Rules): boolean =>
@@ -144,7 +145,9 @@ export class Topology {
         own: Number(group.selectedBy.has(constraint.selector.id)),
       })),
       affinity: affinity.map(({ topologyKey }) => this.#selected("affinity", this.#allDomains(topologyKey), wanted)),
-      antiAffinity: antiAffinity.map((it) => this.#selected("anti-affinity", this.#allDomains(it.topologyKey), [it.selector])),
+      antiAffinity: antiAffinity.map((it) =>
+        this.#selected("anti-affinity", this.#allDomains(it.topologyKey), [it.selector]),
+      ),
       countedIn: [...new Set(antiAffinity.map((term) => this.#carriersOf(term)))],
     };
   }
@@ -155,7 +158,12 @@ export class Topology {
 
   #spreadDomainsOf({ terms, filter }: PodGroup, { topologyKey, honorsNodeAffinity, honorsTaints }: SpreadConstraint) {
     const keys = terms.spread.map((each) => each.topologyKey);
-    const id = JSON.stringify([topologyKey, keys, honorsNodeAffinity && filter.terms, honorsTaints && filter.tolerations]);
+    const id = JSON.stringify([
+      topologyKey,
+      keys,
+      honorsNodeAffinity && filter.terms,
+      honorsTaints && filter.tolerations,
+    ]);
     const isEligible = (node: NodeView) =>
       keys.every((key) => node.label(key) !== undefined) &&
       (!honorsNodeAffinity || meets(node, filter.terms)) &&

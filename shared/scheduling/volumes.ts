@@ -56,7 +56,10 @@ function volumeOf(state: ClusterState, key: string, template: ClaimSpec): PodVol
   const spec = claim?.spec ?? template;
   if (!spec) return faulty(key, state.knows("volumeClaims") ? "does not exist" : "could not be read");
   const isExclusive = spec.accessModes?.includes("ReadWriteOncePod");
-  const volume = { ...(spec.volumeName ? bound(state, key, spec.volumeName) : unbound(state, key, spec, claim)), isExclusive };
+  const volume = {
+    ...(spec.volumeName ? bound(state, key, spec.volumeName) : unbound(state, key, spec, claim)),
+    isExclusive,
+  };
   if (claim && isDeleting(claim)) return { ...volume, ...faulty(key, "is being deleted") };
   return claim?.status?.phase === "Lost" ? faulty(key, "has lost its volume") : volume;
 }
@@ -64,7 +67,10 @@ function volumeOf(state: ClusterState, key: string, template: ClaimSpec): PodVol
 function bound(state: ClusterState, key: string, volumeName: string): PodVolume {
   const volume = state.volumes.get(volumeName);
   if (!volume) {
-    return faulty(key, `names the volume ${volumeName}, which ${state.knows("volumes") ? "does not exist" : "could not be read"}`);
+    return faulty(
+      key,
+      `names the volume ${volumeName}, which ${state.knows("volumes") ? "does not exist" : "could not be read"}`,
+    );
   }
   const { nodeAffinity, csi, azureDisk } = volume.spec ?? {};
   const terms = termsOf(nodeAffinity?.required).map((term) => [...term, ...zonesByLabel(volume)]);
@@ -79,7 +85,12 @@ const zonesByLabel = ({ metadata }: PersistentVolume) =>
     values: zones.split("__"),
   }));
 
-function unbound(state: ClusterState, key: string, spec: NonNullable<ClaimSpec>, claim?: PersistentVolumeClaim): PodVolume {
+function unbound(
+  state: ClusterState,
+  key: string,
+  spec: NonNullable<ClaimSpec>,
+  claim?: PersistentVolumeClaim,
+): PodVolume {
   const name = spec.storageClassName ?? defaultClassName(state);
   if (!name) return faulty(key, "is not bound, and has no storage class");
   const storageClass = state.storageClasses.get(name);

@@ -10,7 +10,7 @@ export function addToList<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: It
 
 /** The value under `key`, which `create` makes the first time. */
 export function getOrCreate<Key, Value>(
-  cache: { get(key: Key): Value | undefined; set(key: Key, value: Value): unknown },
+  cache: { get(key: Key): Value | undefined; set(key: Key, value: NoInfer<Value>): unknown },
   key: Key,
   create: () => Value,
 ): Value {

@@ -51,7 +51,12 @@ export class Filling {
 }
 
 /** `stocks` are in order, the hardest to place first, and `demand` is their sum. */
-export type Fill = (filling: Filling, stocks: readonly Stock[], demand: readonly number[], prices: readonly number[]) => void;
+export type Fill = (
+  filling: Filling,
+  stocks: readonly Stock[],
+  demand: readonly number[],
+  prices: readonly number[],
+) => void;
 
 /**
  * Takes the same share of every item, and then whatever still fits. kube-scheduler fills a new node from its queue in
@@ -65,7 +70,8 @@ export const evenly: Fill = (filling, stocks, demand, prices) => {
     const worth = dot(stock.item.size, prices);
     const taken = filling.contents.get(stock.index) ?? 0;
     const due = share * stock.left - taken;
-    const wanted = stock.item.caps.length > 0 ? Math.ceil(due) : Math.min(Math.round(due + owed / worth), Math.ceil(due));
+    const wanted =
+      stock.item.caps.length > 0 ? Math.ceil(due) : Math.min(Math.round(due + owed / worth), Math.ceil(due));
     owed += (due - filling.add(stock, wanted)) * worth;
   }
   for (const stock of stocks) filling.add(stock);

@@ -32,7 +32,14 @@ export class Packer {
   ) {}
 
   static start(problem: Problem, fill: Fill, stocks: readonly Stock[], budgets: readonly number[]): Packer {
-    return new Packer(problem, fill, stocks.map((stock) => ({ ...stock })), [...budgets], [], 0);
+    return new Packer(
+      problem,
+      fill,
+      stocks.map((stock) => ({ ...stock })),
+      [...budgets],
+      [],
+      0,
+    );
   }
 
   copy(): Packer {
@@ -58,7 +65,10 @@ export class Packer {
   /** Buys the bin, and more like it while that leaves at least as many pods as it takes. */
   buy({ bin, contents }: Filling): void {
     const taken = this.stocks.filter(({ index }) => contents.has(index));
-    const possible = Math.min(...taken.map(({ index, left }) => left / (contents.get(index) ?? 1)), this.#affordable(bin));
+    const possible = Math.min(
+      ...taken.map(({ index, left }) => left / (contents.get(index) ?? 1)),
+      this.#affordable(bin),
+    );
     const times = Math.max(Math.floor(possible / 2), 1);
     for (const stock of taken) stock.left -= times * (contents.get(stock.index) ?? 0);
     for (const [budget, amount] of bin.uses) this.budgets[budget] = at(this.budgets, budget) - times * amount;
@@ -80,12 +90,17 @@ export class Packer {
   }
 
   #affordable({ uses }: Bin): number {
-    return uses.reduce((times, [budget, amount]) => Math.min(times, timesIn([at(this.budgets, budget)], [amount])), Infinity);
+    return uses.reduce(
+      (times, [budget, amount]) => Math.min(times, timesIn([at(this.budgets, budget)], [amount])),
+      Infinity,
+    );
   }
 
   #choicesFor(hardest: Stock, wanted: number): Filling[] {
     const { kinds, size } = hardest.item;
-    const bins = this.problem.bins.filter((bin) => kinds.has(bin.kind) && timesIn(bin.room, size) > 0 && this.#affordable(bin) >= 1);
+    const bins = this.problem.bins.filter(
+      (bin) => kinds.has(bin.kind) && timesIn(bin.room, size) > 0 && this.#affordable(bin) >= 1,
+    );
     const [cheapest] = bins;
     if (!cheapest) return [];
     const byKind = new Map<number, { stocks: Stock[]; demand: number[] }>();
@@ -98,7 +113,8 @@ export class Packer {
 
     // With few nodes allowed, each must take its share of the pods, whatever a smaller one would save.
     const scoreOf = (bin: Bin, worth: number) => {
-      const share = bin.nodeBudget === undefined ? 0 : dot(suited(bin).demand, prices) / at(this.budgets, bin.nodeBudget);
+      const share =
+        bin.nodeBudget === undefined ? 0 : dot(suited(bin).demand, prices) / at(this.budgets, bin.nodeBudget);
       return worth < share * (1 - 1e-9) ? worth / share - 1 : worth / bin.cost;
     };
     const hopeful = bins

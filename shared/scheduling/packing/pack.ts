@@ -1,4 +1,4 @@
-import { evenly, type Fill, snugly, type Stock } from "./fill.ts";
+import { evenly, type Fill, type Stock, snugly } from "./fill.ts";
 import { demandOf, Packer, pricesFor } from "./greedy.ts";
 import { type Bin, dot, type PackedBin, type Problem } from "./problem.ts";
 
@@ -49,7 +49,10 @@ function hardestFirst({ items, bins }: Problem): Stock[] {
     Math.max(0, ...item.caps.map(([counter, most]) => (item.counters.includes(counter) ? item.count / most : 0)));
   return stocks
     .map((stock) => ({ stock, bins: binsNeeded(stock), worth: dot(stock.item.size, prices) }))
-    .sort((a, b) => a.stock.item.toleratedKinds.size - b.stock.item.toleratedKinds.size || b.bins - a.bins || b.worth - a.worth)
+    .sort(
+      (a, b) =>
+        a.stock.item.toleratedKinds.size - b.stock.item.toleratedKinds.size || b.bins - a.bins || b.worth - a.worth,
+    )
     .map(({ stock }) => stock);
 }
 
@@ -62,7 +65,9 @@ export function pack<B extends Bin>(problem: Problem<B>): PackedBin<B>[] {
   let { budgets } = problem;
   for (let part = 0; part < parts; part++) {
     const own = stocks.filter((_, index) => index % parts === part);
-    const best = [evenly, snugly].map((fill) => packWith(problem, fill, own, budgets)).reduce((a, b) => (isBetter(b, a) ? b : a));
+    const best = [evenly, snugly]
+      .map((fill) => packWith(problem, fill, own, budgets))
+      .reduce((a, b) => (isBetter(b, a) ? b : a));
     for (const bin of best.packed) packed.push(bin);
     budgets = best.budgets;
   }

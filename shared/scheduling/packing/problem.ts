@@ -71,9 +71,14 @@ export function addScaled(total: number[], vector: readonly number[], times: num
  * Leaves out each bin that a cheaper one of its kind matches in every resource. `isScarce` names the budgets that may
  * run out: a bin that takes less of one is kept.
  */
-export function worthBuying<B extends Bin>(bins: readonly B[], isScarce: (budget: number) => boolean = () => false): B[] {
+export function worthBuying<B extends Bin>(
+  bins: readonly B[],
+  isScarce: (budget: number) => boolean = () => false,
+): B[] {
   const usesNoMore = (a: Bin, b: Bin) =>
-    a.uses.every(([budget, amount]) => !isScarce(budget) || b.uses.some((use) => use[0] === budget && use[1] >= amount));
+    a.uses.every(
+      ([budget, amount]) => !isScarce(budget) || b.uses.some((use) => use[0] === budget && use[1] >= amount),
+    );
   const kept = new Map<number, B[]>();
   return bins.filter((bin) => {
     const rivals = kept.get(bin.kind) ?? [];
