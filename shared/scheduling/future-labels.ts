@@ -3,7 +3,6 @@
 import { Label } from "../api/names.ts";
 import { NO_ZONE, normalizeKey } from "../api/requirements.ts";
 import { CLUSTER_LABELS, classLabels } from "../provider/bootstrap/node-labels.ts";
-import { effectiveOs } from "../provider/images/definitions.ts";
 import { NEWEST_KUBERNETES } from "../provider/instance-types/needs.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, memoized, pick } from "../util/collections.ts";
@@ -21,8 +20,7 @@ const known = memoized((_: ClusterState) => new Map<string, FutureLabels>());
 /** What the bootstrap and the controller add. Those that come from the cluster's settings are read off one of its Nodes. */
 export const futureLabels = (state: ClusterState, className: string): FutureLabels =>
   getOrCreate(known(state), className, () => {
-    const nodeClass = state.classes.get(className) ?? {};
-    const { spec, status }: Parameters<typeof classLabels>[0] = nodeClass;
+    const nodeClass = state.classes.get(className);
     const joined = state.claims.filter((claim) => state.nodeOf(claim));
     const model = joined.findLast((claim) => claim.spec.nodeClassRef.name === className) ?? joined.at(-1);
     const node = model ? state.nodeOf(model) : state.nodes.values().next().value;
@@ -30,7 +28,7 @@ export const futureLabels = (state: ClusterState, className: string): FutureLabe
     return {
       labels: {
         ...copied,
-        ...classLabels(nodeClass, effectiveOs(spec, status?.kubernetesVersion ?? NEWEST_KUBERNETES)),
+        ...classLabels(nodeClass ?? {}, nodeClass?.status?.kubernetesVersion ?? NEWEST_KUBERNETES),
         [Label.doNotSyncTaints]: "true",
         [Label.registered]: "true",
         [Label.initialized]: "true",
