@@ -17,7 +17,7 @@ const sandbox = useSandbox({
 });
 const fleet = fleetOf(sandbox);
 const images = imagesOf(sandbox);
-const { pin, skip, minimumAge, ownImages, refresh } = ImageAnnotation;
+const { pin, skip, minimumAge, ownImages, refresh, follows } = ImageAnnotation;
 
 const condition = (name, type) => fleet.condition("classes", name, type);
 const reports = (name, type, expected) => expect.poll(() => condition(name, type)).toMatchObject(expected);
@@ -183,6 +183,23 @@ describe("a class's images, and the next VM's,", () => {
     await images.movesTo("held", last);
     await expect.poll(async () => (await sandbox.kube.classes.get("fixed")).status.kubernetesVersion).toBe("1.33.3");
     expect(await images.inStatus("fixed")).toEqual([older]);
+  });
+
+  it("stay with a follower's operating system after an upgrade, until the new one has passed", async () => {
+    await Promise.all(["ahead", "behind"].map((name) => fleet.addClass(name)));
+    await images.annotate("behind", { [follows]: "ahead" });
+    await sandbox.restart("controller", { env: { KUBERNETES_VERSION_OVERRIDE: "1.34.0" } });
+    await reports("behind", "ImagesDegraded", {
+      message: expect.stringContaining("2404gen2containerd needs a version"),
+    });
+    const node = await sandbox.kube.nodes.get(await fleet.addNode("meanwhile", {}, "behind"));
+    expect(await images.ofVm("meanwhile")).toContain("/2204gen2containerd/");
+    expect(node.metadata.labels["kubernetes.azure.com/os-sku-effective"]).toBe("Ubuntu2204");
+
+    await fleet.addNode("proof", {}, "ahead");
+    const listed = async (name) => (await sandbox.kube.classes.get(name)).status.images;
+    await expect.poll(() => listed("behind")).toEqual(await listed("ahead"));
+    expect((await listed("behind"))[0].id).toContain("/2404gen2containerd/");
   });
 
   it("leave a version that a launch did not find, though it is still listed, and do not return after a restart", async () => {

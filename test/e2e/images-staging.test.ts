@@ -4,7 +4,7 @@ import { Label } from "../../shared/api/names.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import { definitionsFor } from "../../shared/provider/images/definitions.ts";
 import { versionsOf } from "../../shared/provider/images/ids.ts";
-import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
+import { ImageAnnotation, Request } from "../../shared/provider/images/policy.ts";
 import { attemptOf } from "../../shared/provider/launch/attempt.ts";
 import { SECOND } from "../../shared/util/clock.ts";
 import { fleetOf, namesOf, until } from "../support/fleet.ts";
@@ -62,6 +62,12 @@ const reports = (name, type, reason) => until(() => reasonOf(name, type), reason
 const isOn = (name, version) => until(() => images.inStatus(name), [version]);
 const kill = () => sandbox.restart("controller", { kill: true });
 
+/** Waits until the controller has planned the class's images anew. */
+async function answers(name, request = "refresh") {
+  await images.annotate(name, { [refresh]: request });
+  await until(async () => (await sandbox.kube.classes.get(name)).metadata.annotations[refresh], undefined);
+}
+
 async function runs(name, version, count = 1) {
   const stateOf = (claim) =>
     `${versionsOf([{ id: claim.status?.imageID ?? "" }])} ${findCondition(claim, "Initialized")?.status}`;
@@ -97,8 +103,7 @@ async function threeRings(prefix, spec, { canaryNodes = 1, soakTime = `${SOAK_MS
       const version = await images.publish({ version: `209901.${10 + releases++}.0`, definitions });
       await prepare(version);
       // Asking every ring shows that a refresh is no way round the soak.
-      for (const name of names) await images.annotate(name, { [refresh]: version });
-      await isOn(canary, version);
+      await Promise.all(names.map((name) => answers(name)));
       return version;
     },
     /** Each ring took the version no sooner than a whole soak after a node of the ring ahead worked on it. */
@@ -109,8 +114,7 @@ async function threeRings(prefix, spec, { canaryNodes = 1, soakTime = `${SOAK_MS
     /** Once the controller has answered a refresh, neither follower has ever named the version or asked for a VM on it. */
     async expectKeptFromFollowers(version) {
       for (const name of [staging, prod]) {
-        await images.annotate(name, { [refresh]: "again" });
-        await until(async () => (await sandbox.kube.classes.get(name)).metadata.annotations[refresh], undefined);
+        await answers(name);
         expect(await images.inStatus(name)).not.toContain(version);
         expect(sighting(name, version)).toBeUndefined();
       }
@@ -294,8 +298,31 @@ describe("a controller that is killed at each stage", { timeout: 240_000 }, () =
     }
     await runs(prod, version);
     rings.expectStaged(version);
+
+    const standby = await sandbox.spawnReplica("controller");
+    await sandbox.stop("controller");
+    await answers("bystander", Request.acknowledge);
+    await standby.stop();
+    await sandbox.restart("controller");
     expect(await images.inStatus("bystander")).toEqual([first]);
     expect(sighting("bystander", version)).toBeUndefined();
+  });
+
+  it("goes back from a release whose VMs Azure reports as failing to provision", async () => {
+    const { canary } = rings;
+    const [good] = await images.inStatus(canary);
+    const version = await rings.release((imageVersion) =>
+      sandbox.azure.fail({ operation: "create-vm", imageVersion, error: "OSProvisioningTimedOut" }),
+    );
+    await until(
+      async () => (await sandbox.kube.classes.get(canary)).metadata.annotations[history],
+      expect.stringContaining('"bad"'),
+    );
+    await kill();
+    await isOn(canary, good);
+    await runs(canary, good, 2);
+    await rings.expectKeptFromFollowers(version);
+    expect(await reasonOf(canary, "ImagesDegraded")).toBe("ImageMarkedBad");
   });
 
   it("finds a release bad whose nodes fell ill while it was down, and does not forget", async () => {
@@ -313,8 +340,7 @@ describe("a controller that is killed at each stage", { timeout: 240_000 }, () =
     await sandbox.restart("controller");
     await isOn(canary, good);
     await kill();
-    await images.annotate(canary, { [refresh]: "again" });
-    await until(async () => (await sandbox.kube.classes.get(canary)).metadata.annotations[refresh], undefined);
+    await answers(canary);
     await rings.expectKeptFromFollowers(version);
     expect([await images.inStatus(canary), await reasonOf(canary, "ImagesDegraded")]).toEqual([
       [good],
