@@ -3,13 +3,13 @@ import { hashControllers } from "./hash/controllers.ts";
 import { driftDetection } from "./nodeclaim/drift.ts";
 import { inPlaceUpdates } from "./nodeclaim/in-place.ts";
 import { claimLifecycle } from "./nodeclaim/lifecycle.ts";
-import { retirer } from "./nodeclaim/retire.ts";
 import { unclaimedNodes } from "./nodeclaim/termination/unclaimed-nodes.ts";
 import { nodeClassControllers } from "./nodeclass/controllers.ts";
 import { poolLifecycle } from "./nodepool/lifecycle.ts";
 import { claimMetrics } from "./runtime/claim-metrics.ts";
 import type { ControllerContext } from "./runtime/context.ts";
 import type { Controller } from "./runtime/controller.ts";
+import { retirer } from "./runtime/retire.ts";
 
 export function allControllers(context: ControllerContext): Controller[] {
   const metrics = claimMetrics(context.metrics);

@@ -6,10 +6,10 @@ import { isConflict } from "../../shared/kube/errors.ts";
 import { claimNameOf, type Machine, type Nic } from "../../shared/provider/launch/machine.ts";
 import { findOrphans } from "../../shared/provider/launch/orphans.ts";
 import { startAtZero } from "../../shared/service/counters.ts";
-import type { Retire } from "../nodeclaim/retire.ts";
 import { removeNode } from "../nodeclaim/termination/remove-node.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, periodic } from "../runtime/controller.ts";
+import type { Retire } from "../runtime/retire.ts";
 import { OrphanTracker } from "./orphan-tracker.ts";
 
 const AT_ONCE = 10;

@@ -2,7 +2,7 @@ import { isTrue } from "../../shared/api/conditions.ts";
 import { parseDurationMs } from "../../shared/api/duration.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { createdAt } from "../../shared/api/objects.ts";
-import type { Cause } from "./retire.ts";
+import type { Cause } from "../runtime/retire.ts";
 
 export interface Patience {
   launchTimeoutMs: number;

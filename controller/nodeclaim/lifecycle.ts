@@ -7,10 +7,10 @@ import { claimOf, nodeOf } from "../runtime/caches.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, type Outcome, soonest } from "../runtime/controller.ts";
+import type { Retire } from "../runtime/retire.ts";
 import { nextDeadline } from "./deadline.ts";
 import { joinStage } from "./join.ts";
 import { launchStage } from "./launch/stage.ts";
-import type { Retire } from "./retire.ts";
 import { terminationStage } from "./termination/terminate.ts";
 
 /** Takes a claim from creation to a working node, and from deletion to nothing. */

@@ -6,16 +6,16 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
 import { hasEnded, isDoNotDisrupt, isOwnedBy } from "../../shared/api/pods.ts";
 import { NO_ZONE } from "../../shared/api/requirements.ts";
+import { chooseSurplus, type Load, spread } from "../../shared/disruption/replicas.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { candidatesOf, whyNoAllocation } from "../../shared/provider/instance-types/allocate.ts";
 import { demandOf } from "../../shared/provider/instance-types/demand.ts";
 import { newClaim } from "../../shared/scheduling/new-claim.ts";
-import type { Retire } from "../nodeclaim/retire.ts";
 import { nodeOf } from "../runtime/caches.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
+import type { Retire } from "../runtime/retire.ts";
 import type { PoolPlan } from "./plan.ts";
-import { chooseSurplus, type Load, spread } from "./scale-plan.ts";
 
 // Every write is awaited even after a failure, or a late create could escape the next pass's count.
 const AT_ONCE = { concurrency: 10, stopOnError: false };

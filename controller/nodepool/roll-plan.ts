@@ -2,7 +2,7 @@ import { findCondition } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { createdAt } from "../../shared/api/objects.ts";
-import type { Cause } from "../nodeclaim/retire.ts";
+import type { Cause } from "../runtime/retire.ts";
 import { isDrifted, isInitialized, type Members, type Pair } from "./members.ts";
 
 export interface RollInput {

@@ -2,10 +2,10 @@ import { Annotation } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { blockers } from "../../shared/disruption/blockers.ts";
 import { indexPdbs, type PdbIndex } from "../../shared/state/pdbs.ts";
-import type { Retire } from "../nodeclaim/retire.ts";
 import { nodeOf } from "../runtime/caches.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import { podsOn } from "../runtime/pods.ts";
+import type { Retire } from "../runtime/retire.ts";
 import type { PoolPlan } from "./plan.ts";
 
 /** Carries out a roll plan, as far as the pods on each node let it. */

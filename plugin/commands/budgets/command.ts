@@ -1,10 +1,10 @@
+import { malformedBudgets, standings } from "../../../shared/disruption/budgets/allowance.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
 import { readFleet } from "../../cli/cluster.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import { NODES_SKIPPED } from "../../cli/fleet.ts";
 import { nodePoolFlag } from "../../cli/select.ts";
 import { warnAll } from "../../output/layout.ts";
-import { malformedBudgets, standings } from "./allowance.ts";
 import { BUDGET_COLUMNS, printWeek } from "./print.ts";
 import { budgetItem, reportBudgets } from "./report.ts";
 import { parseTime } from "./time.ts";

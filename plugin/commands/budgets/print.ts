@@ -1,11 +1,11 @@
 import type { Budget } from "../../../shared/api/nodepool.ts";
+import { describeLimit, describeTime } from "../../../shared/disruption/budgets/allowance.ts";
 import { isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
 import { isClosed, type Window } from "../../../shared/disruption/budgets/timeline.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
 import { say } from "../../output/layout.ts";
 import type { Column } from "../../output/table.ts";
-import { describeLimit, describeTime } from "./allowance.ts";
 import type { BudgetReport } from "./report.ts";
 
 /** Enough for a schedule that changes four times a day. */

@@ -1,9 +1,9 @@
 import type { Budget } from "../../../shared/api/nodepool.ts";
+import type { Standing } from "../../../shared/disruption/budgets/allowance.ts";
 import { isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
 import { DEFAULT_BUDGETS, driftRules, type Rule } from "../../../shared/disruption/budgets/rules.ts";
 import { isClosed, timeline, type Window } from "../../../shared/disruption/budgets/timeline.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
-import type { Standing } from "./allowance.ts";
 import { missingBudgets } from "./gaps.ts";
 
 export interface BudgetReport extends Standing {

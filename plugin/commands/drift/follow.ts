@@ -1,4 +1,5 @@
 import { isCurrentlyTrue, isTrue } from "../../../shared/api/conditions.ts";
+import { staleStamps } from "../../../shared/disruption/drift/warnings.ts";
 import { ignoring, KubeError, UnreachableError } from "../../../shared/kube/errors.ts";
 import { LONGEST_TIMER_MS, SECOND, timestamp } from "../../../shared/util/clock.ts";
 import { Refusal } from "../../../shared/util/errors.ts";
@@ -7,7 +8,6 @@ import { count, someOf } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
 import { classNameOfPool, type Fleet } from "../../cli/fleet.ts";
 import { followFleet } from "../../cli/follow.ts";
-import { staleStamps } from "./outlook.ts";
 import { type DriftView, printDrift } from "./print.ts";
 import type { Surveyor } from "./survey.ts";
 

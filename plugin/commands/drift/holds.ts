@@ -3,12 +3,12 @@ import { Annotation } from "../../../shared/api/names.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
 import { parseQuantity } from "../../../shared/api/quantity.ts";
 import type { Blocker } from "../../../shared/disruption/blockers.ts";
+import { describeTime, type Standing } from "../../../shared/disruption/budgets/allowance.ts";
 import { isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
 import { driftRules } from "../../../shared/disruption/budgets/rules.ts";
 import { isClosed, nextOpening } from "../../../shared/disruption/budgets/timeline.ts";
 import { count } from "../../../shared/util/words.ts";
 import { classNameOfPool, type Fleet } from "../../cli/fleet.ts";
-import { describeTime, type Standing } from "../budgets/allowance.ts";
 
 /** What keeps every waiting claim of a pool from being replaced. */
 export function poolBlockers(fleet: Fleet, standing: Standing, now: number): Blocker[] {

@@ -2,15 +2,15 @@ import { findCondition } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
 import { type Blocker, blockers } from "../../../shared/disruption/blockers.ts";
+import { describePace, type Standing, standings } from "../../../shared/disruption/budgets/allowance.ts";
 import type { DriftCause } from "../../../shared/disruption/drift/cause.ts";
+import type { Finding } from "../../../shared/disruption/drift/claim-drift.ts";
+import { poolWarnings } from "../../../shared/disruption/drift/warnings.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 import type { Workloads } from "../../cli/cluster.ts";
 import { classNameFor, type Fleet, groupBy, NODES_SKIPPED, nodeOf, poolNameOf } from "../../cli/fleet.ts";
-import { describePace, type Standing, standings } from "../budgets/allowance.ts";
 import { blindSpots } from "./blind-spots.ts";
-import type { Finding } from "./findings.ts";
 import { poolBlockers } from "./holds.ts";
-import { poolWarnings } from "./outlook.ts";
 
 export interface ClaimDrift {
   name: string;

@@ -1,5 +1,6 @@
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
+import { examine, type Finding } from "../../../shared/disruption/drift/claim-drift.ts";
 import { Detective } from "../../../shared/disruption/drift/explainer.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import type { Clock } from "../../../shared/util/clock.ts";
@@ -7,7 +8,6 @@ import { SECOND } from "../../../shared/util/clock.ts";
 import { readWorkloads, type Workloads } from "../../cli/cluster.ts";
 import type { Fleet } from "../../cli/fleet.ts";
 import type { Chooser } from "../../cli/select.ts";
-import { examine, type Finding } from "./findings.ts";
 import { type DriftReport, reportDrift } from "./report.ts";
 
 /** A watch must not list a large cluster's pods for every claim that changes. */

@@ -1,10 +1,10 @@
+import { examine, NO_EXPLANATIONS } from "../../../shared/disruption/drift/claim-drift.ts";
 import { planRoll, restamped } from "../../../shared/disruption/restamp.ts";
 import { count } from "../../../shared/util/words.ts";
 import { readWorkloads } from "../../cli/cluster.ts";
 import { defineCommand } from "../../cli/command.ts";
 import { poolOf } from "../../cli/fleet.ts";
 import { warnAll } from "../../output/layout.ts";
-import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
 import { reportDrift } from "../drift/report.ts";
 import { carryOut, chooseClaims, claimChoice } from "./restamp-claims.ts";
 

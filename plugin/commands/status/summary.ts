@@ -1,6 +1,9 @@
 import { findCondition, isTrue } from "../../../shared/api/conditions.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import { describePace, type Standing, standings } from "../../../shared/disruption/budgets/allowance.ts";
 import { isFrozen, wasThawedByOthers } from "../../../shared/disruption/budgets/freeze.ts";
+import { examine, type Finding, NO_EXPLANATIONS } from "../../../shared/disruption/drift/claim-drift.ts";
+import { poolWarnings } from "../../../shared/disruption/drift/warnings.ts";
 import { classStampOf } from "../../../shared/hash/stamp.ts";
 import { IMAGES_DEGRADED } from "../../../shared/provider/images/class.ts";
 import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
@@ -14,10 +17,7 @@ import {
   nodeOf,
   poolNameOf,
 } from "../../cli/fleet.ts";
-import { describePace, type Standing, standings } from "../budgets/allowance.ts";
 import { blindSpots } from "../drift/blind-spots.ts";
-import { examine, type Finding, NO_EXPLANATIONS } from "../drift/findings.ts";
-import { poolWarnings } from "../drift/outlook.ts";
 
 export type Summary = ReturnType<typeof summarize>;
 

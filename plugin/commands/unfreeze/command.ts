@@ -1,11 +1,11 @@
+import { describePace, standings } from "../../../shared/disruption/budgets/allowance.ts";
 import { planUnfreeze, thawed } from "../../../shared/disruption/budgets/freeze.ts";
+import { examine, NO_EXPLANATIONS } from "../../../shared/disruption/drift/claim-drift.ts";
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import { readFleet } from "../../cli/cluster.ts";
 import { defineCommand } from "../../cli/command.ts";
 import { remark } from "../../output/layout.ts";
-import { describePace, standings } from "../budgets/allowance.ts";
-import { examine, NO_EXPLANATIONS } from "../drift/findings.ts";
 import { changePools, poolChoice } from "../freeze/change-pools.ts";
 
 export default defineCommand({

@@ -1,10 +1,10 @@
 import { classNameFor, classNameOfPool, type Fleet } from "../../../plugin/cli/fleet.ts";
-import { malformedBudgets } from "../../../plugin/commands/budgets/allowance.ts";
 import type { Proposal } from "../../../plugin/commands/diff/proposal.ts";
 import { blindSpots } from "../../../plugin/commands/drift/blind-spots.ts";
 import { classStampOf, POOL_VERSION, poolStampOf } from "../../hash/stamp.ts";
 import { readPolicy } from "../../provider/images/policy.ts";
 import { count, someOf } from "../../util/words.ts";
+import { malformedBudgets } from "../budgets/allowance.ts";
 import { isFrozen } from "../budgets/freeze.ts";
 import { contradictions } from "../drift/requirements.ts";
 import { type Edit, versionOf } from "./edits.ts";

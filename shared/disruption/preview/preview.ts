@@ -1,14 +1,14 @@
 import { classNameFor, type Fleet, groupBy, poolNameOf, poolOf, surroundings } from "../../../plugin/cli/fleet.ts";
-import { describePace, type Standing, standings } from "../../../plugin/commands/budgets/allowance.ts";
 import type { Proposal } from "../../../plugin/commands/diff/proposal.ts";
-import { NO_EXPLANATIONS } from "../../../plugin/commands/drift/findings.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import { isDeleting } from "../../api/objects.ts";
 import { timestamp } from "../../util/clock.ts";
+import { describePace, type Standing, standings } from "../budgets/allowance.ts";
 import { driftRules } from "../budgets/rules.ts";
 import { isClosed, nextOpening } from "../budgets/timeline.ts";
 import { type DriftCause, describeCause } from "../drift/cause.ts";
 import { driftCauses } from "../drift/causes.ts";
+import { NO_EXPLANATIONS } from "../drift/claim-drift.ts";
 import { cautions, doubts } from "./cautions.ts";
 import type { Edit } from "./edits.ts";
 import { settledClass, settledPool } from "./settled.ts";

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { describePace, standings } from "../../../../../plugin/commands/budgets/allowance.ts";
 import { reportBudgets } from "../../../../../plugin/commands/budgets/report.ts";
 import { parseTime } from "../../../../../plugin/commands/budgets/time.ts";
+import { describePace, standings } from "../../../../../shared/disruption/budgets/allowance.ts";
 import { allowedDisruptions, driftRules } from "../../../../../shared/disruption/budgets/rules.ts";
 import { timeline } from "../../../../../shared/disruption/budgets/timeline.ts";
 import { MINUTE } from "../../../../../shared/util/clock.ts";

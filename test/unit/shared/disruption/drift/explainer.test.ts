@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { examine } from "../../../../../plugin/commands/drift/findings.ts";
 import { reportDrift } from "../../../../../plugin/commands/drift/report.ts";
 import { brief } from "../../../../../plugin/output/changes.ts";
 import { withClassDefaults } from "../../../../../shared/api/structural.ts";
 import { describeChange } from "../../../../../shared/disruption/drift/cause.ts";
+import { examine } from "../../../../../shared/disruption/drift/claim-drift.ts";
 import { Detective } from "../../../../../shared/disruption/drift/explainer.ts";
 import { changedFields } from "../../../../../shared/hash/changes.ts";
 import { indexPdbs } from "../../../../../shared/state/pdbs.ts";

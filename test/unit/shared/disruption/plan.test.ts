@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { sortMembers } from "../../../controller/nodepool/members.ts";
-import { planRoll } from "../../../controller/nodepool/roll-plan.ts";
-import { Annotation } from "../../../shared/api/names.ts";
-import { claimAt, NOW } from "../../support/claims.ts";
+import { sortMembers } from "../../../../controller/nodepool/members.ts";
+import { planRoll } from "../../../../controller/nodepool/roll-plan.ts";
+import { Annotation } from "../../../../shared/api/names.ts";
+import { claimAt, NOW } from "../../../support/claims.ts";
 
 const current = (name, mark?) =>
   claimAt(name, "Initialized", { annotations: mark && { [Annotation.replacementAttempted]: mark } });

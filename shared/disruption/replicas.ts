@@ -1,7 +1,7 @@
-import { Annotation, Label } from "../../shared/api/names.ts";
-import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { createdAt } from "../../shared/api/objects.ts";
-import { isDrifted, isInitialized } from "./members.ts";
+import { isDrifted, isInitialized } from "../../controller/nodepool/members.ts";
+import { Annotation, Label } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import { createdAt } from "../api/objects.ts";
 
 /** What would be disturbed on a claim's node. */
 export interface Load {

@@ -1,10 +1,10 @@
-import type { NodeClass } from "../../../shared/api/nodeclass.ts";
-import type { NodePool } from "../../../shared/api/nodepool.ts";
-import { contradictions } from "../../../shared/disruption/drift/requirements.ts";
-import { hashClassSpec, hashPoolTemplate } from "../../../shared/hash/hash.ts";
-import { classStampOf, poolStampOf } from "../../../shared/hash/stamp.ts";
-import { classNameOfPool, type Fleet } from "../../cli/fleet.ts";
+import { classNameOfPool, type Fleet } from "../../../plugin/cli/fleet.ts";
+import type { NodeClass } from "../../api/nodeclass.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import { hashClassSpec, hashPoolTemplate } from "../../hash/hash.ts";
+import { classStampOf, poolStampOf } from "../../hash/stamp.ts";
 import { malformedBudgets } from "../budgets/allowance.ts";
+import { contradictions } from "./requirements.ts";
 
 /** What would keep a roll of the pool from starting, or from ending. */
 export function poolWarnings(fleet: Fleet, pool: NodePool): string[] {

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { chooseSurplus, spread } from "../../../controller/nodepool/scale-plan.ts";
-import { Annotation, Label } from "../../../shared/api/names.ts";
-import { claimAt } from "../../support/claims.ts";
+import { Annotation, Label } from "../../../../shared/api/names.ts";
+import { chooseSurplus, spread } from "../../../../shared/disruption/replicas.ts";
+import { claimAt } from "../../../support/claims.ts";
 
 const inZone = (name, zone) => claimAt(name, "Initialized", { labels: { [Label.zone]: zone } });
 const boundFor = (name, zone) => claimAt(name, "", { annotations: { [Annotation.preferredZone]: zone } });

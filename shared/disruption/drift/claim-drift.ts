@@ -1,8 +1,8 @@
-import { findCondition } from "../../../shared/api/conditions.ts";
-import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
-import { controllerCauses, type DriftCause } from "../../../shared/disruption/drift/cause.ts";
-import { driftCauses, type Explainer } from "../../../shared/disruption/drift/causes.ts";
-import { type Fleet, surroundings } from "../../cli/fleet.ts";
+import { type Fleet, surroundings } from "../../../plugin/cli/fleet.ts";
+import { findCondition } from "../../api/conditions.ts";
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import { controllerCauses, type DriftCause } from "./cause.ts";
+import { driftCauses, type Explainer } from "./causes.ts";
 
 export interface Finding {
   claim: NodeClaim;

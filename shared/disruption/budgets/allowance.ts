@@ -1,13 +1,13 @@
-import { isTrue } from "../../../shared/api/conditions.ts";
-import { Annotation } from "../../../shared/api/names.ts";
-import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
-import type { NodePool } from "../../../shared/api/nodepool.ts";
-import { isDeleting } from "../../../shared/api/objects.ts";
-import { isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
-import { type Allowance, allowedDisruptions, driftRules, type Rule } from "../../../shared/disruption/budgets/rules.ts";
-import { isClosed, nextOpening, WEEK } from "../../../shared/disruption/budgets/timeline.ts";
-import { DAY } from "../../../shared/util/clock.ts";
-import { type Fleet, groupBy, poolNameOf } from "../../cli/fleet.ts";
+import { type Fleet, groupBy, poolNameOf } from "../../../plugin/cli/fleet.ts";
+import { isTrue } from "../../api/conditions.ts";
+import { Annotation } from "../../api/names.ts";
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import { isDeleting } from "../../api/objects.ts";
+import { DAY } from "../../util/clock.ts";
+import { isFrozen } from "./freeze.ts";
+import { type Allowance, allowedDisruptions, driftRules, type Rule } from "./rules.ts";
+import { isClosed, nextOpening, WEEK } from "./timeline.ts";
 
 /** Where a pool stands with its budgets. */
 export interface Standing extends Allowance {

@@ -1,6 +1,6 @@
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
-import type { ControllerContext } from "../runtime/context.ts";
+import type { ClaimMetrics } from "./claim-metrics.ts";
+import type { ControllerContext } from "./context.ts";
 
 /** `reason` is in PascalCase, for the event; the metric gets it in snake_case. */
 export interface Cause {
