@@ -1,3 +1,5 @@
+import { disruptionController } from "./disruption/controller.ts";
+import { repairController } from "./disruption/repair.ts";
 import { garbageCollection } from "./garbage-collection/collect.ts";
 import { hashControllers } from "./hash/controllers.ts";
 import { driftDetection } from "./nodeclaim/drift.ts";
@@ -15,6 +17,7 @@ export function allControllers(context: ControllerContext): Controller[] {
   const metrics = claimMetrics(context.metrics);
   context.caches.pools.onChange((pool, before) => pool && !before && metrics.startPool(pool.metadata.name));
   const retire = retirer(context, metrics);
+  const disruption = disruptionController(context, metrics, retire);
   return [
     ...hashControllers(context),
     ...nodeClassControllers(context),
@@ -22,6 +25,8 @@ export function allControllers(context: ControllerContext): Controller[] {
     driftDetection(context),
     inPlaceUpdates(context),
     poolLifecycle(context, metrics, retire),
+    disruption.controller,
+    repairController(context, retire),
     unclaimedNodes(context, metrics),
     garbageCollection(context, retire),
   ];

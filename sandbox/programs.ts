@@ -58,6 +58,9 @@ const controllerEnv = ({ plan }: SandboxContext, cloud: Cloud): Variables => ({
   STANDALONE: "true",
   LAUNCH_POLL_INTERVAL: "250ms",
   TERMINATION_POLL_INTERVAL: "500ms",
+  // A simulated node is up in a second or two.
+  MINIMUM_NODE_LIFETIME: "5s",
+  LAUNCH_BACKOFF: "2s",
   ...cloud.envOf("controller"),
   ...(plan.kubernetesVersion && { KUBERNETES_VERSION_OVERRIDE: plan.kubernetesVersion }),
   ...plan.controllerEnv,

@@ -55,7 +55,7 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     // It may have been launched since the list was made.
     const vm = await machines.find(name, signal);
     if (vm && vm.state !== "Deleting") return;
-    await retire(claim, { reason: "VmNotFound", message: "its VM was evicted or deleted" }, signal);
+    await retire(claim, { cause: "VmNotFound", message: "its VM was evicted or deleted" }, signal);
   }
 
   /** One orphan that cannot be deleted, such as a locked VM, must not hold up the others or slow down the passes. */

@@ -1,37 +1,49 @@
 import { isTrue } from "../../shared/api/conditions.ts";
-import { parseDurationMs } from "../../shared/api/duration.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { createdAt } from "../../shared/api/objects.ts";
-import type { Cause } from "../runtime/retire.ts";
+import { expiresAt, lifetimeOf } from "../../shared/disruption/expiry.ts";
+import { whyNotWorking } from "../../shared/disruption/launch-backoff.ts";
+import type { Removal } from "../../shared/disruption/removal.ts";
 
-export interface Patience {
+export interface Timeouts {
   launchTimeoutMs: number;
   registrationTimeoutMs: number;
+  shortestLifetimeMs: number;
   /** When this replica began to act. A claim is not blamed for the time in which nobody worked on it. */
   leaderSince: number;
   /** Azure is at work on the claim's VM. */
   isCreatingVm: boolean;
 }
 
+type Deadline = Removal & { at: number };
+
 /** When the claim is to be deleted if it gets no further, and why. */
-export function nextDeadline(claim: NodeClaim, patience: Patience): (Cause & { at: number }) | undefined {
-  const waitingSince = Math.max(createdAt(claim), patience.leaderSince);
+export function nextDeadline(claim: NodeClaim, timeouts: Timeouts): Deadline | undefined {
+  const waitingSince = Math.max(createdAt(claim), timeouts.leaderSince);
   const { expireAfter = "Never" } = claim.spec;
-  const deadlines = [
+  const why = whyNotWorking(claim);
+  const deadlines: (Deadline | false)[] = [
+    // Every VM is paid for, and this one would be deleted about as soon as it is up.
     !isTrue(claim, "Launched") &&
-      !patience.isCreatingVm && {
-        at: waitingSince + patience.launchTimeoutMs,
-        reason: "LaunchTimeout",
-        message: "no VM could be launched in time",
+      lifetimeOf(claim.spec) < timeouts.shortestLifetimeMs && {
+        at: createdAt(claim),
+        cause: "Expired",
+        message: `with an expireAfter of ${expireAfter}, its node would expire before it is of use`,
+      },
+    !isTrue(claim, "Launched") &&
+      !timeouts.isCreatingVm && {
+        at: waitingSince + timeouts.launchTimeoutMs,
+        cause: "LaunchTimeout",
+        message: `no VM could be launched in time${why ? ` (${why})` : ""}`,
       },
     !isTrue(claim, "Registered") && {
-      at: waitingSince + patience.registrationTimeoutMs,
-      reason: "RegistrationTimeout",
+      at: waitingSince + timeouts.registrationTimeoutMs,
+      cause: "RegistrationTimeout",
       message: "no Node joined in time; /var/log/azure/cluster-provision.log on such a VM says why",
     },
     {
-      at: createdAt(claim) + (parseDurationMs(expireAfter) ?? Number.NaN),
-      reason: "Expired",
+      at: expiresAt(claim),
+      cause: "Expired",
       message: `it is older than its expireAfter of ${expireAfter}`,
     },
   ];

@@ -5,13 +5,14 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
 import { createdAt, isDeleting } from "../../shared/api/objects.ts";
 import { driftCauses, driftVerdict } from "../../shared/disruption/drift/causes.ts";
+import { HIDDEN_CAUSES_ANNOTATION, hiddenCausesAnnotation } from "../../shared/disruption/drift/claim-drift.ts";
 import { hashClassSpec, hashPoolTemplate } from "../../shared/hash/hash.ts";
 import { CURRENT_VERSION, classStampOf, POOL_VERSION, poolStampOf } from "../../shared/hash/stamp.ts";
 import { HOUR, MINUTE } from "../../shared/util/clock.ts";
 import { claimOf, classOfPool, nodeOf } from "../runtime/caches.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import type { Controller } from "../runtime/controller.ts";
-import { writeClaimStatus } from "../runtime/status.ts";
+import { annotateClaim, writeClaimStatus } from "../runtime/status.ts";
 
 /** Keeps each claim's Drifted condition true to its pool and class. */
 export function driftDetection(context: ControllerContext): Controller {
@@ -58,7 +59,10 @@ export function driftDetection(context: ControllerContext): Controller {
         kubeletIdentityClientId: settings.kubeletIdentityClientId,
         instanceTypeExists: await instanceTypeExists(claim, nodeClass),
       });
-      await writeClaimStatus(context, claim, { Drifted: driftVerdict(claim, drift) }, signal);
+      const Drifted = driftVerdict(claim, drift);
+      const hidden: Record<string, string | null> =
+        Drifted === undefined ? {} : { [HIDDEN_CAUSES_ANNOTATION]: hiddenCausesAnnotation(drift) ?? null };
+      await writeClaimStatus(context, await annotateClaim(context, claim, hidden, signal), { Drifted }, signal);
       // Everything else that drift depends on announces its changes.
       return { requeueAfterMs: 30 * MINUTE };
     },

@@ -1,13 +1,17 @@
-import { isTrue } from "../../shared/api/conditions.ts";
+import { falseBecause, isTrue } from "../../shared/api/conditions.ts";
 import { Finalizer, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { hasFinalizer, isDeleting } from "../../shared/api/objects.ts";
+import { lifetimeOf } from "../../shared/disruption/expiry.ts";
+import { isConflict } from "../../shared/kube/errors.ts";
 import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import { claimOf, nodeOf } from "../runtime/caches.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, type Outcome, soonest } from "../runtime/controller.ts";
 import type { Retire } from "../runtime/retire.ts";
+import { writeClaimStatus } from "../runtime/status.ts";
 import { nextDeadline } from "./deadline.ts";
 import { joinStage } from "./join.ts";
 import { launchStage } from "./launch/stage.ts";
@@ -39,14 +43,16 @@ export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics
     return !node || isDeleting(node);
   }
 
+  /** Deletes the claim if its time is up, and otherwise says when it will be. */
   async function enforceDeadline(name: string, signal: AbortSignal): Promise<Outcome> {
     const claim = caches.claims.get(name);
     if (!claim || isDeleting(claim)) return {};
-    const patience = { ...settings, leaderSince: context.leaderSince(), isCreatingVm: isCreatingVm(claim) };
-    const deadline = nextDeadline(claim, patience);
+    const timeouts = { ...settings, leaderSince: context.leaderSince(), isCreatingVm: isCreatingVm(claim) };
+    const deadline = nextDeadline(claim, timeouts);
     if (!deadline) return {};
-    if (deadline.at > clock.now()) return { requeueAfterMs: deadline.at - clock.now() };
-    await retire(claim, deadline, signal);
+    const { at, ...removal } = deadline;
+    if (at > clock.now()) return { requeueAfterMs: at - clock.now() };
+    await retire(claim, removal, signal);
     return {};
   }
 
@@ -62,9 +68,15 @@ export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics
       if (!found) return {};
       if (isDeleting(found)) return hasFinalizer(found, Finalizer.termination) ? terminate(found, signal) : {};
 
-      const claim = await adopt(found, signal);
+      const claim = await adopt(found, signal).catch(async (error) => {
+        if (signal.aborted || isConflict(error) || isTrue(found, "Launched")) throw error;
+        await writeClaimStatus(context, found, { Launched: falseBecause("ReconcileFailed", messageOf(error)) }, signal);
+        throw error;
+      });
+      if (!isTrue(claim, "Launched") && lifetimeOf(claim.spec) < settings.shortestLifetimeMs)
+        return enforceDeadline(name, signal);
       if (await hasLostItsNode(claim, signal)) {
-        await retire(claim, { reason: "NodeDeleted", message: "its Node was deleted" }, signal);
+        await retire(claim, { cause: "NodeDeleted", message: "its Node was deleted" }, signal);
         return {};
       }
       const stage = isTrue(claim, "Launched") ? join : launch;

@@ -1,15 +1,16 @@
 import { Gauge } from "prom-client";
-import { isTrue } from "../../shared/api/conditions.ts";
+import { findCondition, isTrue } from "../../shared/api/conditions.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
+import { allowanceOf } from "../../shared/disruption/budgets/allowance.ts";
+import { BUDGET_REASONS } from "../../shared/disruption/budgets/rules.ts";
+import { HEALTH_CONDITION } from "../../shared/disruption/pool-health.ts";
 import type { ControllerContext } from "../runtime/context.ts";
-import { isDrifted } from "./members.ts";
-import type { PoolPlan } from "./plan.ts";
 
 type Sample = [labels: Record<string, string>, value: number];
 
 /** Gauges of every pool, worked out from the caches at each scrape. */
-export function exportPoolMetrics({ caches, metrics }: ControllerContext, planOf: (pool: NodePool) => PoolPlan): void {
+export function exportPoolMetrics({ caches, metrics, clock }: ControllerContext): void {
   const gauge = (name: string, help: string, labelNames: string[], samplesOf: (pool: NodePool) => Sample[]) =>
     new Gauge({
       name,
@@ -30,13 +31,17 @@ export function exportPoolMetrics({ caches, metrics }: ControllerContext, planOf
     byResource(pool.status?.resources),
   );
   gauge("karpenter_nodepools_limit", "A pool's limits", ["resource_type"], (pool) => byResource(pool.spec.limits));
-  gauge("karpenter_nodepools_allowed_disruptions", "Nodes that drift may take now", ["reason"], (pool) => [
-    [{ reason: "Drifted" }, planOf(pool).allowed],
-  ]);
+  gauge("karpenter_nodepools_allowed_disruptions", "Nodes that may be disrupted now", ["reason"], (pool) =>
+    BUDGET_REASONS.map((reason) => [{ reason }, allowanceOf(caches.state(), pool, reason, clock.now()).allowed]),
+  );
   gauge("aks_karpenter_nodepools_drifted", "Drifted claims of a pool", [], (pool) => [
-    [{}, caches.claims.byIndex("pool", pool.metadata.name).filter(isDrifted).length],
+    [{}, caches.claims.byIndex("pool", pool.metadata.name).filter((claim) => isTrue(claim, "Drifted")).length],
   ]);
   gauge("aks_karpenter_nodepools_roll_halted", "1 while a pool's roll is halted", [], (pool) => [
     [{}, Number(isTrue(pool, "RollHalted"))],
   ]);
+  gauge("aks_karpenter_nodepools_unhealthy", "1 while a pool is not doing its job", ["reason"], (pool) => {
+    const { status, reason = "" } = findCondition(pool, HEALTH_CONDITION) ?? {};
+    return [status === "False" ? [{ reason }, 1] : [{ reason: "" }, 0]];
+  });
 }

@@ -7,6 +7,8 @@ import { startAtZero } from "../../shared/service/counters.ts";
 /** The reasons for deleting a claim that are failures, on which alerts are built. */
 const FAILURES = ["launch_timeout", "registration_timeout"];
 
+const snakeCase = (cause: string) => cause.replace(/\B[A-Z]/g, "_$&").toLowerCase();
+
 export type ClaimMetrics = ReturnType<typeof claimMetrics>;
 
 /** Counters of a claim's life, under upstream's names. */
@@ -34,8 +36,9 @@ export function claimMetrics(registry: Registry) {
       startAtZero(terminated, { nodepool, capacity_type });
       for (const counter of [nodesCreated, nodesTerminated]) startAtZero(counter, { nodepool });
     },
-    created: (claim: NodeClaim, reason: string) => created.inc({ ...pool(claim), reason }),
-    disrupted: (claim: NodeClaim, reason: string) => disrupted.inc({ ...poolAndType(claim), reason }),
+    created: (claim: NodeClaim, reason: string) => created.inc({ ...pool(claim), reason: snakeCase(reason) }),
+    disrupted: (claim: NodeClaim, reason: string) =>
+      disrupted.inc({ ...poolAndType(claim), reason: snakeCase(reason) }),
     terminated: (claim: NodeClaim) => terminated.inc(poolAndType(claim)),
     nodeJoined: (claim: NodeClaim) => nodesCreated.inc(pool(claim)),
     nodeRemoved: (claim: NodeClaim) => nodesTerminated.inc(pool(claim)),

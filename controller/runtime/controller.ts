@@ -1,3 +1,6 @@
+import pMap from "p-map";
+import { isConflict } from "../../shared/kube/errors.ts";
+
 export interface Outcome {
   /** When to look again even if nothing changes. */
   requeueAfterMs?: number;
@@ -31,4 +34,11 @@ export const periodic = (name: string, everyMs: number, pass: (signal: AbortSign
 export function soonest(...outcomes: Outcome[]): Outcome {
   const delays = outcomes.flatMap(({ requeueAfterMs }) => requeueAfterMs ?? []);
   return delays.length > 0 ? { requeueAfterMs: Math.min(...delays) } : {};
+}
+
+/** Works on every item, even if one fails, and then throws the first failure. */
+export async function tryEach<Item>(items: readonly Item[], work: (item: Item) => Promise<unknown>): Promise<void> {
+  const errors: unknown[] = [];
+  await pMap(items, (item) => work(item).catch((error) => errors.push(error)), { concurrency: 10 });
+  if (errors.length > 0) throw errors.find((error) => !isConflict(error)) ?? errors[0];
 }

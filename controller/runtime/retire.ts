@@ -1,22 +1,26 @@
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import {
+  describeRemoval,
+  REMOVAL_ANNOTATION,
+  type Removal,
+  removalAnnotation,
+} from "../../shared/disruption/removal.ts";
+import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
 import type { ClaimMetrics } from "./claim-metrics.ts";
 import type { ControllerContext } from "./context.ts";
 
-/** `reason` is in PascalCase, for the event; the metric gets it in snake_case. */
-export interface Cause {
-  reason: string;
-  message: string;
-}
-
-export type Retire = (claim: NodeClaim, cause: Cause, signal: AbortSignal) => Promise<void>;
+export type Retire = (claim: NodeClaim, removal: Removal, signal: AbortSignal) => Promise<void>;
 
 /** The one way in which the controller deletes a claim: with its cause on record, and never a namesake. */
-export function retirer({ kube, events }: ControllerContext, metrics: ClaimMetrics): Retire {
-  return async (claim, { reason, message }, signal) => {
-    const { name, uid, resourceVersion } = claim.metadata;
+export function retirer({ kube, caches, events, clock }: ControllerContext, metrics: ClaimMetrics): Retire {
+  return async (claim, removal, signal) => {
+    const patch = { metadata: { annotations: { [REMOVAL_ANNOTATION]: removalAnnotation(removal, clock.now()) } } };
     // The decision rests on what was read: a claim that has registered since must not time out.
-    if (!(await kube.claims.delete(name, { uid, resourceVersion, signal }))) return;
-    events.normal(claim, reason, `deleting the claim: ${message}`);
-    metrics.disrupted(claim, reason.replace(/\B[A-Z]/g, "_$&").toLowerCase());
+    const annotated = await kube.claims.patchAsRead(claim, patch, { signal }).catch(ignoring(isNotFound));
+    if (!annotated) return;
+    const { name, uid } = caches.claims.observe(annotated).metadata;
+    if (!(await kube.claims.delete(name, { uid, signal }))) return;
+    events.normal(claim, removal.cause, `deleting the claim: ${describeRemoval(removal)}`);
+    metrics.disrupted(claim, removal.cause);
   };
 }

@@ -32,3 +32,15 @@ export function writeClaimStatus(
   const conditions = withConditions(claim, verdicts, clock.now(), CLAIM_DEPENDENTS);
   return writeStatus(kube.claims, caches.claims, claim, { ...fields, conditions }, signal);
 }
+
+/** Writes only on a difference, and only onto the version that was read. `null` removes an annotation. */
+export async function annotateClaim(
+  { kube, caches }: ControllerContext,
+  claim: NodeClaim,
+  annotations: Record<string, string | null>,
+  signal: AbortSignal,
+): Promise<NodeClaim> {
+  const isWritten = ([key, value]: [string, string | null]) => (claim.metadata.annotations?.[key] ?? null) === value;
+  if (Object.entries(annotations).every(isWritten)) return claim;
+  return caches.claims.observe(await kube.claims.patchAsRead(claim, { metadata: { annotations } }, { signal }));
+}

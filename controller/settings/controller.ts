@@ -8,6 +8,7 @@ import {
   text,
   trueOrFalse,
 } from "../../shared/service/settings.ts";
+import { disruptionSettings } from "./disruption.ts";
 import { claimSettings } from "./nodeclaim.ts";
 import { nodeClassSettings } from "./nodeclass.ts";
 import { provisioningSettings } from "./provisioning.ts";
@@ -38,6 +39,7 @@ export const controllerSettings = {
     describe: "How often to look for another Karpenter",
   },
   ...provisioningSettings,
+  ...disruptionSettings,
   ...claimSettings,
   ...nodeClassSettings,
 } satisfies SettingsTable;

@@ -1,10 +1,13 @@
 import type { Options } from "yargs";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import type { KubeClient } from "../../shared/kube/client.ts";
+import type { KubeObject } from "../../shared/api/objects.ts";
+import { KubeError } from "../../shared/kube/errors.ts";
+import type { ResourceClient } from "../../shared/kube/resource.ts";
+import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { notFound, requireKnown } from "../../shared/util/suggest.ts";
-import { listLabelled } from "./cluster.ts";
 import { selectorFlag } from "./command.ts";
-import { classNameFor, type Fleet } from "./fleet.ts";
+import type { Context } from "./context.ts";
 
 const repeatable = { type: "string", array: true, nargs: 1, requiresArg: true } as const;
 
@@ -20,7 +23,7 @@ export const selectionFlags = {
 
 export const namesPositional = { type: "string", array: true, describe: "Names of claims or of their nodes" } as const;
 
-/** Each part narrows the others. Pools are chosen when the fleet is read. */
+/** Each part narrows the others. Pools are chosen when the state is read. */
 export interface Selection {
   names?: string[];
   nodepool?: string[];
@@ -28,27 +31,27 @@ export interface Selection {
   selector?: string;
 }
 
-export type Chooser = (fleet: Fleet) => Promise<NodeClaim[]>;
+export type Chooser = (state: ClusterState) => Promise<readonly NodeClaim[]>;
 
-/** Checks the names against `fleet`, once: a claim that goes later has been replaced, and was not misspelt. */
-export function chooser(kube: KubeClient, fleet: Fleet, selection: Selection): Chooser {
+/** Checks the names against `state`, once: a claim that goes later has been replaced, and was not misspelt. */
+export function chooser(context: Context, state: ClusterState, selection: Selection): Chooser {
   const { names = [], nodeclass = [], selector } = selection;
-  requireKnown("AKSNodeClass", nodeclass, [...fleet.classes.keys()]);
-  const named = claimNames(fleet, selection);
+  requireKnown("AKSNodeClass", nodeclass, [...state.classes.keys()]);
+  const named = claimNames(state, selection);
 
   return async (current) => {
-    const labelled = selector ? await listLabelled(kube.claims, selector, true) : [];
+    const labelled = selector ? await listLabelled((await context.kube()).claims, selector, true) : [];
     const matching = new Set(labelled.map(({ metadata }) => metadata.name));
     return current.claims.filter(
       (claim) =>
         (names.length === 0 || named.has(claim.metadata.name)) &&
-        (nodeclass.length === 0 || nodeclass.includes(classNameFor(current, claim) ?? "")) &&
+        (nodeclass.length === 0 || nodeclass.includes(current.classNameOf(claim) ?? "")) &&
         (!selector || matching.has(claim.metadata.name)),
     );
   };
 }
 
-function claimNames({ claims }: Fleet, { names = [], nodepool = [] }: Selection): Set<string> {
+function claimNames({ claims }: ClusterState, { names = [], nodepool = [] }: Selection): Set<string> {
   const known = new Map<string, string>();
   for (const { metadata, status } of claims) if (status?.nodeName) known.set(status.nodeName, metadata.name);
   for (const { metadata } of claims) known.set(metadata.name, metadata.name);
@@ -62,3 +65,14 @@ function claimNames({ claims }: Fleet, { names = [], nodepool = [] }: Selection)
     }),
   );
 }
+
+/** The objects that match a `-l` flag. */
+export const listLabelled = <T extends KubeObject>(
+  resource: ResourceClient<T>,
+  labelSelector: string,
+  metadataOnly = false,
+) =>
+  resource.list({ labelSelector, metadataOnly, pageSize: 0 }).catch((error) => {
+    if (!(error instanceof KubeError && error.code === 400)) throw error;
+    throw new UserError(`-l "${labelSelector}" is not a label selector such as team=web: ${error.message}`);
+  });

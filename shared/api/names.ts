@@ -41,12 +41,14 @@ export const Annotation = {
   unhashedFields: ours("unhashed-fields"),
   /** Where a pool would like its claim, to spread its nodes. Launch goes elsewhere when there is no room. */
   preferredZone: ours("preferred-zone"),
-  /** On a replacement: the claim that it is to replace. A roll's state is on claims, so any replica can take it up. */
+  /** On a replacement: the claims that it is to replace, with commas between. */
   replaces: ours("replaces"),
   /** On a replacement: a digest of what the pool was rolling to when it was made. */
   rollTarget: ours("roll-target"),
-  /** On the old claim: the same digest. Still there once the replacement is gone, it shows that the attempt failed. */
+  /** On an old claim, from release 0.1.0: the same digest. Without a replacement, it shows that the attempt failed. */
   replacementAttempted: ours("replacement-attempted"),
+  /** On a pool: `old-first` deletes a node before its replacement is launched. */
+  rollOrder: ours("roll-order"),
 } as const;
 
 /** The conditions of a Node that bear on its removal. */

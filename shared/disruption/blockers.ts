@@ -1,60 +1,104 @@
-import { findCondition } from "../api/conditions.ts";
+import { findCondition, isTrue } from "../api/conditions.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
-import { isDeleting, keyOf, type Node, type Pod, type PodDisruptionBudget } from "../api/objects.ts";
+import { isDeleting, keyOf, type Pod, type PodDisruptionBudget } from "../api/objects.ts";
 import { hasEnded, isDoNotDisrupt, isUndrainable } from "../api/pods.ts";
-import type { PdbIndex } from "../state/pdbs.ts";
-import { isInitialized } from "./budgets/rules.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { MINUTE } from "../util/clock.ts";
+import { isConsolidation } from "./disruptions.ts";
+import type { DisruptionCause } from "./removal.ts";
 
-/** Something that keeps a drifted node from being replaced. */
+/** Something that keeps a node from going. */
 export interface Blocker {
-  kind: "Budget" | "NodePool" | "Node" | "Pod" | "PodDisruptionBudget";
+  kind: "Budget" | "NodePool" | "NodeClaim" | "Node" | "Pod" | "PodDisruptionBudget" | "Volume" | "Scheduling";
   /** `namespace/name` for a pod or a PDB. */
   name: string;
   /** A short clause, to follow the name of the claim. */
   message: string;
+  /** Absent when the cluster does not say. */
+  since?: string;
 }
 
-export interface BlockerInput {
-  claim: NodeClaim;
-  node: Node | undefined;
-  /** Those on the node. */
-  pods: readonly Pod[];
-  pdbs: PdbIndex;
-  now: number;
-}
+/** A pod's usual grace, and a VM's usual deletion, are no news. */
+const SLOW_POD_MS = MINUTE;
+const SLOW_VM_MS = 10 * MINUTE;
 
-/** What on the node itself stands in the way of replacing it for drift. The pool's budgets are another matter. */
-export function blockers({ claim, node, pods, pdbs, now }: BlockerInput): Blocker[] {
+/** What on the node itself keeps a disruption from beginning, or from going on to the drain. */
+export function nodeBlockers(state: ClusterState, claim: NodeClaim, cause: DisruptionCause, now: number): Blocker[] {
+  const node = state.nodeOf(claim);
   const name = node?.metadata.name ?? claim.metadata.name;
   const found: Blocker[] = [];
-  if (!node || !isInitialized(claim, node)) found.push({ kind: "Node", name, message: "node is not initialized" });
+  if (!state.isInitialized(claim) || (!node && state.knows("nodes"))) {
+    found.push({ kind: "Node", name, message: "node is not initialized" });
+  }
   if (node?.metadata.annotations?.[Annotation.doNotDisrupt] === "true") {
     found.push({ kind: "Node", name, message: "node is do-not-disrupt" });
   }
-  // With a grace period the drain is sure to end, so pods may slow it but do not keep it from starting.
-  if (claim.spec.terminationGracePeriod !== undefined) return found;
-  const running = pods.filter((pod) => !hasEnded(pod) && !isDeleting(pod));
-  found.push(...running.flatMap((pod) => podBlocker(pod, pdbs, now) ?? []));
+  // With a grace period the drain is sure to end, so pods may slow a roll but do not keep it from starting.
+  const isForced = claim.spec.terminationGracePeriod !== undefined && !isConsolidation(cause);
+  return isForced ? found : [...found, ...podBlockers(state, claim, now)];
+}
+
+/** What a claim that is being deleted still waits for. */
+export function drainBlockers(state: ClusterState, claim: NodeClaim, now: number): Blocker[] {
+  const { name, deletionTimestamp = "" } = claim.metadata;
+  if (isTrue(claim, "InstanceTerminating")) {
+    const since = findCondition(claim, "InstanceTerminating")?.lastTransitionTime ?? "";
+    const message = "Azure has not deleted its VM; see the claim's events";
+    return now - Date.parse(since) > SLOW_VM_MS ? [{ kind: "NodeClaim", name, message, since }] : [];
+  }
+  const volumes = findCondition(claim, "VolumesDetached");
+  const found: Blocker[] = [
+    ...podBlockers(state, claim, now),
+    ...state.podsOn(claim).flatMap((pod) => slowToEnd(pod, now) ?? []),
+  ];
+  if (volumes?.status === "Unknown" && isTrue(claim, "Drained")) {
+    const message = `waiting for volumes to detach${volumes.message ? ` (${volumes.message})` : ""}`;
+    found.push({ kind: "Volume", name, message, since: volumes.lastTransitionTime });
+  }
+  // Nothing has held the drain for longer than there has been one.
+  return found.map(({ since = "", ...blocker }) => ({
+    ...blocker,
+    since: since > deletionTimestamp ? since : deletionTimestamp,
+  }));
+}
+
+function podBlockers(state: ClusterState, claim: NodeClaim, now: number): Blocker[] {
+  const running = state.podsOn(claim).filter((pod) => !hasEnded(pod) && !isDeleting(pod));
+  const found = running.flatMap((pod) => podBlocker(state, pod, now) ?? []);
   return [...new Map(found.map((blocker) => [blocker.message, blocker])).values()];
 }
 
-function podBlocker(pod: Pod, pdbs: PdbIndex, now: number): Blocker | undefined {
-  const name = keyOf(pod);
-  if (isDoNotDisrupt(pod, now)) return { kind: "Pod", name, message: `pod ${name} is do-not-disrupt` };
+function podBlocker(state: ClusterState, pod: Pod, now: number): Blocker | undefined {
+  const blocker = (message: string): Blocker => ({
+    kind: "Pod",
+    name: keyOf(pod),
+    message: `pod ${keyOf(pod)} ${message}`,
+    since: pod.status?.startTime ?? pod.metadata.creationTimestamp,
+  });
+  if (isDoNotDisrupt(pod, now)) return blocker("is do-not-disrupt");
   if (isUndrainable(pod, now)) return undefined;
 
-  const covering = pdbs(pod);
+  const covering = state.pdbsOf(pod);
   if (covering.length > 1) {
     const names = covering.map(({ metadata }) => metadata.name).sort();
-    return { kind: "Pod", name, message: `pod ${name} is under more than one PDB (${names.join(", ")})` };
+    return blocker(`is under more than one PDB (${names.join(", ")})`);
   }
   const pdb = covering.find((pdb) => refusesEviction(pdb, pod));
-  return pdb && { kind: "PodDisruptionBudget", name: keyOf(pdb), message: `PDB ${keyOf(pdb)} allows no disruption` };
+  if (!pdb) return undefined;
+  const since = findCondition(pdb, "DisruptionAllowed")?.lastTransitionTime;
+  return { kind: "PodDisruptionBudget", name: keyOf(pdb), message: `PDB ${keyOf(pdb)} allows no disruption`, since };
 }
 
 function refusesEviction(pdb: PodDisruptionBudget, pod: Pod): boolean {
   const isUnhealthy = findCondition(pod, "Ready")?.status === "False";
   if (isUnhealthy && pdb.spec?.unhealthyPodEvictionPolicy === "AlwaysAllow") return false;
   return !pdb.status?.disruptionsAllowed;
+}
+
+/** A pod's `deletionTimestamp` is the end of its grace. */
+function slowToEnd(pod: Pod, now: number): Blocker | undefined {
+  const { deletionTimestamp: until = "" } = pod.metadata;
+  if (!(Date.parse(until) > now + SLOW_POD_MS)) return undefined;
+  return { kind: "Pod", name: keyOf(pod), message: `pod ${keyOf(pod)} may take until ${until} to end` };
 }

@@ -1,6 +1,10 @@
+import { parseDurationMs } from "../api/duration.ts";
+import { Annotation } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
 import { isDeleting, type Pod } from "../api/objects.ts";
 import { hasEnded, isDoNotDisrupt, isOwnedBy, isUndrainable } from "../api/pods.ts";
 import { SECOND } from "../util/clock.ts";
+import { removalOf } from "./removal.ts";
 
 const CRITICAL_CLASSES = ["system-cluster-critical", "system-node-critical"];
 const DEFAULT_GRACE_SECONDS = 30;
@@ -15,8 +19,20 @@ export interface DrainPlan {
   held: Pod[];
 }
 
-/** The next step of draining a node. `deadline` is when its terminationGracePeriod ends, if it has one. */
-export function planDrain(pods: Pod[], now: number, deadline: number | undefined): DrainPlan {
+/** When the drain of a deleted claim must have ended. The annotation, once it is there, has the last word. */
+export function drainDeadline(claim: NodeClaim): number | undefined {
+  const { annotations, deletionTimestamp = "" } = claim.metadata;
+  const byGrace =
+    Date.parse(deletionTimestamp) + (parseDurationMs(claim.spec.terminationGracePeriod ?? "") ?? Infinity);
+  const earliest = Math.min(byGrace, Date.parse(removalOf(claim)?.deadline ?? "") || Infinity);
+  return (
+    Date.parse(annotations?.[Annotation.terminationDeadline] ?? "") ||
+    (Number.isFinite(earliest) ? earliest : undefined)
+  );
+}
+
+/** The next step of draining a node. `deadline` is that of `drainDeadline`. */
+export function planDrain(pods: readonly Pod[], now: number, deadline: number | undefined): DrainPlan {
   const remaining = pods.filter((pod) => !hasEnded(pod) && !isUndrainable(pod, now));
   const overdue = deadline === undefined ? [] : remaining.filter((pod) => wouldOutlast(pod, now, deadline));
   const gracePeriodSeconds = Math.max(Math.floor(((deadline ?? now) - now) / SECOND), 1);

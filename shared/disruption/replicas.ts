@@ -1,17 +1,56 @@
-import { isDrifted, isInitialized } from "../../controller/nodepool/members.ts";
+// How a pool with `replicas` gets to that number.
+import { isTrue } from "../api/conditions.ts";
 import { Annotation, Label } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
-import { createdAt } from "../api/objects.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import { createdAt, isDeleting } from "../api/objects.ts";
+import { isDoNotDisrupt, isOwnedBy } from "../api/pods.ts";
+import { parseQuantity } from "../api/quantity.ts";
+import { NO_ZONE } from "../api/requirements.ts";
+import { candidatesOf, whyNoAllocation } from "../provider/instance-types/allocate.ts";
+import { demandOf } from "../provider/instance-types/demand.ts";
+import type { InstanceType } from "../provider/instance-types/instance-type.ts";
+import { newClaim } from "../scheduling/new-claim.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { isPendingReplacement } from "./disruptions.ts";
 
-/** What would be disturbed on a claim's node. */
-export interface Load {
-  /** Its pods, without those of DaemonSets. */
-  pods: number;
-  doNotDisrupt: boolean;
+export interface Replicas {
+  /** The claims that count: not being deleted, and not waiting to replace another. */
+  claims: NodeClaim[];
+  /** How many the pool is short of; below zero when it has too many. */
+  missing: number;
+  /** How many more claims `limits.nodes` has room for. */
+  room: number;
+}
+
+export const isStatic = (pool: NodePool): boolean => pool.spec.replicas !== undefined;
+
+export const nodeLimitOf = (pool: NodePool): number =>
+  Math.floor(parseQuantity(pool.spec.limits?.nodes ?? "") ?? Infinity);
+
+export function replicasOf(state: ClusterState, pool: NodePool): Replicas {
+  const all = state.claimsOf(pool);
+  const claims = all.filter((claim) => !isDeleting(claim) && !isPendingReplacement(state, claim));
+  const missing = (pool.spec.replicas ?? claims.length) - claims.length;
+  return { claims, missing, room: Math.max(nodeLimitOf(pool) - all.length, 0) };
+}
+
+/** The zones in which a claim of the pool could launch, or why there is none. */
+export function launchZones(
+  pool: NodePool,
+  instanceTypes: readonly InstanceType[],
+): { zones: string[]; none?: string } {
+  const claim = newClaim(pool);
+  const demand = demandOf(claim);
+  const zones = new Set(
+    instanceTypes.flatMap((type) => candidatesOf(type, demand).map(({ offering }) => offering.zone)),
+  );
+  if (zones.size === 0) return { zones: [], none: whyNoAllocation(instanceTypes, claim) };
+  return { zones: [...zones].filter((zone) => zone !== NO_ZONE) };
 }
 
 /** Where the claim is, or is meant to go. */
-const zoneOf = ({ metadata }: NodeClaim) =>
+export const zoneOf = ({ metadata }: NodeClaim): string =>
   metadata.labels?.[Label.zone] ?? metadata.annotations?.[Annotation.preferredZone] ?? "";
 
 function countByZone(claims: readonly NodeClaim[]): Map<string, number> {
@@ -30,14 +69,13 @@ export function spread(count: number, zones: readonly string[], staying: readonl
   });
 }
 
-/** The `count` claims that the pool will miss least. Among equals it takes from the fullest zone. */
-export function chooseSurplus(
-  count: number,
-  claims: readonly NodeClaim[],
-  loadOf: (claim: NodeClaim) => Load,
-): NodeClaim[] {
+/** The claims that a pool with too many will miss least. Among equals it takes from the fullest zone. */
+export function chooseSurplus(state: ClusterState, { claims, missing }: Replicas, now: number): NodeClaim[] {
   const ranked = claims
-    .map((claim) => ({ claim, rank: rankOf(claim, loadOf(claim)), pods: loadOf(claim).pods }))
+    .map((claim) => {
+      const pods = state.podsOn(claim).filter((pod) => !isOwnedBy(pod, "DaemonSet")).length;
+      return { claim, pods, rank: rankOf(state, claim, pods, now) };
+    })
     .sort((a, b) => a.rank - b.rank || a.pods - b.pods || createdAt(a.claim) - createdAt(b.claim));
   // How full its zone will still be when a claim's turn comes, after those before it in that zone have gone.
   const left = countByZone(claims);
@@ -48,15 +86,16 @@ export function chooseSurplus(
   });
   return withZoneSize
     .sort((a, b) => a.rank - b.rank || b.zoneSize - a.zoneSize)
-    .slice(0, count)
+    .slice(0, Math.max(-missing, 0))
     .map(({ claim }) => claim);
 }
 
 /** Lower goes first. */
-function rankOf(claim: NodeClaim, { pods, doNotDisrupt }: Load): number {
-  if (doNotDisrupt) return 5;
+function rankOf(state: ClusterState, claim: NodeClaim, pods: number, now: number): number {
+  const isProtected = state.nodeOf(claim)?.metadata.annotations?.[Annotation.doNotDisrupt] === "true";
+  if (isProtected || state.podsOn(claim).some((pod) => isDoNotDisrupt(pod, now))) return 5;
   if (!claim.status?.providerID) return 0;
-  if (!isInitialized(claim)) return 1;
+  if (!state.isInitialized(claim)) return 1;
   if (pods === 0) return 2;
-  return isDrifted(claim) ? 3 : 4;
+  return isTrue(claim, "Drifted") ? 3 : 4;
 }

@@ -1,9 +1,9 @@
-import { type Fleet, surroundings } from "../../plugin/cli/fleet.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import { isDeleting } from "../api/objects.ts";
 import { launchAnnotations } from "../hash/record.ts";
 import { classStampOf, poolStampOf, type Stamp } from "../hash/stamp.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
 import { isLaunched } from "./drift/causes.ts";
 import { rolled, unrolled } from "./drift/roll-mark.ts";
 
@@ -17,8 +17,8 @@ export type Restamp = { claim: NodeClaim } & (
  * Marks the pool's hash on the claim: the class's stays true, and with it the record of what the node was built from.
  * The class's hash serves where the pool's cannot be compared.
  */
-export function planRoll(fleet: Fleet, claim: NodeClaim): Restamp {
-  const { pool, nodeClass } = surroundings(fleet, claim);
+export function planRollMark(state: ClusterState, claim: NodeClaim): Restamp {
+  const [pool, nodeClass] = [state.poolOf(claim), state.classOf(claim)];
   if (isDeleting(claim)) return { claim, action: "unchanged", why: "already terminating" };
   if (!pool) return { claim, action: "refused", why: "in no pool, so drift would not replace it" };
   if (!isLaunched(claim)) return { claim, action: "unchanged", why: "not launched yet" };
@@ -35,8 +35,8 @@ export function planRoll(fleet: Fleet, claim: NodeClaim): Restamp {
 }
 
 /** Gives the claim its class's stored hash, which is the one that Karpenter compares, and takes back a roll's mark. */
-export function planAccept(fleet: Fleet, claim: NodeClaim, includePool: boolean): Restamp {
-  const { pool, nodeClass } = surroundings(fleet, claim);
+export function planAccept(state: ClusterState, claim: NodeClaim, includePool: boolean): Restamp {
+  const [pool, nodeClass] = [state.poolOf(claim), state.classOf(claim)];
   if (isDeleting(claim)) return { claim, action: "unchanged", why: "too late: it is terminating" };
   if (!isLaunched(claim)) return { claim, action: "unchanged", why: "not launched yet" };
 

@@ -40,6 +40,10 @@ export class Informer<T extends KubeObject> {
     return this.#synced;
   }
 
+  get size(): number {
+    return this.#store.size;
+  }
+
   /** By name, or by `namespace/name`. Treat what comes back as read-only. */
   get(key: string): T | undefined {
     return this.#store.get(key);

@@ -11,6 +11,10 @@ export class Store<T extends KubeObject> {
     this.#indexes = new Map(Object.entries(indexes).map(([name, valueFor]) => [name, { valueFor, groups: new Map() }]));
   }
 
+  get size(): number {
+    return this.#objects.size;
+  }
+
   get(key: string): T | undefined {
     return this.#objects.get(key);
   }

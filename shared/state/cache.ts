@@ -5,6 +5,7 @@ import type { KubeObject, Node } from "../api/objects.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { Informer, type InformerOptions } from "../kube/informer.ts";
 import type { Indexes } from "../kube/store.ts";
+import { pick } from "../util/collections.ts";
 import { type ClusterSource, ClusterState, classNameOfPool, poolNameOf } from "./cluster-state.ts";
 import { clientOf, KARPENTER_KINDS, KINDS, type Kind, type Lists, type ObjectOf } from "./kinds.ts";
 import { isPoolMember, poolSelector } from "./live.ts";
@@ -81,6 +82,7 @@ export function createCache(
     ...informers,
     state,
     read: async () => state(),
+    workloadsOn: async () => pick(state().lists, ["pods", "pdbs"]),
     async start(signal) {
       await Promise.all(followed.map((kind) => informers[kind].start(signal)));
     },

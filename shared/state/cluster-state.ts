@@ -13,6 +13,8 @@ import { indexPdbs } from "./pdbs.ts";
 /** Where a state comes from: the API server, informers or a file. */
 export interface ClusterSource {
   read(request?: StateRequest): Promise<ClusterState>;
+  /** The PDBs, and at least the pods on these Nodes. For a question about a few nodes of a large cluster. */
+  workloadsOn(nodeNames: readonly string[]): Promise<Pick<Lists, "pods" | "pdbs">>;
 }
 
 /** The least that the caller needs. Classes, pools and claims are always read. */
@@ -20,8 +22,6 @@ export interface StateRequest {
   kinds?: readonly Kind[];
   /** Only these pools, with their claims and Nodes. An unknown name is an error. */
   poolNames?: readonly string[];
-  /** Only the pods on these Nodes matter. */
-  podsOn?: (state: ClusterState) => readonly string[];
   /** Not from the API server's cache, which may be a moment behind. For a command that writes or gates. */
   fresh?: boolean;
 }

@@ -22,12 +22,12 @@ export class LiveSource implements ClusterSource {
     private readonly clock: Pick<Clock, "now">,
   ) {}
 
-  async read({ kinds = ["nodes"], poolNames = [], podsOn, fresh = false }: StateRequest = {}): Promise<ClusterState> {
+  async read({ kinds = ["nodes"], poolNames = [], fresh = false }: StateRequest = {}): Promise<ClusterState> {
     // A name goes into a selector only once it is known to be a pool's.
     const pools = poolNames.length > 0 ? choosePools(await this.kube.pools.list(), poolNames) : undefined;
     const readKind = async (kind: Kind) => {
       if (kind === "pools" && pools) return pools;
-      if (kind === "pods") return podsOn ? undefined : this.#pods();
+      if (kind === "pods") return this.#pods();
       return this.#list(kind, fresh, isPoolMember(kind) ? poolSelector(poolNames) : undefined);
     };
     const entries = [...new Set([...KARPENTER_KINDS, ...kinds])].map(async (kind) => {
@@ -35,9 +35,15 @@ export class LiveSource implements ClusterSource {
       return [kind, await (KARPENTER_KINDS.includes(kind) ? list : list.catch(ignoring(isUnavailable)))];
     });
     const [lists, ownership] = await Promise.all([Promise.all(entries), whoManages(this.kube, this.clock.now())]);
-    const state = new ClusterState(Object.fromEntries(lists) as Lists, ownership);
-    if (!podsOn || !kinds.includes("pods")) return state;
-    return state.with({ pods: await this.#pods(podsOn(state)).catch(ignoring(isUnavailable)) });
+    return new ClusterState(Object.fromEntries(lists) as Lists, ownership);
+  }
+
+  async workloadsOn(nodeNames: readonly string[]): Promise<Pick<Lists, "pods" | "pdbs">> {
+    const [pods, pdbs] = await Promise.all([
+      this.#pods(nodeNames).catch(ignoring(isUnavailable)),
+      this.#list("pdbs", false).catch(ignoring(isUnavailable)),
+    ]);
+    return { pods, pdbs };
   }
 
   async #list<K extends Kind>(kind: K, fresh: boolean, labelSelector?: string): Promise<ObjectOf<K>[]> {

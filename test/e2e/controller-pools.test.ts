@@ -47,7 +47,6 @@ describe.concurrent("a pool", () => {
   });
 
   it.for([
-    ["dynamic", "default", {}, "PodSchedulingNotSupported"],
     ["classless", "absent", { replicas: 1 }, "NodeClassNotFound"],
     [
       "picky",
@@ -81,7 +80,7 @@ describe.concurrent("a pool", () => {
     const claims = await fleet.settles("timed", 1);
     await sandbox.kube.pools.patch("timed", { spec: { template: { metadata: { labels: { v: "2" } } } } });
     await fleet.reaches(claims[0].metadata.name, "Drifted");
-    await fleet.passes("nodepool.lifecycle", 3);
+    await fleet.passes("disruption", 3);
     expect(namesOf(await fleet.claimsOf("timed"))).toEqual(namesOf(claims));
 
     const elsewhen = { ...closed, schedule: `0 ${(new Date().getUTCHours() + 12) % 24} * * *` };
@@ -90,20 +89,20 @@ describe.concurrent("a pool", () => {
   });
 });
 
-it("halts a roll whose replacement does not join, keeps the old nodes, and goes on when told to", async () => {
+it("backs off a roll whose replacement does not join, keeps the old nodes, and goes on when told to", async () => {
   await sandbox.kube.pools.create(nodePool("halting", "default", { replicas: 2 }));
   const claims = await fleet.settles("halting", 2);
-  await sandbox.restart("controller", { env: { REGISTRATION_TIMEOUT: "3s" } });
+  await sandbox.restart("controller", { env: { REGISTRATION_TIMEOUT: "3s", LAUNCH_BACKOFF: "20m" } });
   await sandbox.azure.fail({ operation: "create-vm", name: "aks-halting-*", boots: false });
   onTestFinished(() => sandbox.azure.clearFaults());
   await sandbox.kube.pools.patch("halting", { spec: { template: { metadata: { labels: { v: "2" } } } } });
   await says("halting", "RollHalted", { status: "True", reason: "ReplacementFailed" });
 
-  // The halt outlives the controller that saw the failure.
+  // The back-off outlives the controller that saw the failure.
   await sandbox.azure.clearFaults();
   await sandbox.restart("controller", { kill: true });
   await expect.poll(async () => namesOf(await fleet.claimsOf("halting"))).toEqual(namesOf(claims));
-  await fleet.passes("nodepool.lifecycle", 10);
+  await fleet.passes("disruption", 5);
   expect((await fleet.claimsOf("halting")).map((claim) => isTrue(claim, "Ready") && isTrue(claim, "Drifted"))).toEqual([
     true,
     true,

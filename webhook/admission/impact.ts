@@ -1,10 +1,14 @@
+import { CLASS_GROUP, CLASS_KIND, Label } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { classImpact } from "../../shared/disruption/preview/impact.ts";
 import { changedFields } from "../../shared/hash/changes.ts";
-import type { Stamp } from "../../shared/hash/stamp.ts";
+import { classStampAnnotations, type Stamp } from "../../shared/hash/stamp.ts";
 import { stringifyJson } from "../../shared/util/json.ts";
 import { count, someOf } from "../../shared/util/words.ts";
 import type { ClaimGroup } from "./claim-tally.ts";
 import type { Warning } from "./plan.ts";
 
+const CLASS = "edited";
 const MOST_FIELDS_NAMED = 6;
 const LONGEST_VALUE = 40;
 
@@ -20,16 +24,26 @@ export function describeImpact(
   if (changes.length === 0) return [];
   const fields = changes.map((each) => `${each.field} ${show(each.was)} -> ${show(each.now)}`);
 
-  const drifting = claims.filter(({ version, hash }) => version === stamp.version && hash && hash !== stamp.hash);
-  const replaced = total(drifting.filter(({ inPool }) => inPool));
-  // Nothing replaces a node that belongs to no pool.
-  const stranded = total(drifting) - replaced;
+  // Each group of like claims is asked about once.
+  const groups = new Map(claims.map((group) => [claimLike(group), group.count]));
+  const total = (each: NodeClaim[]) => each.reduce((sum, claim) => sum + (groups.get(claim) ?? 0), 0);
+  const stamped = { metadata: { name: CLASS, annotations: classStampAnnotations(stamp) } };
+  const impact = classImpact({ metadata: { name: CLASS } }, stamped, [...groups.keys()], "NodeClassDrift");
+  const [replaced, stranded] = [total(impact.replaced), total(impact.outsidePools)];
   const aside = stranded > 0 ? ` and leave ${nodes(stranded)} outside any NodePool out of date` : "";
   const message = `this edit ${certainty} replace ${nodes(replaced)}${aside}: ${someOf(fields, MOST_FIELDS_NAMED)}`;
   return [{ reason: "replaces_nodes", message }];
 }
 
-const total = (groups: ClaimGroup[]) => groups.reduce((sum, group) => sum + group.count, 0);
+const claimLike = ({ version, hash, inPool }: ClaimGroup): NodeClaim => ({
+  metadata: {
+    name: "",
+    labels: inPool ? { [Label.nodePool]: "any" } : {},
+    annotations: hash ? classStampAnnotations({ hash, version }) : {},
+  },
+  spec: { nodeClassRef: { group: CLASS_GROUP, kind: CLASS_KIND, name: CLASS }, requirements: [] },
+  status: { providerID: "launched" },
+});
 
 const nodes = (amount: number) => count(amount, "node");
 

@@ -28,18 +28,6 @@ export const stampOf = (claim: NodeClaim, { nodeClass, attempt, inPlaceHash }: L
 export const undoing = (claim: NodeClaim, change: Annotations): Annotations =>
   Object.fromEntries(Object.keys(change).map((key) => [key, claim.metadata.annotations?.[key] ?? null]));
 
-/** Writes only on a difference, and only onto the version that was read. */
-export async function annotate(
-  { kube, caches }: ControllerContext,
-  claim: NodeClaim,
-  annotations: Annotations,
-  signal: AbortSignal,
-): Promise<NodeClaim> {
-  const isWritten = ([key, value]: [string, string | null]) => (claim.metadata.annotations?.[key] ?? null) === value;
-  if (Object.entries(annotations).every(isWritten)) return claim;
-  return caches.claims.observe(await kube.claims.patchAsRead(claim, { metadata: { annotations } }, { signal }));
-}
-
 /** Labels come first: registration copies them to the Node as soon as the claim is Launched. */
 export async function markLaunched(
   context: ControllerContext,

@@ -5,8 +5,8 @@ import { isConflict } from "../../../shared/kube/errors.ts";
 import { isCreatingVm } from "../../../shared/provider/launch/progress.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
 import type { Outcome } from "../../runtime/controller.ts";
-import { writeClaimStatus } from "../../runtime/status.ts";
-import { type Annotations, annotate } from "./claim-writes.ts";
+import { annotateClaim, writeClaimStatus } from "../../runtime/status.ts";
+import type { Annotations } from "./claim-writes.ts";
 import { LaunchFailures } from "./failures.ts";
 import type { LaunchMetrics } from "./metrics.ts";
 
@@ -65,7 +65,7 @@ export class Launch {
 
   async #report(): Promise<void> {
     const { step, verdict, annotations } = this.#next;
-    if (annotations) this.claim = await annotate(this.context, this.claim, annotations, this.signal);
+    if (annotations) this.claim = await annotateClaim(this.context, this.claim, annotations, this.signal);
     if (verdict) this.claim = await writeClaimStatus(this.context, this.claim, { Launched: verdict }, this.signal);
     this.#next = { step };
   }

@@ -1,4 +1,5 @@
 // look -> plan -> stamp -> createNic -> createVm -> awaitVm -> extend -> finish. A failure leads to review, then plan.
+
 import { unknownBecause } from "../../../shared/api/conditions.ts";
 import { isDeleting, type Node } from "../../../shared/api/objects.ts";
 import { AzureError, isNotFound, isRefusal } from "../../../shared/azure/errors.ts";
@@ -18,7 +19,8 @@ import { CREATING_VM, describeBuild, INSTALLING_EXTENSIONS } from "../../../shar
 import { whyNotReady } from "../../../shared/provider/launch/readiness.ts";
 import { isOfCluster, type Tags } from "../../../shared/provider/tags.ts";
 import { SECOND } from "../../../shared/util/clock.ts";
-import { type Annotations, annotate, markLaunched, stampOf, undoing } from "./claim-writes.ts";
+import { annotateClaim } from "../../runtime/status.ts";
+import { type Annotations, markLaunched, stampOf, undoing } from "./claim-writes.ts";
 import { isOfEarlierSpec, markIfContested } from "./late-requests.ts";
 import type { Launch, Next, Step } from "./launch.ts";
 
@@ -97,7 +99,7 @@ const stamp =
   async (launch) => {
     const { context, claim, signal } = launch;
     const annotations = stampOf(claim, planned);
-    launch.claim = await annotate(context, claim, annotations, signal);
+    launch.claim = await annotateClaim(context, claim, annotations, signal);
     return { step: createNic(planned, createVm(planned, undoing(claim, annotations))) };
   };
 

@@ -5,15 +5,18 @@ import { isUndrainable } from "../../../shared/api/pods.ts";
 import { isSameTaint } from "../../../shared/api/taints.ts";
 import { planDrain } from "../../../shared/disruption/drain.ts";
 import { ignoring, isConflict, KubeError } from "../../../shared/kube/errors.ts";
+import { listPodsOn } from "../../../shared/state/live.ts";
 import type { ClaimMetrics } from "../../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
-import { podsOn } from "../../runtime/pods.ts";
 
 const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /** Empties a node, a step at a call. Each step says what it still waits for, or nothing when it is done. */
 export function drainer({ kube, caches, events, clock }: ControllerContext, metrics: ClaimMetrics) {
-  async function evict(pod: Pod, node: Node, signal: AbortSignal): Promise<void> {
+  const podsOn = (node: Node) => caches.pods.byIndex("node", node.metadata.name);
+  const tell = (pod: Pod, reason: string, message: string) => events.normal({ ...pod, kind: "Pod" }, reason, message);
+
+  async function evict(pod: Pod, node: Node, why: string, signal: AbortSignal): Promise<void> {
     const { name, namespace, uid } = pod.metadata;
     const path = kube.pods.in(namespace).path(name, "eviction");
     const body = {
@@ -25,6 +28,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
     try {
       await kube.request({ method: "POST", path, body, failWhenThrottled: true, signal });
       metrics.evictionAnswered(200);
+      tell(pod, "Evicted", `Evicted pod: ${why}`);
     } catch (error) {
       if (!(error instanceof KubeError)) throw error;
       metrics.evictionAnswered(error.code);
@@ -34,8 +38,8 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
   }
 
   /** The volumes of pods that stay to the end, and which therefore never detach. */
-  async function volumesThatStay(node: Node, signal: AbortSignal): Promise<(string | undefined)[]> {
-    const staying = (await podsOn(kube, node, signal)).filter((pod) => isUndrainable(pod, clock.now()));
+  function volumesThatStay(node: Node): (string | undefined)[] {
+    const staying = podsOn(node).filter((pod) => isUndrainable(pod, clock.now()));
     const volumeClaims = staying.flatMap(({ metadata, spec }) =>
       (spec?.volumes ?? []).flatMap((volume) => {
         const name = volume.ephemeral ? `${metadata.name}-${volume.name}` : volume.persistentVolumeClaim?.claimName;
@@ -58,24 +62,35 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
       caches.nodes.observe(await kube.nodes.patchAsRead(node, patch, { signal }));
     },
 
-    async evictPods(node: Node, deadline: number | undefined, signal: AbortSignal): Promise<string | undefined> {
-      const plan = planDrain(await podsOn(kube, node, signal), clock.now(), deadline);
+    async evictPods(
+      node: Node,
+      { deadline, cause }: { deadline?: number; cause?: string },
+      signal: AbortSignal,
+    ): Promise<string | undefined> {
+      const why = `${cause ?? "Deleted"}, from node ${node.metadata.name}`;
+      const cached = planDrain(podsOn(node), clock.now(), deadline);
+      // The VM goes once no pod is left, and a cache that is behind must not be the one to say so.
+      const plan =
+        cached.remaining.length > 0
+          ? cached
+          : planDrain(await listPodsOn(kube, node.metadata.name, signal), clock.now(), deadline);
       for (const { pod, gracePeriodSeconds } of plan.force) {
         const { name, namespace, uid } = pod.metadata;
         await kube.pods.in(namespace).delete(name, { uid, gracePeriodSeconds, signal }).catch(ignoring(isConflict));
         events.warning(node, "TerminationGracePeriodExpiring", `deleted pod ${keyOf(pod)}, as the node is out of time`);
+        tell(pod, "Disrupted", `Deleted pod, as the drain is out of time: ${why}`);
       }
-      await pMap(plan.evict, (pod) => evict(pod, node, signal), { concurrency: 10 });
+      await pMap(plan.evict, (pod) => evict(pod, node, why, signal), { concurrency: 10 });
       const [held] = plan.held;
       if (held) return `pod ${keyOf(held)} is marked do-not-disrupt`;
       const [first] = plan.remaining;
       return first && `${plan.remaining.length} left to evict, among them pod ${keyOf(first)}`;
     },
 
-    async awaitVolumes(node: Node, signal: AbortSignal): Promise<string | undefined> {
+    volumesLeft(node: Node): string | undefined {
       const attachments = caches.volumeAttachments.byIndex("node", node.metadata.name);
       const attached = attachments.flatMap(({ spec }) => spec.source.persistentVolumeName ?? []);
-      const staying = attached.length > 0 ? await volumesThatStay(node, signal) : [];
+      const staying = attached.length > 0 ? volumesThatStay(node) : [];
       const awaited = attached.filter((volume) => !staying.includes(volume));
       return awaited.length > 0 ? `still attached: ${awaited.join(", ")}` : undefined;
     },

@@ -6,18 +6,22 @@ import {
   unknownBecause,
   type Verdict,
 } from "../../../shared/api/conditions.ts";
-import { parseDurationMs } from "../../../shared/api/duration.ts";
 import { Annotation, Finalizer } from "../../../shared/api/names.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
-import type { Node } from "../../../shared/api/objects.ts";
+import { isDeleting, type Node } from "../../../shared/api/objects.ts";
 import { sameId } from "../../../shared/azure/ids.ts";
+import { drainDeadline } from "../../../shared/disruption/drain.ts";
+import { failureOf } from "../../../shared/disruption/launch-backoff.ts";
+import { removalOf } from "../../../shared/disruption/removal.ts";
 import { ignoring, isNotFound } from "../../../shared/kube/errors.ts";
 import { machineName } from "../../../shared/provider/launch/machine.ts";
+import { poolNameOf } from "../../../shared/state/cluster-state.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
 import type { ClaimMetrics } from "../../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
+import { recordFailure } from "../../runtime/launches.ts";
 import type { Stage } from "../../runtime/stage.ts";
-import { writeClaimStatus } from "../../runtime/status.ts";
+import { annotateClaim, writeClaimStatus } from "../../runtime/status.ts";
 import { drainer } from "./drain.ts";
 import { removeNode } from "./remove-node.ts";
 
@@ -28,12 +32,21 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
   const drain = drainer(context, metrics);
   const lookAgain = { requeueAfterMs: settings.terminationPollMs };
 
-  async function withDeadline(claim: NodeClaim, signal: AbortSignal): Promise<NodeClaim> {
-    const graceMs = parseDurationMs(claim.spec.terminationGracePeriod ?? "");
-    if (graceMs === undefined || deadlineOf(claim) !== undefined) return claim;
-    const deadline = timestamp(Date.parse(claim.metadata.deletionTimestamp ?? "") + graceMs);
-    const patch = { metadata: { annotations: { [Annotation.terminationDeadline]: deadline } } };
-    return caches.claims.observe(await kube.claims.patchAsRead(claim, patch, { signal }));
+  /** Before the claim can go, so that no failure escapes the count, whoever deleted it. */
+  async function countFailure(claim: NodeClaim, signal: AbortSignal): Promise<void> {
+    const [failure, pool] = [failureOf(claim), caches.pools.get(poolNameOf(claim) ?? "")];
+    if (failure && pool && !isDeleting(pool))
+      await recordFailure(context, pool, failure, signal).catch(ignoring(isNotFound));
+  }
+
+  function withDeadline(claim: NodeClaim, signal: AbortSignal): Promise<NodeClaim> {
+    const deadline = drainDeadline(claim);
+    return annotateClaim(
+      context,
+      claim,
+      deadline ? { [Annotation.terminationDeadline]: timestamp(deadline) } : {},
+      signal,
+    );
   }
 
   /** Also the Node of a claim that never registered: a VM may boot, and get pods, whatever Azure reported. */
@@ -46,9 +59,12 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
 
   /** The conditions of emptying the Node so far, and whether its VM may go. */
   async function empty(claim: NodeClaim, node: Node, signal: AbortSignal) {
-    const deadline = deadlineOf(claim);
+    const deadline = drainDeadline(claim);
     await drain.close(node, signal);
-    const podsLeft = await drain.evictPods(node, deadline, signal);
+    const isOverdue = deadline !== undefined && clock.now() > deadline;
+    const left = await drain.evictPods(node, { deadline, cause: removalOf(claim)?.cause }, signal);
+    // A dead kubelet never reports that its pods have ended.
+    const podsLeft = isOverdue && !isTrue(node, "Ready") ? undefined : left;
     // A scheduler that has not yet seen the taint may still bind a pod, so an empty node is given one more look.
     const began = findCondition(claim, "Drained");
     const hasSettled =
@@ -57,8 +73,7 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
     if (podsLeft || !hasSettled) {
       return { done: false, verdicts: { Drained: unknownBecause("Draining", podsLeft ?? "no pod is left") } };
     }
-    const volumesLeft = await drain.awaitVolumes(node, signal);
-    const isOverdue = deadline !== undefined && clock.now() > deadline;
+    const volumesLeft = drain.volumesLeft(node);
     let VolumesDetached: Verdict = TRUE;
     if (volumesLeft && isOverdue) VolumesDetached = falseBecause("TerminationGracePeriodElapsed", volumesLeft);
     else if (volumesLeft) VolumesDetached = unknownBecause("AwaitingVolumeDetachment", volumesLeft);
@@ -74,6 +89,7 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
       return {};
     }
 
+    await countFailure(deleted, signal);
     let claim = await withDeadline(deleted, signal);
     if (!isTrue(claim, "InstanceTerminating")) {
       const node = await findNode(claim, providerID, signal);
@@ -98,8 +114,4 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
     metrics.terminated(claim);
     return {};
   };
-}
-
-function deadlineOf(claim: NodeClaim): number | undefined {
-  return Date.parse(claim.metadata.annotations?.[Annotation.terminationDeadline] ?? "") || undefined;
 }

@@ -27,7 +27,7 @@ export function unclaimedNodes(context: ControllerContext, metrics: ClaimMetrics
       const node = caches.nodes.get(name);
       if (!awaitsUs(node) || caches.claims.byIndex("providerID", node.spec?.providerID).length > 0) return {};
       await drain.close(node, signal);
-      const podsLeft = isTrue(node, "Ready") && (await drain.evictPods(node, undefined, signal));
+      const podsLeft = isTrue(node, "Ready") && (await drain.evictPods(node, {}, signal));
       if (podsLeft) return { requeueAfterMs: settings.terminationPollMs };
       await kube.nodes.setFinalizer(node, Finalizer.termination, false, { signal });
       return {};

@@ -3,14 +3,15 @@ import { isTrue } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import { type DriftCause, describeChange } from "../../../shared/disruption/drift/cause.ts";
 import { driftCauses } from "../../../shared/disruption/drift/causes.ts";
-import { Detective } from "../../../shared/disruption/drift/explainer.ts";
+import { driftInput } from "../../../shared/disruption/drift/claim-drift.ts";
+import { DriftExplainer } from "../../../shared/disruption/drift/explainer.ts";
 import { planAccept, restamped } from "../../../shared/disruption/restamp.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 import { defineCommand } from "../../cli/command.ts";
-import { groupBy, surroundings } from "../../cli/fleet.ts";
+import { carryOut, chooseClaims, claimChoice } from "../../cli/restamp-claims.ts";
 import { brief } from "../../output/changes.ts";
 import { warnAll } from "../../output/layout.ts";
-import { carryOut, chooseClaims, claimChoice } from "../roll/restamp-claims.ts";
 
 const NEXT_STEPS: Record<string, string> = {
   NodePoolDrifted: "add --include-pool to accept the pool's changes too",
@@ -30,10 +31,10 @@ export default defineCommand({
     ["accept --nodepool web", "Keep a pool's nodes; only new ones get the edit"],
   ],
   async run(args, context) {
-    const { fleet, claims } = await chooseClaims(context, args);
-    const explainer = new Detective().study(fleet);
-    const causesOf = (claim: NodeClaim) => driftCauses({ ...surroundings(fleet, claim), explainer }).causes;
-    const steps = claims.map((claim) => planAccept(fleet, claim, args.includePool ?? false));
+    const { state, claims } = await chooseClaims(context, args);
+    const explainer = new DriftExplainer().index(state);
+    const causesOf = (claim: NodeClaim) => driftCauses({ ...driftInput(state, claim), explainer }).causes;
+    const steps = claims.map((claim) => planAccept(state, claim, args.includePool ?? false));
     const left = new Map(steps.map((step) => [step.claim, causesOf(restamped(step))]));
     const isLeft = (claim: NodeClaim, cause: DriftCause) =>
       left.get(claim)?.some((other) => isDeepStrictEqual(other, cause));

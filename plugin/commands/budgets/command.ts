@@ -1,11 +1,11 @@
-import { malformedBudgets, standings } from "../../../shared/disruption/budgets/allowance.ts";
+import { allowanceOf } from "../../../shared/disruption/budgets/allowance.ts";
+import { BUDGET_REASONS, budgetWarnings } from "../../../shared/disruption/budgets/rules.ts";
+import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
-import { readFleet } from "../../cli/cluster.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
-import { NODES_SKIPPED } from "../../cli/fleet.ts";
 import { nodePoolFlag } from "../../cli/select.ts";
 import { warnAll } from "../../output/layout.ts";
-import { BUDGET_COLUMNS, printWeek } from "./print.ts";
+import { budgetColumns, printWeek } from "./print.ts";
 import { budgetItem, reportBudgets } from "./report.ts";
 import { parseTime } from "./time.ts";
 
@@ -20,23 +20,32 @@ export default defineCommand({
         requiresArg: true,
         describe: 'Another time than now: a date, "sun 02:00" or +36h',
       })
+      .option("reason", {
+        type: "string",
+        choices: BUDGET_REASONS,
+        default: "Drifted" as const,
+        describe: "The kind of disruption",
+      })
       .options({ ...nodePoolFlag, ...outputFlags }),
   examples: [
     ["budgets", "How many nodes may drift take now, and over the week?"],
     ['budgets web --at "sun 02:00"', "And in one pool next Sunday night, UTC?"],
+    ["budgets --reason Underutilized", "How many may consolidation take?"],
   ],
-  async run({ pools = [], nodepool = [], at: time, output, noHeaders }, context) {
+  async run({ pools = [], nodepool = [], at: time, reason, output, noHeaders }, context) {
     const at = time === undefined ? context.clock.now() : parseTime(time, context.clock.now());
-    const fleet = await readFleet(await context.kube(), { poolNames: [...pools, ...nodepool], cached: true });
-    const reports = [...standings(fleet, at).values()].map((standing) => reportBudgets(standing, at));
+    const state = await (await context.cluster()).read({ poolNames: [...pools, ...nodepool] });
+    const reports = [...state.pools.values()].map((pool) => reportBudgets(allowanceOf(state, pool, reason, at), at));
 
     if (context.isStructured) await context.document({ items: reports.map(budgetItem), at: timestamp(at) });
-    else await context.print({ items: reports, columns: BUDGET_COLUMNS, whenEmpty: "The cluster has no NodePools." });
+    else
+      await context.print({
+        items: reports,
+        columns: budgetColumns(reason),
+        whenEmpty: "The cluster has no NodePools.",
+      });
     if (!context.isStructured && !noHeaders)
       for (const report of reports) printWeek(context, report, output === "wide");
-    warnAll(context, [
-      ...(fleet.sawNodes ? [] : [NODES_SKIPPED]),
-      ...reports.flatMap(({ pool }) => malformedBudgets(pool)),
-    ]);
+    warnAll(context, [...unknownKinds(state, ["nodes"]), ...reports.flatMap(({ pool }) => budgetWarnings(pool))]);
   },
 });

@@ -1,14 +1,14 @@
 import type { Budget } from "../../../shared/api/nodepool.ts";
 import { isWeekly, WEEKDAYS } from "../../../shared/disruption/budgets/cron.ts";
-import type { Rule } from "../../../shared/disruption/budgets/rules.ts";
+import type { BudgetReason, Rule } from "../../../shared/disruption/budgets/rules.ts";
 import { timeline } from "../../../shared/disruption/budgets/timeline.ts";
 import { MINUTE } from "../../../shared/util/clock.ts";
 
 /**
- * The budgets that would keep drift out of the hours that no budget covers. A scheduled budget is often written to
+ * The budgets that would keep disruption out of the hours that no budget covers. A scheduled budget is often written to
  * open a window, but it only caps one. Empty when there is no gap, or when the gaps differ from week to week.
  */
-export function missingBudgets(rules: readonly Rule[], now: number): Budget[] {
+export function missingBudgets(rules: readonly Rule[], reason: BudgetReason, now: number): Budget[] {
   if (rules.length === 0 || !rules.every(({ timing }) => timing && isWeekly(timing.schedule))) return [];
   // Starting inside a covered stretch, no gap is cut in two by the end of the week.
   const start = timeline(rules, 1, now).find(({ rule }) => rule)?.from ?? now;
@@ -20,7 +20,7 @@ export function missingBudgets(rules: readonly Rule[], now: number): Budget[] {
   });
   return mergeAlong(0, mergeAlong(1, mergeAlong(2, entries))).map(([minutes, hours, weekdays, [length = 0]]) => ({
     nodes: "0",
-    reasons: ["Drifted"],
+    reasons: [reason],
     schedule: `${cronList(minutes, 60)} ${cronList(hours, 24)} * * ${cronList(weekdays, 7, WEEKDAYS)}`,
     duration: hoursAndMinutes(length),
   }));

@@ -1,7 +1,8 @@
 import type { Budget } from "../../../shared/api/nodepool.ts";
-import { describeLimit, describeTime } from "../../../shared/disruption/budgets/allowance.ts";
+import { describeLimit } from "../../../shared/disruption/budgets/allowance.ts";
 import { isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
-import { isClosed, type Window } from "../../../shared/disruption/budgets/timeline.ts";
+import type { BudgetReason } from "../../../shared/disruption/budgets/rules.ts";
+import { describeTime, isClosed, type Window } from "../../../shared/disruption/budgets/timeline.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
 import { say } from "../../output/layout.ts";
@@ -11,19 +12,21 @@ import type { BudgetReport } from "./report.ts";
 /** Enough for a schedule that changes four times a day. */
 const MOST_WINDOWS = 29;
 
-export const BUDGET_COLUMNS: Column<BudgetReport>[] = [
+const NOUNS = { Drifted: "drift", Empty: "emptiness", Underutilized: "consolidation" };
+
+export const budgetColumns = (reason: BudgetReason): Column<BudgetReport>[] => [
   { header: "NODEPOOL", value: ({ pool }) => pool.metadata.name },
   { header: "NODES", value: ({ nodes }) => nodes },
-  { header: "DISRUPTED", value: ({ disrupted, replacing }) => disrupted + replacing.size },
-  { header: "DRIFT MAY TAKE", value: ({ allowed }) => allowed },
+  { header: "DISRUPTED", value: ({ users }) => users.length },
+  { header: `${NOUNS[reason].toUpperCase()} MAY TAKE`, value: ({ allowed }) => allowed },
   { header: "BUDGET", value: describeBudget, colour: ({ rule }) => (rule && !rule.malformed ? undefined : "yellow") },
   { header: "UNTIL (UTC)", value: ({ week }) => (week[1] ? describeTime(week[1].from, week[0]?.from) : "-") },
   { header: "SCHEDULE", value: ({ rule }) => rule?.budget.schedule, wide: true },
   { header: "DURATION", value: ({ rule }) => rule?.budget.duration, wide: true },
 ];
 
-function describeBudget({ pool, rule }: BudgetReport): string {
-  if (isFrozen(pool)) return "frozen";
+function describeBudget({ pool, reason, rule }: BudgetReport): string {
+  if (reason === "Drifted" && isFrozen(pool)) return "frozen";
   return rule?.malformed ? "malformed" : (rule?.budget.nodes ?? "no limit");
 }
 
@@ -50,13 +53,13 @@ export function printWeek(context: Context, report: BudgetReport, inFull: boolea
   for (const budget of missing) context.line(asYaml(budget));
 }
 
-function describeGap({ pool, rules, rule, week, nodes, missing }: BudgetReport): string {
+function describeGap({ pool, reason, rules, rule, week, nodes, missing }: BudgetReport): string {
   const name = pool.metadata.name;
   const all = nodes > 1 ? `all ${count(nodes, "node")}` : "all its nodes";
-  const now = rule ? "" : `No budget limits drift in ${name} now, so ${all} may go at once. `;
+  const now = rule ? "" : `No budget limits ${NOUNS[reason]} in ${name} now, so ${all} may go at once. `;
   const covered = someOf(week.filter((window) => window.rule).map(describeWindow), 3) || "other weeks";
   const scheduled = `A scheduled budget caps its own hours and no others: ${name} is limited only during ${covered}. `;
-  const purpose = missing[0]?.schedule ? "keep drift out of the other hours" : "set a limit for all hours";
+  const purpose = missing[0]?.schedule ? `keep ${NOUNS[reason]} out of the other hours` : "set a limit for all hours";
   return `${now}${rules.length > 0 ? scheduled : ""}To ${purpose}, add to spec.disruption.budgets:`;
 }
 

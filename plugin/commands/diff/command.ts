@@ -1,7 +1,5 @@
 import { preview } from "../../../shared/disruption/preview/preview.ts";
-import { whoManages } from "../../../shared/state/ownership.ts";
 import { Refusal } from "../../../shared/util/errors.ts";
-import { readFleet } from "../../cli/cluster.ts";
 import { defineCommand, OUTPUT_FORMATS, outputFlags } from "../../cli/command.ts";
 import { manifestFlags, readManifests } from "../../cli/manifests.ts";
 import { previewMarkdown } from "./markdown.ts";
@@ -31,13 +29,11 @@ export default defineCommand({
     const manifests = await readManifests({ ...args, refuseUnserved: true }, context);
     const kube = await context.kube();
     context.progress("Reading the cluster");
-    const fleet = await readFleet(kube);
+    const state = await (await context.cluster()).read({ fresh: true });
     const predictor = new Predictor(kube);
-    const proposals = await propose(manifests, fleet, predictor, args.replace);
+    const proposals = await propose(manifests, state, predictor, args.replace);
 
-    const now = context.clock.now();
-    const changesPolicy = proposals.some(({ edits }) => edits.some(({ reason }) => reason === "ImageDrift"));
-    const result = preview(fleet, proposals, changesPolicy && (await whoManages(kube, now)).mode === "standalone", now);
+    const result = preview(state, proposals, context.clock.now());
     result.warnings.push(...predictor.caveats);
 
     if (context.isStructured) await context.document(previewDocument(result));

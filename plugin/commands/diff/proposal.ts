@@ -1,36 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
 import type { Manifest } from "../../../shared/api/manifests/admit.ts";
-import type { NodeClass } from "../../../shared/api/nodeclass.ts";
-import type { NodePool } from "../../../shared/api/nodepool.ts";
-import { classEdits, type Edit, poolEdits } from "../../../shared/disruption/preview/edits.ts";
+import { classEdits, type Edit, type Proposal, poolEdits } from "../../../shared/disruption/preview/edits.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
 import { UserError } from "../../../shared/util/errors.ts";
-import { type Fleet, groupBy } from "../../cli/fleet.ts";
 import type { Predictor, Stored } from "./predict.ts";
-
-/** A class or pool of the files, beside the one in the cluster. */
-export type Proposal = {
-  name: string;
-  file: string;
-  edits: Edit[];
-  /** The hashed fields that the file leaves out and that `kubectl apply` nevertheless keeps. */
-  kept: string[];
-} & (
-  | { kind: "AKSNodeClass"; live?: NodeClass; next: NodeClass }
-  | { kind: "NodePool"; live?: NodePool; next: NodePool }
-);
 
 /** With `replace`, a file is the whole spec. Otherwise it is merged as by `kubectl apply`. */
 export function propose(
   manifests: Manifest[],
-  fleet: Fleet,
+  state: ClusterState,
   predictor: Predictor,
   replace: boolean,
 ): Promise<Proposal[]> {
   const proposeOne = async (manifest: Manifest) => {
     const { kind, file } = manifest;
     const { name } = manifest.object.metadata;
-    const live: Stored | undefined = (kind === "NodePool" ? fleet.pools : fleet.classes).get(name);
+    const live: Stored | undefined = (kind === "NodePool" ? state.pools : state.classes).get(name);
     const next = await predictor.stored(manifest, live, replace);
     if (!live) return { kind, name, file, next, edits: [], kept: [] } as Proposal;
 
@@ -50,8 +37,8 @@ export function propose(
 function oneOfEach(manifests: Manifest[]): Manifest[] {
   const groups = groupBy(manifests, ({ kind, object }) => `${kind} ${object.metadata.name}`);
   return [...groups].flatMap(([name, [first, ...others]]) => {
-    const rival = others.find(({ written }) => !isDeepStrictEqual(written, first?.written));
-    if (rival) throw new UserError(`${name} is given twice, in ${first?.source} and ${rival.source}; keep one`);
+    const different = others.find(({ written }) => !isDeepStrictEqual(written, first?.written));
+    if (different) throw new UserError(`${name} is given twice, in ${first?.source} and ${different.source}; keep one`);
     return first ?? [];
   });
 }

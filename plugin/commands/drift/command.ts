@@ -1,11 +1,10 @@
 import { UserError } from "../../../shared/util/errors.ts";
-import { readFleet } from "../../cli/cluster.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import { durationFlag } from "../../cli/context.ts";
 import { chooser, namesPositional, selectionFlags } from "../../cli/select.ts";
 import { waitForNoDrift, watchDrift } from "./follow.ts";
 import { printDrift } from "./print.ts";
-import { Surveyor } from "./survey.ts";
+import { reporter } from "./reporter.ts";
 
 export default defineCommand({
   usage: "drift [names..]",
@@ -29,15 +28,16 @@ export default defineCommand({
     if (timeout !== undefined && !watch && !wait) throw new UserError("--timeout needs --wait or --watch");
     const timeoutMs = durationFlag("timeout", timeout ?? (wait ? "1h" : "0"));
 
-    const kube = await context.kube();
+    const source = await context.cluster();
     context.progress("Reading the cluster");
-    const first = await readFleet(kube, { poolNames, cached: !wait });
-    const surveyor = new Surveyor(kube, context.clock, chooser(kube, first, args));
-    const following = { context, surveyor, first, poolNames, view: args, timeoutMs };
+    const first = await source.read({ poolNames, fresh: wait });
+    const choose = chooser(context, first, args);
+    const report = reporter(source, context.clock, choose);
+    const following = { context, choose, report, first, poolNames, view: args, timeoutMs };
     if (wait) await waitForNoDrift(following);
     else if (watch) await watchDrift(following);
     else
-      await printDrift(context, await surveyor.report(first), {
+      await printDrift(context, await report(first), {
         ...args,
         all: args.all || Boolean(args.names?.length),
       });

@@ -1,23 +1,26 @@
 import { isCurrentlyTrue, isTrue } from "../../../shared/api/conditions.ts";
+import { hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
 import { staleStamps } from "../../../shared/disruption/drift/warnings.ts";
 import { ignoring, KubeError, UnreachableError } from "../../../shared/kube/errors.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { LONGEST_TIMER_MS, SECOND, timestamp } from "../../../shared/util/clock.ts";
 import { Refusal } from "../../../shared/util/errors.ts";
 import { stringifyJson } from "../../../shared/util/json.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
-import { classNameOfPool, type Fleet } from "../../cli/fleet.ts";
-import { followFleet } from "../../cli/follow.ts";
+import type { Chooser } from "../../cli/select.ts";
 import { type DriftView, printDrift } from "./print.ts";
-import type { Surveyor } from "./survey.ts";
+import type { DriftReport } from "./report.ts";
+import { watchCluster } from "./watch.ts";
 
 /** How long Karpenter is given to notice an edit, before "nothing has drifted" is believed. */
 const SETTLING_MS = 15 * SECOND;
 
 export interface Following {
   context: Context;
-  surveyor: Surveyor;
-  first: Fleet;
+  choose: Chooser;
+  report(state: ClusterState): Promise<DriftReport>;
+  first: ClusterState;
   poolNames: string[];
   view: DriftView;
   /** 0 for no limit. */
@@ -25,10 +28,11 @@ export interface Following {
 }
 
 /** Prints the report, and again whenever it changes. */
-export async function watchDrift({ context, surveyor, first, poolNames, view, timeoutMs }: Following): Promise<void> {
+export async function watchDrift(following: Following): Promise<void> {
+  const { context, first, poolNames, view, timeoutMs } = following;
   let printed: string | undefined;
-  for await (const fleet of followFleet(context, first, poolNames, stopSignal(context, timeoutMs))) {
-    const report = await surveyor.report(fleet).catch(ignoring(isPassing));
+  for await (const state of watchCluster(context, first, poolNames, stopSignal(context, timeoutMs))) {
+    const report = await following.report(state).catch(ignoring(isPassing));
     if (!report) continue;
     const current = stringifyJson(report);
     if (current === printed) continue;
@@ -41,31 +45,25 @@ export async function watchDrift({ context, surveyor, first, poolNames, view, ti
 }
 
 /** Returns once no chosen claim is drifted. Refuses, after listing those that are left, when time runs out. */
-export async function waitForNoDrift({
-  context,
-  surveyor,
-  first,
-  poolNames,
-  view,
-  timeoutMs,
-}: Following): Promise<void> {
+export async function waitForNoDrift(following: Following): Promise<void> {
+  const { context, choose, first, poolNames, view, timeoutMs } = following;
   const stop = stopSignal(context, timeoutMs);
   const settledBy = context.clock.now() + SETTLING_MS;
   let last = first;
   let said: string | undefined;
-  for await (const fleet of followFleet(context, first, poolNames, stop)) {
-    last = fleet;
-    const findings = await surveyor.findings(fleet).catch(ignoring(isPassing));
-    if (!findings) continue;
-    const left = findings.filter(({ drifted }) => drifted).length;
-    if (left === 0 && (!isCatchingUp(fleet) || context.clock.now() > settledBy)) break;
+  for await (const state of watchCluster(context, first, poolNames, stop)) {
+    last = state;
+    const chosen = await choose(state).catch(ignoring(isPassing));
+    if (!chosen) continue;
+    const left = chosen.filter((claim) => hasDrifted(state, claim)).length;
+    if (left === 0 && (!isCatchingUp(state) || context.clock.now() > settledBy)) break;
     const status =
-      left > 0 ? `Waiting: ${left} of ${findings.length} drifted` : "Waiting for Karpenter to notice an edit";
+      left > 0 ? `Waiting: ${left} of ${chosen.length} drifted` : "Waiting for Karpenter to notice an edit";
     if (status !== said) context.note(status);
     said = status;
   }
 
-  const report = await surveyor.report(last);
+  const report = await following.report(last);
   await printDrift(context, report, view);
   const left = report.claims.filter(({ drifted }) => drifted).map(({ name }) => name);
   if (left.length === 0) return;
@@ -78,11 +76,11 @@ const isPassing = (error: unknown) =>
   error instanceof UnreachableError || (error instanceof KubeError && error.code >= 429);
 
 /** A pipeline starts to wait right after its edit, when the hashes and images may still be the old ones. */
-const isCatchingUp = (fleet: Fleet): boolean =>
-  [...fleet.pools.values()].some((pool) => {
-    const nodeClass = fleet.classes.get(classNameOfPool(pool) ?? "");
+const isCatchingUp = (state: ClusterState): boolean =>
+  [...state.pools.values()].some((pool) => {
+    const nodeClass = state.classOf(pool);
     const hasOldImages = nodeClass && isTrue(nodeClass, "ImagesReady") && !isCurrentlyTrue(nodeClass, "ImagesReady");
-    return hasOldImages || staleStamps(fleet, pool).length > 0;
+    return hasOldImages || staleStamps(state, pool).length > 0;
   });
 
 function stopSignal(context: Context, timeoutMs: number): AbortSignal {

@@ -1,11 +1,12 @@
 import { type DriftCause, describeChange } from "../../../shared/disruption/drift/cause.ts";
+import { MINUTE } from "../../../shared/util/clock.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
 import { count } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
-import { groupBy } from "../../cli/fleet.ts";
 import { brief } from "../../output/changes.ts";
 import { printTallTable, remark, type TallColumn, warnAll } from "../../output/layout.ts";
 import { age } from "../../output/text.ts";
-import type { ClaimDrift, DriftReport, PoolDrift } from "./report.ts";
+import type { ClaimRow, DriftReport, PoolRow } from "./report.ts";
 
 export interface DriftView {
   /** Also lists the claims that have not drifted. */
@@ -14,12 +15,16 @@ export interface DriftView {
   noHeaders?: boolean;
 }
 
-const STATE_COLUMNS: TallColumn<ClaimDrift>[] = [
+const stateColumns = (now: number): TallColumn<ClaimRow>[] => [
   { header: "NAME", values: ({ name }) => [name] },
-  { header: "BLOCKED BY", values: blockerTexts, colour: ({ state }) => (state === "blocked" ? "yellow" : "dim") },
+  {
+    header: "BLOCKED BY",
+    values: (claim) => blockerTexts(claim, now),
+    colour: ({ blockedBy }) => (blockedBy.length > 0 ? "yellow" : "dim"),
+  },
 ];
 
-const POOL_COLUMNS: TallColumn<PoolDrift>[] = [
+const POOL_COLUMNS: TallColumn<PoolRow>[] = [
   { header: "NODEPOOL", values: ({ nodePool }) => [nodePool] },
   {
     header: "DRIFTED",
@@ -50,7 +55,7 @@ export async function printDrift(context: Context, report: DriftReport, view: Dr
 }
 
 /** Every key is there in every item, so that scripts need not test for them. */
-const claimItem = (claim: ClaimDrift) => ({
+const claimItem = (claim: ClaimRow) => ({
   ...claim,
   reasons: claim.reasons.map((cause) => {
     const { reason, field = null, was = null, now = null, evidence = null } = cause;
@@ -59,7 +64,7 @@ const claimItem = (claim: ClaimDrift) => ({
 });
 
 /** Two tables, as the names of pods and fields do not fit side by side in 80 columns. */
-function printCausesAndBlockers(context: Context, claims: ClaimDrift[]): void {
+function printCausesAndBlockers(context: Context, claims: ClaimRow[]): void {
   const firstWith = new Map<string, string>();
   const rows = claims.map(({ name, reasons }) => {
     const lines = [...groupBy(brief(reasons), ({ reason }) => reason)].flatMap(([reason, causes]) => {
@@ -80,12 +85,12 @@ function printCausesAndBlockers(context: Context, claims: ClaimDrift[]): void {
   const notable = claims.filter(({ state }) => state !== "current" && state !== "waiting");
   if (notable.length === 0) return;
   context.line();
-  printTallTable(context, notable, STATE_COLUMNS);
+  printTallTable(context, notable, stateColumns(context.clock.now()));
 }
 
 /** One whole line for each cause, for grep and awk. */
-function printRows(context: Context, claims: ClaimDrift[]): void {
-  const rows = claims.flatMap((claim): (ClaimDrift & { cause?: DriftCause })[] =>
+function printRows(context: Context, claims: ClaimRow[]): void {
+  const rows = claims.flatMap((claim): (ClaimRow & { cause?: DriftCause })[] =>
     claim.reasons.length > 0 ? claim.reasons.map((cause) => ({ ...claim, cause })) : [claim],
   );
   const now = context.clock.now();
@@ -102,9 +107,12 @@ function printRows(context: Context, claims: ClaimDrift[]): void {
   ]);
 }
 
-function blockerTexts({ blockedBy, state }: ClaimDrift): string[] {
+function blockerTexts({ blockedBy, state }: ClaimRow, now: number): string[] {
   if (state === "unmanaged") return ["in no pool, so drift never replaces it"];
-  if (state === "blocked") return blockedBy.map(({ message }) => message);
+  const doing = state === "blocked" ? "" : `${state}: `;
+  // A moment's wait is no news, and would make two runs of the command differ.
+  const lasting = (since = "") => (now - Date.parse(since) > MINUTE ? `, for ${age(now - Date.parse(since))}` : "");
+  if (blockedBy.length > 0) return blockedBy.map(({ message, since }) => doing + message + lasting(since));
   return [state === "replacing" ? "nothing: its replacement is starting" : "nothing: it is being drained and deleted"];
 }
 

@@ -1,18 +1,20 @@
 import { findCondition } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
-import { type Blocker, blockers } from "../../../shared/disruption/blockers.ts";
-import { describePace, type Standing, standings } from "../../../shared/disruption/budgets/allowance.ts";
+import type { Blocker } from "../../../shared/disruption/blockers.ts";
+import { allowanceOf, describePace } from "../../../shared/disruption/budgets/allowance.ts";
 import type { DriftCause } from "../../../shared/disruption/drift/cause.ts";
-import type { Finding } from "../../../shared/disruption/drift/claim-drift.ts";
-import { poolWarnings } from "../../../shared/disruption/drift/warnings.ts";
+import type { Explainer } from "../../../shared/disruption/drift/causes.ts";
+import { driftOf, hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
+import { poolWarnings, uncomparableStamps } from "../../../shared/disruption/drift/warnings.ts";
+import { type Outlook, planDisruptions } from "../../../shared/disruption/plan.ts";
+import { type ClusterState, poolNameOf } from "../../../shared/state/cluster-state.ts";
+import { EVICTION_KINDS } from "../../../shared/state/kinds.ts";
+import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
-import type { Workloads } from "../../cli/cluster.ts";
-import { classNameFor, type Fleet, groupBy, NODES_SKIPPED, nodeOf, poolNameOf } from "../../cli/fleet.ts";
-import { blindSpots } from "./blind-spots.ts";
-import { poolBlockers } from "./holds.ts";
 
-export interface ClaimDrift {
+export interface ClaimRow {
   name: string;
   nodePool: string | null;
   nodeClass: string | null;
@@ -22,10 +24,11 @@ export interface ClaimDrift {
   since: string | null;
   state: "current" | "unmanaged" | "waiting" | "blocked" | "replacing" | "terminating";
   reasons: DriftCause[];
+  /** In any state: a drain or a replacement can be held too. */
   blockedBy: Blocker[];
 }
 
-export interface PoolDrift {
+export interface PoolRow {
   nodePool: string;
   nodes: number;
   drifted: number;
@@ -36,93 +39,87 @@ export interface PoolDrift {
 }
 
 export interface DriftReport {
-  claims: ClaimDrift[];
-  pools: PoolDrift[];
+  claims: ClaimRow[];
+  pools: PoolRow[];
   warnings: string[];
 }
 
-/** Adds to each finding what stands in its way, and totals each pool. */
-export function reportDrift(fleet: Fleet, findings: Finding[], workloads: Workloads, now: number): DriftReport {
-  const pools = standings(fleet, now);
-  const holds = new Map([...pools].map(([name, standing]) => [name, poolBlockers(fleet, standing, now)]));
-  const blockersOf = (claim: NodeClaim): Blocker[] => {
-    const pods = workloads.podsByNode?.get(claim.status?.nodeName ?? "") ?? [];
-    const onNode = blockers({ claim, node: nodeOf(fleet, claim), pods, pdbs: workloads.pdbs ?? (() => []), now });
-    return [...(holds.get(poolNameOf(claim) ?? "") ?? []), ...onNode];
-  };
-  const claims = findings.map((finding) =>
-    claimDrift(fleet, finding, pools.get(poolNameOf(finding.claim) ?? ""), blockersOf),
-  );
+/** The Nodes whose pods can hold something up, in the pools of the chosen claims. */
+export function nodesAtIssue(state: ClusterState, chosen: readonly NodeClaim[]): string[] {
+  const isAtIssue = (claim: NodeClaim) => isDeleting(claim) || hasDrifted(state, claim);
+  const pools = new Set(chosen.map(poolNameOf));
+  return state.claims
+    .filter((claim) => pools.has(poolNameOf(claim)) && isAtIssue(claim))
+    .flatMap((claim) => claim.status?.nodeName ?? []);
+}
 
-  const byPool = groupBy(claims, ({ nodePool }) => nodePool);
-  // A selection that leaves out a whole pool leaves out its totals.
-  const shown = [...pools].filter(([name]) => byPool.has(name) || findings.length === fleet.claims.length);
+/** A row for each chosen claim, and the totals of their pools, which count the other claims too. */
+export function reportDrift(
+  state: ClusterState,
+  chosen: readonly NodeClaim[],
+  explainer: Explainer,
+  now: number,
+): DriftReport {
+  const { outlooks } = planDisruptions({ state, now, isDrifted: (claim) => hasDrifted(state, claim) });
+  const claims = chosen.map((claim) => claimRow(state, claim, explainer, outlooks.get(claim.metadata.name)));
+  const names = new Set(chosen.map(poolNameOf));
+  const pools = [...state.pools.values()].filter(
+    ({ metadata }) => names.has(metadata.name) || chosen.length === state.claims.length,
+  );
+  const needsPods = nodesAtIssue(state, chosen).length > 0;
   return {
     claims,
-    pools: shown.map(([name, standing]) => poolDrift(standing, byPool.get(name) ?? [], now)),
+    pools: pools.map((pool) => poolRow(state, pool, outlooks, now)),
     warnings: [
-      ...skippedChecks(fleet, workloads),
-      ...shown.flatMap(([, { pool }]) => poolWarnings(fleet, pool)),
-      ...blindSpots(
-        fleet,
-        findings.map(({ claim }) => claim),
-      ),
+      ...unknownKinds(state, needsPods ? EVICTION_KINDS : ["nodes"]),
+      ...pools.flatMap((pool) => poolWarnings(state, pool)),
+      ...uncomparableStamps(state, chosen),
       ...outsidePools(claims),
     ],
   };
 }
 
-function claimDrift(
-  fleet: Fleet,
-  finding: Finding,
-  standing: Standing | undefined,
-  blockersOf: (claim: NodeClaim) => Blocker[],
-): ClaimDrift {
-  const { claim, causes, drifted } = finding;
-  const progress = progressOf(finding, standing);
-  const blockedBy = progress === "waiting" ? blockersOf(claim) : [];
+function claimRow(state: ClusterState, claim: NodeClaim, explainer: Explainer, outlook: Outlook | undefined): ClaimRow {
+  const { causes, drifted } = driftOf(state, claim, explainer);
+  const blockedBy = drifted || isDeleting(claim) ? (outlook?.blockers ?? []) : [];
+  const stateOf = (): ClaimRow["state"] => {
+    if (!state.poolOf(claim)) return "unmanaged";
+    if (isDeleting(claim)) return "terminating";
+    if (!drifted) return "current";
+    if (outlook?.phase === "replacing") return "replacing";
+    return blockedBy.length > 0 ? "blocked" : "waiting";
+  };
   return {
     name: claim.metadata.name,
     nodePool: poolNameOf(claim) ?? null,
-    nodeClass: classNameFor(fleet, claim) ?? null,
+    nodeClass: state.classNameOf(claim) ?? null,
     node: claim.status?.nodeName ?? null,
     drifted,
     since: findCondition(claim, "Drifted")?.lastTransitionTime ?? null,
-    state: blockedBy.length > 0 ? "blocked" : progress,
+    state: stateOf(),
     reasons: causes,
     blockedBy,
   };
 }
 
-function progressOf({ claim, drifted }: Finding, standing: Standing | undefined): ClaimDrift["state"] {
-  if (!standing) return "unmanaged";
-  if (isDeleting(claim)) return "terminating";
-  if (!drifted) return "current";
-  return standing.replacing.has(claim.metadata.name) ? "replacing" : "waiting";
-}
-
-function poolDrift(standing: Standing, claims: ClaimDrift[], now: number): PoolDrift {
-  const drifted = claims.filter((claim) => claim.drifted);
+function poolRow(state: ClusterState, pool: NodePool, outlooks: ReadonlyMap<string, Outlook>, now: number): PoolRow {
+  const claims = state.claimsOf(pool);
+  const drifted = claims
+    .filter((claim) => hasDrifted(state, claim))
+    .flatMap(({ metadata }) => outlooks.get(metadata.name) ?? []);
+  const allowance = allowanceOf(state, pool, "Drifted", now);
   return {
-    nodePool: standing.pool.metadata.name,
+    nodePool: pool.metadata.name,
     nodes: claims.length,
     drifted: drifted.length,
-    replacing: drifted.filter(({ state }) => state === "replacing" || state === "terminating").length,
-    blocked: drifted.filter(({ state }) => state === "blocked").length,
-    driftAllowed: standing.allowed,
-    pace: describePace(standing, now),
+    replacing: drifted.filter(({ phase }) => phase === "replacing" || phase === "terminating").length,
+    blocked: drifted.filter(({ blockers }) => blockers.length > 0).length,
+    driftAllowed: allowance.allowed,
+    pace: describePace(allowance, now),
   };
 }
 
-function skippedChecks({ sawNodes }: Fleet, { podsByNode, pdbs }: Workloads): string[] {
-  return [
-    ...(sawNodes ? [] : [NODES_SKIPPED]),
-    ...(podsByNode ? [] : ["skipped the check for blocking pods and PDBs, as you may not list pods"]),
-    ...(pdbs || !podsByNode ? [] : ["skipped the check for blocking PDBs, as you may not list them"]),
-  ];
-}
-
-function outsidePools(claims: ClaimDrift[]): string[] {
+function outsidePools(claims: ClaimRow[]): string[] {
   const names = claims.filter(({ drifted, reasons }) => !drifted && reasons.length > 0).map(({ name }) => name);
   if (names.length === 0) return [];
   return [

@@ -1,13 +1,13 @@
-import { parseDurationMs } from "../../../shared/api/duration.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
-import { createdAt, isDeleting } from "../../../shared/api/objects.ts";
+import { isDeleting } from "../../../shared/api/objects.ts";
 import { planFreeze } from "../../../shared/disruption/budgets/freeze.ts";
+import { expiresAt } from "../../../shared/disruption/expiry.ts";
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
-import { poolSelector } from "../../cli/cluster.ts";
+import { poolSelector } from "../../../shared/state/live.ts";
+import { changePools, poolChoice } from "../../cli/change-pools.ts";
 import { defineCommand } from "../../cli/command.ts";
 import { warnAll } from "../../output/layout.ts";
 import { age } from "../../output/text.ts";
-import { changePools, poolChoice } from "./change-pools.ts";
 import { whoWillUndo } from "./gitops.ts";
 
 export default defineCommand({
@@ -36,8 +36,8 @@ export default defineCommand({
 function firstExpiry(claims: readonly NodeClaim[], now: number): string {
   const [first] = claims
     .filter((claim) => !isDeleting(claim))
-    .map((claim) => ({ claim, at: createdAt(claim) + (parseDurationMs(claim.spec.expireAfter ?? "") ?? Number.NaN) }))
-    .filter(({ at }) => !Number.isNaN(at))
+    .map((claim) => ({ claim, at: expiresAt(claim) }))
+    .filter(({ at }) => Number.isFinite(at))
     .sort((a, b) => a.at - b.at);
   return first ? `: the first is ${first.claim.metadata.name}, in ${age(first.at - now)}` : "";
 }

@@ -1,6 +1,7 @@
-import { Label } from "../../../shared/api/names.ts";
+import { TRUE, withConditions } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import { classImpact } from "../../../shared/disruption/preview/impact.ts";
 import { versionsOf } from "../../../shared/provider/images/ids.ts";
 import type { ImagePlan } from "../../../shared/provider/images/plan.ts";
 import { count } from "../../../shared/util/words.ts";
@@ -24,13 +25,19 @@ export function effectOf(nodeClass: NodeClass, nodes: readonly NodeClaim[], plan
   const stored = nodeClass.status?.images ?? [];
   const known = { name: nodeClass.metadata.name, from: versionsOf(stored), nodes: nodes.length };
   if (!plan) return known;
-  const runs = (images: ImagePlan["images"]) => (claim: NodeClaim) =>
-    images.some(({ id }) => id === claim.status?.imageID);
-  // Drift does not judge by images that are not ready.
-  const behind = plan.refusal ? [] : nodes.filter((claim) => !runs(plan.images)(claim));
-  const replaces = behind.filter(({ metadata }) => metadata.labels?.[Label.nodePool]).length;
-  const outdates = behind.filter(runs(stored)).length;
-  return { ...known, to: versionsOf(plan.images), outdates, replaces, strands: behind.length - replaces };
+  const withImages = (images: ImagePlan["images"], isReady: boolean): NodeClass => {
+    const conditions = withConditions(nodeClass, { ImagesReady: isReady ? TRUE : null }, 0, []);
+    return { ...nodeClass, status: { images: [...images], conditions } };
+  };
+  const impact = classImpact(withImages(stored, true), withImages(plan.images, !plan.refusal), nodes, "ImageDrift");
+  const { newlyDrifted, replaced, outsidePools } = impact;
+  return {
+    ...known,
+    to: versionsOf(plan.images),
+    outdates: newlyDrifted.length,
+    replaces: replaced.length,
+    strands: outsidePools.length,
+  };
 }
 
 export const effectColumns: Column<Effect>[] = [

@@ -6,11 +6,11 @@ import { CLASS_VERSIONS } from "../../../shared/hash/stamp.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ANY_VERSION } from "../../../shared/kube/resource.ts";
 import { whoManages } from "../../../shared/state/ownership.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { requireKnown } from "../../../shared/util/suggest.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
-import { groupBy } from "../../cli/fleet.ts";
 import { applyInTwoPasses, type Planner, writesClaims } from "./passes.ts";
 import { concludeRehash, confirmRehash, printRehash, summarize, warnAbout } from "./report.ts";
 

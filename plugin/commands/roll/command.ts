@@ -1,12 +1,15 @@
-import { examine, NO_EXPLANATIONS } from "../../../shared/disruption/drift/claim-drift.ts";
-import { planRoll, restamped } from "../../../shared/disruption/restamp.ts";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import { allowanceOf, describePace } from "../../../shared/disruption/budgets/allowance.ts";
+import { hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
+import { poolWarnings } from "../../../shared/disruption/drift/warnings.ts";
+import { planDisruptions } from "../../../shared/disruption/plan.ts";
+import { planRollMark, restamped } from "../../../shared/disruption/restamp.ts";
+import { EVICTION_KINDS } from "../../../shared/state/kinds.ts";
+import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { count } from "../../../shared/util/words.ts";
-import { readWorkloads } from "../../cli/cluster.ts";
 import { defineCommand } from "../../cli/command.ts";
-import { poolOf } from "../../cli/fleet.ts";
+import { carryOut, chooseClaims, claimChoice } from "../../cli/restamp-claims.ts";
 import { warnAll } from "../../output/layout.ts";
-import { reportDrift } from "../drift/report.ts";
-import { carryOut, chooseClaims, claimChoice } from "./restamp-claims.ts";
 
 export default defineCommand({
   usage: "roll [names..]",
@@ -17,30 +20,38 @@ export default defineCommand({
     ["roll -l topology.kubernetes.io/zone=westus2-1 --yes", "Replace a zone's nodes, from a script"],
   ],
   async run(args, context) {
-    const { fleet, claims } = await chooseClaims(context, args);
+    const { state, claims } = await chooseClaims(context, args);
     // A wide selection means the nodes of pools. One outside them is refused only when it is asked for by name.
-    const chosen = args.names?.length ? claims : claims.filter((claim) => poolOf(fleet, claim));
-    const steps = chosen.map((claim) => planRoll(fleet, claim));
+    const chosen = args.names?.length ? claims : claims.filter((claim) => state.poolOf(claim));
+    const steps = chosen.map((claim) => planRollMark(state, claim));
     const marked = steps.filter(({ action }) => action === "write").map(restamped);
 
     const now = context.clock.now();
-    const findings = marked.map((claim) => examine(fleet, claim, NO_EXPLANATIONS));
-    const report = reportDrift(fleet, findings, await readWorkloads(await context.kube(), marked), now);
-    const paces = new Map(report.pools.map(({ nodePool, pace }) => [nodePool, pace]));
-    const outlooks = new Map(
-      report.claims.map(({ name, nodePool, blockedBy }) => [
-        name,
-        blockedBy.length > 0
-          ? blockedBy.map(({ message }) => `will wait: ${message}`)
-          : [`budget allows ${paces.get(nodePool ?? "")}`],
-      ]),
+    const workloads = await (await context.cluster()).workloadsOn(
+      marked.flatMap(({ status }) => status?.nodeName ?? []),
     );
+    const names = new Set(marked.map(({ metadata }) => metadata.name));
+    const after = state.with(workloads);
+    const isDrifted = (claim: NodeClaim) => names.has(claim.metadata.name) || hasDrifted(after, claim);
+    const { outlooks } = planDisruptions({ state: after, now, isDrifted });
+    const pools = [...new Set(marked.flatMap((claim) => after.poolOf(claim) ?? []))];
+    const paces = new Map(pools.map((pool) => [pool, describePace(allowanceOf(after, pool, "Drifted", now), now)]));
+    const describe = (claim: NodeClaim) => {
+      const [blockers = [], pool] = [outlooks.get(claim.metadata.name)?.blockers, after.poolOf(claim)];
+      return blockers.length > 0
+        ? blockers.map(({ message }) => `will wait: ${message}`)
+        : [`budget allows ${pool && paces.get(pool)}`];
+    };
 
     await carryOut(context, args.dryRun, {
       steps,
       verb: "roll",
-      describe: ({ metadata }) => outlooks.get(metadata.name) ?? [],
-      advise: () => warnAll(context, report.warnings),
+      describe,
+      advise: () =>
+        warnAll(context, [
+          ...unknownKinds(after, EVICTION_KINDS),
+          ...pools.flatMap((pool) => poolWarnings(after, pool)),
+        ]),
       question: `Replace ${count(marked.length, "node")}?`,
       done: `Marked ${count(marked.length, "node")}. Follow with "drift --watch", or call off with "accept".`,
     });

@@ -1,5 +1,3 @@
-import { whoManages } from "../../../shared/state/ownership.ts";
-import { readFleet } from "../../cli/cluster.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import { warnAll } from "../../output/layout.ts";
 import { printStatus } from "./print.ts";
@@ -14,11 +12,10 @@ export default defineCommand({
     ["status -o wide", "With hashes, image policies and image IDs"],
   ],
   async run(_, context) {
-    const kube = await context.kube();
     const now = context.clock.now();
     context.progress("Reading the cluster");
-    const [fleet, ownership] = await Promise.all([readFleet(kube, { cached: true }), whoManages(kube, now)]);
-    const summary = summarize(fleet, now);
+    const state = await (await context.cluster()).read();
+    const [summary, { ownership }] = [summarize(state, now), state];
 
     const { pools, ...rest } = summary;
     if (context.isStructured)

@@ -1,55 +1,54 @@
 import { findCondition, isTrue } from "../../../shared/api/conditions.ts";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
-import { describePace, type Standing, standings } from "../../../shared/disruption/budgets/allowance.ts";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
+import { allowanceOf, describePace } from "../../../shared/disruption/budgets/allowance.ts";
 import { isFrozen, wasThawedByOthers } from "../../../shared/disruption/budgets/freeze.ts";
-import { examine, type Finding, NO_EXPLANATIONS } from "../../../shared/disruption/drift/claim-drift.ts";
-import { poolWarnings } from "../../../shared/disruption/drift/warnings.ts";
+import { type ClaimDrift, driftOf, hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
+import { poolWarnings, uncomparableStamps } from "../../../shared/disruption/drift/warnings.ts";
+import { planDisruptions } from "../../../shared/disruption/plan.ts";
+import { type PoolProblem, poolProblem } from "../../../shared/disruption/pool-health.ts";
 import { classStampOf } from "../../../shared/hash/stamp.ts";
 import { IMAGES_DEGRADED } from "../../../shared/provider/images/class.ts";
 import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
 import { describePolicy, readPolicy } from "../../../shared/provider/images/policy.ts";
-import {
-  classNameFor,
-  classNameOfPool,
-  type Fleet,
-  groupBy,
-  NODES_SKIPPED,
-  nodeOf,
-  poolNameOf,
-} from "../../cli/fleet.ts";
-import { blindSpots } from "../drift/blind-spots.ts";
+import { type ClusterState, classNameOfPool, poolNameOf } from "../../../shared/state/cluster-state.ts";
+import { unknownKinds } from "../../../shared/state/unknown.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
 
 export type Summary = ReturnType<typeof summarize>;
 
 /** Counts, and what needs attention. Causes are left to `drift`, so no pod is read and no spec searched for. */
-export function summarize(fleet: Fleet, now: number) {
-  const findings = fleet.claims.map((claim) => examine(fleet, claim, NO_EXPLANATIONS));
-  const byPool = groupBy(findings, ({ claim }) => poolNameOf(claim));
-  const byClass = groupBy(findings, ({ claim }) => classNameFor(fleet, claim));
-  const drifted = findings.filter((finding) => finding.drifted);
+export function summarize(state: ClusterState, now: number) {
+  const claims = state.claims.map((claim) => driftOf(state, claim));
+  const byClass = groupBy(claims, ({ claim }) => state.classNameOf(claim));
+  const drifted = claims.filter((each) => each.drifted);
   const reasons = groupBy(
     drifted.flatMap(({ causes }) => [...new Set(causes.map(({ reason }) => reason))]),
     String,
   );
-  const pools = [...fleet.pools.values()];
+  const pools = [...state.pools.values()];
+  const { outlooks } = planDisruptions({ state, now });
+  const problems = new Map(pools.map((pool) => [pool, poolProblem({ state, now, outlooks }, pool)]));
   return {
-    classes: [...fleet.classes].map(([name, nodeClass]) => classSummary(nodeClass, byClass.get(name)?.length ?? 0)),
-    pools: [...standings(fleet, now)].map(([name, standing]) =>
-      poolSummary(fleet, standing, byPool.get(name) ?? [], now),
-    ),
-    images: imagesInUse(findings),
-    nodes: findings.length,
-    outsidePools: findings.filter(({ claim }) => !fleet.pools.has(poolNameOf(claim) ?? "")).length,
+    classes: [...state.classes].map(([name, nodeClass]) => classSummary(nodeClass, byClass.get(name)?.length ?? 0)),
+    pools: pools.map((pool) => poolSummary(state, pool, problems.get(pool), now)),
+    images: imagesInUse(claims),
+    nodes: claims.length,
+    outsidePools: claims.filter(({ claim }) => !state.pools.has(poolNameOf(claim) ?? "")).length,
     drifted: drifted.length,
     driftReasons: Object.fromEntries([...reasons].map(([reason, all]) => [reason, all.length])),
     warnings: [
-      ...(fleet.sawNodes ? [] : [NODES_SKIPPED]),
-      ...[...fleet.classes.values()].flatMap(classWarnings),
-      ...pools.flatMap((pool) => poolWarnings(fleet, pool)),
+      ...unknownKinds(state, ["nodes"]),
+      ...[...problems].flatMap(([{ metadata }, problem]) =>
+        problem ? `pool ${metadata.name} is not doing its job: ${problem.message}` : [],
+      ),
+      ...[...state.classes.values()].flatMap(classWarnings),
+      ...pools.flatMap((pool) => poolWarnings(state, pool)),
       ...pools
         .filter(wasThawedByOthers)
         .map(({ metadata }) => `pool ${metadata.name} was frozen, but something has put its budgets back`),
-      ...blindSpots(fleet, fleet.claims),
+      ...uncomparableStamps(state, state.claims),
     ],
   };
 }
@@ -66,20 +65,26 @@ const classSummary = (nodeClass: NodeClass, nodes: number) => ({
   nodes,
 });
 
-const poolSummary = (fleet: Fleet, standing: Standing, findings: Finding[], now: number) => ({
-  nodePool: standing.pool.metadata.name,
-  nodeClass: classNameOfPool(standing.pool) ?? null,
-  replicas: standing.pool.spec.replicas ?? null,
-  nodes: findings.length,
-  ready: findings.filter(({ claim }) => isTrue(nodeOf(fleet, claim), "Ready")).length,
-  drifted: findings.filter(({ drifted }) => drifted).length,
-  driftAllowed: standing.allowed,
-  pace: describePace(standing, now),
-  frozen: isFrozen(standing.pool),
-});
+function poolSummary(state: ClusterState, pool: NodePool, problem: PoolProblem | undefined, now: number) {
+  const [claims, allowance] = [state.claimsOf(pool), allowanceOf(state, pool, "Drifted", now)];
+  const isReady = (claim: NodeClaim) =>
+    state.knows("nodes") ? isTrue(state.nodeOf(claim), "Ready") : isTrue(claim, "Initialized");
+  return {
+    nodePool: pool.metadata.name,
+    nodeClass: classNameOfPool(pool) ?? null,
+    replicas: pool.spec.replicas ?? null,
+    nodes: claims.length,
+    ready: claims.filter(isReady).length,
+    drifted: claims.filter((claim) => hasDrifted(state, claim)).length,
+    driftAllowed: allowance.allowed,
+    pace: describePace(allowance, now),
+    frozen: isFrozen(pool),
+    problem: problem ?? null,
+  };
+}
 
-function imagesInUse(findings: Finding[]) {
-  const launched = findings.filter(({ claim }) => claim.status?.imageID);
+function imagesInUse(claims: ClaimDrift[]) {
+  const launched = claims.filter(({ claim }) => claim.status?.imageID);
   const images = [...groupBy(launched, ({ claim }) => claim.status?.imageID ?? "")].map(([imageID, users]) => ({
     imageID,
     imageDefinition: describeImage(imageID)?.definition ?? imageID,

@@ -1,15 +1,14 @@
-import { isTrue } from "../../api/conditions.ts";
 import { parseDurationMs } from "../../api/duration.ts";
-import { Label } from "../../api/names.ts";
-import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { Budget, NodePool } from "../../api/nodepool.ts";
-import { isDeleting, type Node } from "../../api/objects.ts";
 import { nextHit, parseSchedule, type Schedule } from "./cron.ts";
 
 /** What the API server gives a pool that has `disruption` without `budgets`, and upstream documents for the rest. */
 export const DEFAULT_BUDGETS: readonly Budget[] = [{ nodes: "10%" }];
 
-/** One of a pool's budgets, as it bears on drift. */
+export const BUDGET_REASONS = ["Drifted", "Empty", "Underutilized"] as const;
+export type BudgetReason = (typeof BUDGET_REASONS)[number];
+
+/** One of a pool's budgets, parsed. */
 export interface Rule {
   budget: Budget;
   /** How many of `total` nodes may be disrupted at once. */
@@ -18,48 +17,28 @@ export interface Rule {
   timing?: { schedule: Schedule; durationMs: number };
   /** Why the budget cannot be read. It then allows nothing, ever. */
   malformed?: string;
-}
-
-export interface Allowance {
-  /** The pool's nodes that budgets count: initialized, with a VM that is not yet being deleted. */
-  nodes: number;
-  /** Those of them that already use up the budget: not Ready, or being deleted. */
-  disrupted: number;
-  /** How many more nodes drift may take now; all of them when no budget is active. */
-  allowed: number;
-  /** The strictest active rule. */
-  rule?: Rule;
+  /** Its schedule names a date that never comes, which upstream takes for a budget that always holds. */
+  neverStarts?: boolean;
 }
 
 export const budgetsOf = (pool: NodePool): readonly Budget[] => pool.spec.disruption?.budgets ?? DEFAULT_BUDGETS;
 
 /** A malformed budget stops every kind of disruption, whichever reasons it names. */
-export const driftRules = (pool: NodePool): Rule[] =>
+export const rulesFor = (pool: NodePool, reason: BudgetReason): Rule[] =>
   budgetsOf(pool)
     .map(readBudget)
-    .filter(({ budget, malformed }) => malformed || !budget.reasons || budget.reasons.includes("Drifted"));
+    .filter(({ budget, malformed }) => malformed || !budget.reasons || budget.reasons.includes(reason));
 
-/** `claims` are the pool's own. `nodes` finds a Node by name, as a Map or an informer does. */
-export function allowedDisruptions(
-  pool: NodePool,
-  claims: readonly NodeClaim[],
-  nodes: { get(name: string): Node | undefined },
-  now: number,
-): Allowance {
-  const count = { nodes: 0, disrupted: 0 };
-  for (const claim of claims) {
-    const node = nodes.get(claim.status?.nodeName ?? "");
-    if (!node || !isInitialized(claim, node) || isTrue(claim, "InstanceTerminating")) continue;
-    count.nodes++;
-    if (!isTrue(node, "Ready") || isDeleting(claim) || isDeleting(node)) count.disrupted++;
-  }
-  const rule = ruleAt(driftRules(pool), count.nodes, now);
-  const allowed = Math.min(rule ? rule.limit(count.nodes) - count.disrupted : Infinity, count.nodes);
-  return { ...count, allowed: Math.max(allowed, 0), rule };
-}
-
-export const isInitialized = (claim: NodeClaim, node: Node | undefined): boolean =>
-  isTrue(claim, "Initialized") || node?.metadata.labels?.[Label.initialized] === "true";
+/** The budgets that do something else than their author can have meant. */
+export const budgetWarnings = (pool: NodePool): string[] =>
+  budgetsOf(pool)
+    .map(readBudget)
+    .flatMap(({ budget, malformed, neverStarts }) => {
+      const subject = `pool ${pool.metadata.name}`;
+      if (malformed) return [`${subject} allows no disruption at all until its budget is mended: ${malformed}`];
+      if (!neverStarts) return [];
+      return [`${subject} has a budget that always applies, as "${budget.schedule}" names a date that never comes`];
+    });
 
 /** The strictest of the rules that are active at `now`, for a pool of `total` nodes. */
 export const ruleAt = (rules: readonly Rule[], total: number, now: number): Rule | undefined =>
@@ -84,8 +63,8 @@ function readBudget(budget: Budget): Rule {
 
   const schedule = parseSchedule(budget.schedule ?? "");
   if (!schedule) return malformed(`"${budget.schedule ?? ""}" is not a cron schedule`);
-  if (nextHit(schedule, 0) === undefined) return malformed(`"${budget.schedule}" names a date that never comes`);
   const durationMs = parseDurationMs(budget.duration ?? "");
   if (durationMs === undefined || durationMs < 0) return malformed(`"${budget.duration ?? ""}" is not a duration`);
+  if (nextHit(schedule, 0) === undefined) return { budget, limit, neverStarts: true };
   return { budget, limit, timing: { schedule, durationMs } };
 }

@@ -58,3 +58,10 @@ function activeMinutes({ timing }: Rule, first: number): Uint8Array {
   }
   return minutes;
 }
+
+/** `Sun 01:00`, with the date as well when the weekday alone could mislead. */
+export function describeTime(time: number, now?: number): string {
+  const [weekday = "", day, month, , clock = ""] = new Date(time).toUTCString().split(/,? /);
+  const date = now !== undefined && time - now >= WEEK - DAY ? ` ${Number(day)} ${month}` : "";
+  return `${weekday}${date} ${clock.slice(0, 5)}`;
+}

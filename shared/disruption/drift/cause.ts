@@ -22,18 +22,6 @@ export interface DriftCause extends Change {
 
 export const describeCause = (cause: DriftCause): string => `${cause.reason} (${describeChange(cause)})`;
 
-/** Reads back, from the message of a condition that our controller wrote, the causes that only it can see. */
-export function controllerCauses(message = ""): DriftCause[] {
-  const found = message.matchAll(/(?:^|; )(InstanceTypeNotFound|KubeletIdentityDrift) \(([a-z ]+): (\S+) -> (\S+)\)/g);
-  return [...found].map(([, reason = "", field, was, now]) => ({
-    reason,
-    field,
-    was,
-    now: now === UNSET ? undefined : now,
-    evidence: "condition",
-  }));
-}
-
 export function describeChange({ field, was, now, evidence }: Change): string {
   if (evidence === "hash") return "hash differs, field unknown";
   if (evidence === "roll") return "marked by roll";

@@ -1,4 +1,3 @@
-import { type Fleet, groupBy } from "../../../plugin/cli/fleet.ts";
 import { lastApplied, valueAt } from "../../api/last-applied.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
@@ -8,6 +7,8 @@ import { changedFields, changedTemplateFields } from "../../hash/changes.ts";
 import { hashClassSpec, hashPoolTemplate } from "../../hash/hash.ts";
 import { recordedSpec } from "../../hash/record.ts";
 import { classStampOf, type Stamp } from "../../hash/stamp.ts";
+import type { ClusterState } from "../../state/cluster-state.ts";
+import { groupBy } from "../../util/collections.ts";
 import type { Change } from "./cause.ts";
 import type { Explainer } from "./causes.ts";
 import { nearbySpecs } from "./earlier-specs.ts";
@@ -15,7 +16,7 @@ import { possibleTemplates } from "./earlier-templates.ts";
 
 /** About two seconds' worth, however many classes and pools there are. One class takes about 25,000. */
 const MOST_GUESSES = 200_000;
-const MOST_LENDERS = 20;
+const MOST_KNOWN_SPECS = 20;
 
 type Found = { spec: unknown; evidence: Change["evidence"] };
 
@@ -23,21 +24,21 @@ type Found = { spec: unknown; evidence: Change["evidence"] };
  * Finds what a claim was built from: a spec that gives the claim's 64-bit hash is the one, wherever it came from.
  * The work is done once for each distinct hash, and kept for as long as the class or pool stays as it is.
  */
-export class Detective implements Explainer {
+export class DriftExplainer implements Explainer {
   readonly #answers = new Map<string, Change[] | undefined>();
   readonly #searches = new Map<string, { ahead: Iterator<unknown>; passed: Map<string | undefined, unknown> }>();
   #guessesLeft = MOST_GUESSES;
   #records = new Map<string, unknown>();
-  #lenders: unknown[] = [];
+  #knownSpecs: unknown[] = [];
 
-  /** Gathers the specs that `fleet` holds. One claim's record explains every claim with its hash. */
-  study(fleet: Fleet): this {
+  /** Gathers the specs that `state` holds. One claim's record explains every claim with its hash. */
+  index(state: ClusterState): this {
     this.#guessesLeft = MOST_GUESSES;
-    for (const [key, claims] of groupBy(fleet.claims, (claim) => keyOf(classStampOf(claim)))) {
+    for (const [key, claims] of groupBy(state.claims, (claim) => keyOf(classStampOf(claim)))) {
       for (const claim of claims) if (!this.#records.get(key)) this.#records.set(key, recordedSpec(claim));
     }
-    const specs = [...this.#records.values(), ...[...fleet.classes.values()].map(({ spec }) => spec)];
-    this.#lenders = specs.filter((spec) => spec !== undefined);
+    const specs = [...this.#records.values(), ...[...state.classes.values()].map(({ spec }) => spec)];
+    this.#knownSpecs = specs.filter((spec) => spec !== undefined);
     return this;
   }
 
@@ -66,7 +67,7 @@ export class Detective implements Explainer {
     const gives = (spec: unknown) => spec !== undefined && hashClassSpec(spec, stamp.version).hash === stamp.hash;
     const applied = withClassDefaults(lastApplied(nodeClass)?.spec);
     if (gives(applied)) return { spec: applied, evidence: "last-applied" };
-    const spec = this.#lenders.find(gives) ?? this.#search(nodeClass, stamp, applied);
+    const spec = this.#knownSpecs.find(gives) ?? this.#search(nodeClass, stamp, applied);
     return spec === undefined ? undefined : { spec, evidence: "search" };
   }
 
@@ -75,7 +76,7 @@ export class Detective implements Explainer {
     if (hashClassSpec(nodeClass.spec, version).unhashable) return undefined;
     const key = `${revisionOf(nodeClass)} ${version}`;
     const { ahead, passed } = this.#searches.get(key) ?? {
-      ahead: nearbySpecs(nodeClass.spec, [applied, ...this.#lenders.slice(0, MOST_LENDERS)]),
+      ahead: nearbySpecs(nodeClass.spec, [applied, ...this.#knownSpecs.slice(0, MOST_KNOWN_SPECS)]),
       passed: new Map(),
     };
     this.#searches.set(key, { ahead, passed });

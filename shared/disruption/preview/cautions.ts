@@ -1,13 +1,12 @@
-import { classNameFor, classNameOfPool, type Fleet } from "../../../plugin/cli/fleet.ts";
-import type { Proposal } from "../../../plugin/commands/diff/proposal.ts";
-import { blindSpots } from "../../../plugin/commands/drift/blind-spots.ts";
 import { classStampOf, POOL_VERSION, poolStampOf } from "../../hash/stamp.ts";
 import { readPolicy } from "../../provider/images/policy.ts";
+import { type ClusterState, classNameOfPool } from "../../state/cluster-state.ts";
 import { count, someOf } from "../../util/words.ts";
-import { malformedBudgets } from "../budgets/allowance.ts";
 import { isFrozen } from "../budgets/freeze.ts";
+import { budgetWarnings } from "../budgets/rules.ts";
 import { contradictions } from "../drift/requirements.ts";
-import { type Edit, versionOf } from "./edits.ts";
+import { uncomparableStamps } from "../drift/warnings.ts";
+import { type Edit, type Proposal, versionOf } from "./edits.ts";
 
 /** The edits that may replace nodes although we find none, and why we cannot tell. */
 export function doubts(proposal: Proposal, pinsAct: boolean): { edits: Edit[]; why: string } | undefined {
@@ -30,7 +29,7 @@ export function doubts(proposal: Proposal, pinsAct: boolean): { edits: Edit[]; w
 }
 
 /** What else the author of the files would want to hear. `after` is the cluster as they would leave it. */
-export function cautions(after: Fleet, proposals: Proposal[], pinsAct: boolean): string[] {
+export function cautions(after: ClusterState, proposals: Proposal[], pinsAct: boolean): string[] {
   const rehashed = proposals.filter(({ edits }) => edits.some(({ reason }) => reason === "NodeClassDrift"));
   const classNames = new Set<string | undefined>(rehashed.map(({ name }) => name));
   return [
@@ -39,9 +38,9 @@ export function cautions(after: Fleet, proposals: Proposal[], pinsAct: boolean):
       ...(pinsAct ? [] : idlePolicy(proposal)),
       ...poolCautions(after, proposal),
     ]),
-    ...blindSpots(
+    ...uncomparableStamps(
       after,
-      after.claims.filter((claim) => classNames.has(classNameFor(after, claim))),
+      after.claims.filter((claim) => classNames.has(after.classNameOf(claim))),
     ),
   ];
 }
@@ -59,7 +58,7 @@ const idlePolicy = ({ name, edits }: Proposal): string[] =>
     ? [`the image policy of class ${name} has no effect: only our own controller follows it`]
     : [];
 
-function poolCautions(after: Fleet, { kind, name, live, next }: Proposal): string[] {
+function poolCautions(after: ClusterState, { kind, name, live, next }: Proposal): string[] {
   if (kind !== "NodePool") return [];
   const className = classNameOfPool(next);
   const fewer = Number(live?.spec.replicas ?? 0) - Number(next.spec.replicas ?? 0);
@@ -75,6 +74,6 @@ function poolCautions(after: Fleet, { kind, name, live, next }: Proposal): strin
       (key) =>
         `every new node of pool ${name} would drift at once: its label ${key} breaks the pool's own requirements`,
     ),
-    ...malformedBudgets(next),
+    ...budgetWarnings(next),
   ];
 }

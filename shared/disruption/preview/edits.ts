@@ -16,6 +16,18 @@ export interface Edit extends FieldChange {
   label?: string;
 }
 
+/** A class or pool of the files, beside the one in the cluster. */
+export type Proposal = {
+  name: string;
+  file: string;
+  edits: Edit[];
+  /** The hashed fields that the file leaves out and that `kubectl apply` nevertheless keeps. */
+  kept: string[];
+} & (
+  | { kind: "AKSNodeClass"; live?: NodeClass; next: NodeClass }
+  | { kind: "NodePool"; live?: NodePool; next: NodePool }
+);
+
 const IMAGE_POLICY = [
   ImageAnnotation.pin,
   ImageAnnotation.minimumAge,

@@ -1,16 +1,14 @@
-import { classNameFor, type Fleet, groupBy, poolNameOf, poolOf, surroundings } from "../../../plugin/cli/fleet.ts";
-import type { Proposal } from "../../../plugin/commands/diff/proposal.ts";
-import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodePool } from "../../api/nodepool.ts";
 import { isDeleting } from "../../api/objects.ts";
+import { type ClusterState, poolNameOf } from "../../state/cluster-state.ts";
 import { timestamp } from "../../util/clock.ts";
-import { describePace, type Standing, standings } from "../budgets/allowance.ts";
-import { driftRules } from "../budgets/rules.ts";
+import { groupBy } from "../../util/collections.ts";
+import { allowanceOf, describePace } from "../budgets/allowance.ts";
+import { rulesFor } from "../budgets/rules.ts";
 import { isClosed, nextOpening } from "../budgets/timeline.ts";
-import { type DriftCause, describeCause } from "../drift/cause.ts";
-import { driftCauses } from "../drift/causes.ts";
-import { NO_EXPLANATIONS } from "../drift/claim-drift.ts";
 import { cautions, doubts } from "./cautions.ts";
-import type { Edit } from "./edits.ts";
+import type { Edit, Proposal } from "./edits.ts";
+import { type Impact, impactOf } from "./impact.ts";
 import { settledClass, settledPool } from "./settled.ts";
 
 const BUDGETS = "disruption.budgets";
@@ -51,38 +49,37 @@ export interface Preview {
   warnings: string[];
 }
 
-interface Outcome {
-  claim: NodeClaim;
-  wasDrifted: boolean;
-  isDrifted: boolean;
-  /** The causes that the files bring about. */
-  added: DriftCause[];
+interface Outcome extends Impact {
   /** Whether it stays drifted, and the files lift the budget that was holding it for good. */
   isReleased: boolean;
 }
 
-/** Asks the controller's own question of every claim twice: in the cluster as it is, and as the files would leave it. */
-export function preview(fleet: Fleet, proposals: Proposal[], pinsAct: boolean, now: number): Preview {
-  const before = settle(fleet, proposals, false, "live");
-  const after = settle(fleet, proposals, pinsAct, "next");
+/** What applying the proposals would do to the cluster's nodes. */
+export function preview(state: ClusterState, proposals: Proposal[], now: number): Preview {
+  const pinsAct = state.isStandalone;
+  const before = settle(state, proposals, false, "live");
+  const after = settle(state, proposals, pinsAct, "next");
   const opened = new Set<string | undefined>(
     proposals.filter((proposal) => opensBudgets(proposal, now)).map(({ name }) => name),
   );
-  const outcomes = fleet.claims
-    .filter((claim) => poolOf(fleet, claim) && !isDeleting(claim))
-    .map((claim) => outcomeOf(claim, before, after, opened.has(poolNameOf(claim))));
+  const outcomes = impactOf(before, after)
+    .filter(({ claim }) => state.poolOf(claim))
+    .map((impact) => ({
+      ...impact,
+      isReleased: opened.has(poolNameOf(impact.claim)) && impact.before.length > 0 && impact.after.length > 0,
+    }));
   const hit = outcomes.filter(({ added, isReleased }) => added.length > 0 || isReleased);
   const hitByPool = groupBy(hit, ({ claim }) => poolNameOf(claim));
-  const hitByClass = groupBy(hit, ({ claim }) => classNameFor(after, claim));
+  const hitByClass = groupBy(hit, ({ claim }) => after.classNameOf(claim));
 
   const unsure = new Map(proposals.map((proposal) => [proposal, doubts(proposal, pinsAct)]));
   const objects = proposals.map((proposal) => {
     const own = (proposal.kind === "NodePool" ? hitByPool : hitByClass).get(proposal.name) ?? [];
     return objectPreview(proposal, own, unsure.get(proposal)?.edits ?? []);
   });
-  const pools = [...standings(after, now)].flatMap(([name, standing]) => {
+  const pools = [...after.pools].flatMap(([name, pool]) => {
     const own = hitByPool.get(name);
-    return own ? [poolPreview(standing, own, now)] : [];
+    return own ? [poolPreview(after, pool, own, now)] : [];
   });
   const reasons = [...unsure.values()].flatMap((doubt) => doubt?.why ?? []);
   return {
@@ -90,40 +87,28 @@ export function preview(fleet: Fleet, proposals: Proposal[], pinsAct: boolean, n
     pools,
     nodes: outcomes.length,
     replaced: hit.length,
-    spared: namesOf(outcomes.filter(({ wasDrifted, isDrifted }) => wasDrifted && !isDrifted)),
+    spared: namesOf(outcomes.filter(({ before, after }) => before.length > 0 && after.length === 0)),
     certain: reasons.length === 0,
     warnings: [...reasons, ...cautions(after, proposals, pinsAct)],
   };
 }
 
-function settle(fleet: Fleet, proposals: Proposal[], pinsAct: boolean, side: "live" | "next"): Fleet {
-  const [classes, pools] = [new Map(fleet.classes), new Map(fleet.pools)];
+function settle(state: ClusterState, proposals: Proposal[], pinsAct: boolean, side: "live" | "next"): ClusterState {
+  const [classes, pools] = [new Map(state.classes), new Map(state.pools)];
   for (const proposal of proposals) {
     if (side === "live" && !proposal.live) continue;
     const { kind, name, live, next } = proposal;
     if (kind === "NodePool") pools.set(name, settledPool(live, proposal[side] ?? next));
     else classes.set(name, settledClass(live, proposal[side] ?? next, pinsAct));
   }
-  return { ...fleet, classes, pools };
+  return state.with({ classes: [...classes.values()], pools: [...pools.values()] });
 }
 
 function opensBudgets({ kind, live, next }: Proposal, now: number): boolean {
   if (kind !== "NodePool" || !live) return false;
-  return !nextOpening(driftRules(live), 1, now) && nextOpening(driftRules(next), 1, now) !== undefined;
-}
-
-function outcomeOf(claim: NodeClaim, before: Fleet, after: Fleet, budgetsOpen: boolean): Outcome {
-  const causesIn = (fleet: Fleet) => driftCauses({ ...surroundings(fleet, claim), explainer: NO_EXPLANATIONS }).causes;
-  const [was, now] = [causesIn(before), causesIn(after)];
-  const keyOf = (cause: DriftCause) => `${describeCause(cause)} ${cause.now}`;
-  const known = new Set(was.map(keyOf));
-  return {
-    claim,
-    wasDrifted: was.length > 0,
-    isDrifted: now.length > 0,
-    added: now.filter((cause) => !known.has(keyOf(cause))),
-    isReleased: budgetsOpen && was.length > 0 && now.length > 0,
-  };
+  return (
+    !nextOpening(rulesFor(live, "Drifted"), 1, now) && nextOpening(rulesFor(next, "Drifted"), 1, now) !== undefined
+  );
 }
 
 function objectPreview({ kind, name, file, live, edits }: Proposal, hit: Outcome[], unsure: Edit[]): ObjectPreview {
@@ -154,17 +139,18 @@ function isDueTo({ added, isReleased }: Outcome, edit: Edit): boolean {
   );
 }
 
-function poolPreview(standing: Standing, hit: Outcome[], now: number): PoolPreview {
-  const { pool, claims, nodes, rule } = standing;
-  const opening = isClosed(rule) ? nextOpening(driftRules(pool), nodes, now) : { from: now, rule };
+function poolPreview(state: ClusterState, pool: NodePool, hit: Outcome[], now: number): PoolPreview {
+  const allowance = allowanceOf(state, pool, "Drifted", now);
+  const { nodes, rules, rule } = allowance;
+  const opening = isClosed(rule) ? nextOpening(rules, nodes, now) : { from: now, rule };
   return {
     nodePool: pool.metadata.name,
-    nodes: claims.filter((claim) => !isDeleting(claim)).length,
+    nodes: state.claimsOf(pool).filter((claim) => !isDeleting(claim)).length,
     replaces: namesOf(hit),
-    alreadyDrifted: hit.filter(({ wasDrifted }) => wasDrifted).length,
+    alreadyDrifted: hit.filter(({ before }) => before.length > 0).length,
     atATime: opening ? (opening.rule?.limit(nodes) ?? nodes) : null,
     from: opening ? timestamp(opening.from) : null,
-    pace: describePace(standing, now) + (isClosed(rule) ? "" : ", from now"),
+    pace: describePace(allowance, now) + (isClosed(rule) ? "" : ", from now"),
   };
 }
 

@@ -1,5 +1,5 @@
 // Clusters in memory, for the tests of pure plans.
-import { fleetOf } from "../../../plugin/cli/fleet.ts";
+import { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { nodeClass, nodePool } from "../objects.ts";
 import { classStamp, classStatus, launchedClaim, nodeOfClaim, poolStamp } from "./objects.ts";
 
@@ -42,4 +42,10 @@ export const clusterOf = ({
   pool = storedPool(),
   claims = claimsOf(1),
   nodes = claims.map(nodeOfClaim),
-}) => fleetOf({ classes: [nodeClass], pools: [pool], claims, nodes });
+  pods = [],
+  pdbs = [],
+}) =>
+  new ClusterState(
+    { classes: [nodeClass], pools: [pool], claims, nodes, pods, pdbs },
+    { mode: "companion", reason: "assumed" },
+  );

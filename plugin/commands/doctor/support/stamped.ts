@@ -3,7 +3,7 @@ import { isDeleting, type KubeObject } from "../../../../shared/api/objects.ts";
 import type { ProvenHash } from "../../../../shared/hash/proof.ts";
 import { CLASSES, type HashedKind, POOLS } from "../../../../shared/hash/rehash/kinds.ts";
 import { type Stamp, stampParts } from "../../../../shared/hash/stamp.ts";
-import { groupBy } from "../../../cli/fleet.ts";
+import { groupBy } from "../../../../shared/util/collections.ts";
 
 import type { Examination } from "./examination.ts";
 

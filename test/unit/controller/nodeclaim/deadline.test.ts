@@ -3,9 +3,10 @@ import { nextDeadline } from "../../../../controller/nodeclaim/deadline.ts";
 import { claimAt, NOW } from "../../../support/claims.ts";
 
 const MINUTE = 60_000;
-const patience = {
+const timeouts = {
   launchTimeoutMs: 5 * MINUTE,
   registrationTimeoutMs: 15 * MINUTE,
+  shortestLifetimeMs: MINUTE,
   leaderSince: 0,
   isCreatingVm: false,
 };
@@ -23,8 +24,10 @@ it.each([
   ["time without a controller does not count", "", "720h", { leaderSince: NOW }, "LaunchTimeout in 5"],
   ["expiry counts from creation all the same", "Initialized", "1h", { leaderSince: NOW }, "Expired in 59"],
   ["expiry may come first", "Launched", "2m", {}, "Expired in 1"],
-  ["initialization has no timeout", "Registered", "Never", {}, undefined],
+  ["no VM is launched to expire at once", "", "0s", {}, "Expired in -1"],
+  ["nor soon after", "", "59s", { leaderSince: NOW }, "Expired in -1"],
+  ["initialization is left to repair", "Registered", "Never", {}, undefined],
 ])("%s", (_, reached, expireAfter, overrides, want) => {
-  const deadline = nextDeadline(claimAt("a", reached, { spec: { expireAfter } }), { ...patience, ...overrides });
-  expect(deadline && `${deadline.reason} in ${(deadline.at - NOW) / MINUTE}`).toBe(want);
+  const deadline = nextDeadline(claimAt("a", reached, { spec: { expireAfter } }), { ...timeouts, ...overrides });
+  expect(deadline && `${deadline.cause} in ${(deadline.at - NOW) / MINUTE}`).toBe(want);
 });

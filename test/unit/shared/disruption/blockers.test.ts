@@ -1,14 +1,13 @@
 import { describe, expect, it } from "vitest";
-import { blockers } from "../../../../shared/disruption/blockers.ts";
-import { indexPdbs } from "../../../../shared/state/pdbs.ts";
-import { annotated, claimsOf, deleting, WEDNESDAY } from "../../../support/drift/fleet.ts";
+import { nodeBlockers } from "../../../../shared/disruption/blockers.ts";
+import { annotated, claimsOf, clusterOf, deleting, WEDNESDAY } from "../../../support/drift/fleet.ts";
 import { nodeOfClaim } from "../../../support/drift/objects.ts";
 
 const [claim] = claimsOf(1);
 const node = nodeOfClaim(claim);
 const pod = ({ metadata = {}, spec = {}, status = {} } = {}) => ({
   metadata: { name: "db-0", namespace: "shop", labels: { app: "db" }, ...metadata },
-  spec,
+  spec: { nodeName: node.metadata.name, ...spec },
   status,
 });
 const marked = (value, status = {}) => annotated(pod({ status }), { "karpenter.sh/do-not-disrupt": value });
@@ -77,11 +76,17 @@ describe("a node's replacement", () => {
     ["passes a static pod", { pods: [pod({ metadata: { ownerReferences: [{ kind: "Node" }] } })], pdbs: [pdb()] }, []],
     [
       "passes all pods given a grace period",
-      { claim: { ...claim, spec: { terminationGracePeriod: "1h" } }, pods: [marked("true"), pod()], pdbs: [pdb()] },
+      {
+        claim: { ...claim, spec: { ...claim.spec, terminationGracePeriod: "1h" } },
+        pods: [marked("true"), pod()],
+        pdbs: [pdb()],
+      },
       [],
     ],
-  ])("%s", (_, { pdbs = [], ...input }, want) => {
-    const found = blockers({ claim, node, pods: [pod()], pdbs: indexPdbs(pdbs), now: WEDNESDAY, ...input });
+  ])("%s", (_, input, want) => {
+    const given = { claim, node, pods: [pod()], ...input };
+    const state = clusterOf({ ...given, claims: [given.claim], nodes: given.node ? [given.node] : [] });
+    const found = nodeBlockers(state, given.claim, "Drifted", WEDNESDAY);
     expect(found.map(({ message }) => message)).toEqual(want);
   });
 });

@@ -1,128 +1,442 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { sortMembers } from "../../../../controller/nodepool/members.ts";
-import { planRoll } from "../../../../controller/nodepool/roll-plan.ts";
-import { Annotation } from "../../../../shared/api/names.ts";
-import { claimAt, NOW } from "../../../support/claims.ts";
+import { budgetItem, reportBudgets } from "../../../../plugin/commands/budgets/report.ts";
+import { reportDrift } from "../../../../plugin/commands/drift/report.ts";
+import { allowanceOf } from "../../../../shared/disruption/budgets/allowance.ts";
+import { NO_EXPLANATIONS } from "../../../../shared/disruption/drift/claim-drift.ts";
+import { objectionTo, planDisruptions } from "../../../../shared/disruption/plan.ts";
+import { replicasOf } from "../../../../shared/disruption/replicas.ts";
+import {
+  ago,
+  BESIDE_UPSTREAM,
+  budgets,
+  closedPdb,
+  cluster,
+  member,
+  members,
+  NOW,
+  OFFERINGS,
+  pod,
+  poolOf,
+} from "../../../support/cluster.ts";
+import { condition } from "../../../support/drift/objects.ts";
+import { requirement } from "../../../support/objects.ts";
 
-const current = (name, mark?) =>
-  claimAt(name, "Initialized", { annotations: mark && { [Annotation.replacementAttempted]: mark } });
-const drifted = (name, mark?, driftedMinutes = 5) =>
-  claimAt(name, "Initialized", { driftedMinutes, annotations: mark && { [Annotation.replacementAttempted]: mark } });
-const replacing = (old, reached, more = {}) =>
-  claimAt(`new-${old}`, reached, {
-    annotations: { [Annotation.replaces]: old, [Annotation.rollTarget]: "T" },
-    ...more,
-  });
+const TAINT = [{ key: "karpenter.sh/disrupted", effect: "NoSchedule" }];
+const GUARDED = pod("job", "100m", { annotations: { "karpenter.sh/do-not-disrupt": "true" } });
+const OLD_FIRST = { "aks-karpenter.io/roll-order": "old-first" };
+const SMALL = { template: { spec: { requirements: [requirement("karpenter.azure.com/sku-cpu", "2")] } } };
 
-/** The plan in names, without what is empty. */
-function plan(claims, overrides = {}) {
-  const input = { target: "T", allowed: 1, room: 99, hasReadyNode: () => true, overdueBefore: NOW - 15 * 60_000 };
-  const { marks, discard, finish, candidates, starts, failed } = planRoll({
-    ...input,
-    members: sortMembers(claims),
-    ...overrides,
-  });
-  const summary = {
-    marks: marks.map(({ claim, target }) => `${claim.metadata.name}=${target}`),
-    discard: discard.map(({ claim, cause }) => `${claim.metadata.name}: ${cause.reason}`),
-    finish: finish.map(({ old }) => old.metadata.name),
-    start: candidates.slice(0, starts).map(({ metadata }) => metadata.name),
-    failed: failed.map(({ metadata }) => metadata.name),
-  };
-  return Object.fromEntries(Object.entries(summary).filter(([, names]) => names.length > 0));
+const record = (claims, replacements, cause = "Drifted") => ({
+  "aks-karpenter.io/disruption": JSON.stringify({ cause, claims, replacements, message: "why" }),
+});
+const drifted = (name, traits = {}) => member(name, { drifted: 5, ...traits });
+/** Both halves of a roll that has begun. */
+const rolling = (name, old = {}, fresh = {}) => [
+  drifted(name, { chosen: 1, taints: TAINT, annotations: record([name], [`new-${name}`]), ...old }),
+  member(`new-${name}`, {
+    age: 1,
+    annotations: { ...record([name], [`new-${name}`]), "aks-karpenter.io/replaces": name },
+    ...fresh,
+  }),
+];
+/** As release 0.1.0 made one. */
+const pairedWith = (name, traits = {}) =>
+  member(`new-${name}`, { age: 1, annotations: { "aks-karpenter.io/replaces": name }, ...traits });
+
+const namesOf = (claims) => claims.map(({ metadata }) => metadata.name).join("+");
+const planOf = (state) => planDisruptions({ state, now: NOW, offerings: OFFERINGS });
+
+/** The plan in words: what is done, and what holds each claim. */
+function told(state) {
+  const { steps, moves, outlooks } = planOf(state);
+  return [
+    ...steps
+      .filter(({ action }) => action !== "wait")
+      .map(
+        (step) =>
+          `${step.action} ${namesOf(step.disruption.claims)}${step.why ? `: ${step.why.cause}` : ""}${step.keep?.length ? `, keep ${namesOf(step.keep)}` : ""}`,
+      ),
+    ...moves.map(({ cause, claims, replacements }) => `${cause} ${namesOf(claims)} for ${replacements.length}`),
+    ...[...outlooks].flatMap(([name, { blockers }]) => blockers.map(({ message }) => `${name}: ${message}`)),
+  ];
 }
 
-describe("planRoll", () => {
+function inStaticPool(list, { budget = "1", annotations = {}, spec = {}, ...rest } = {}) {
+  const replicas = list.filter(({ name, deleted }) => !name.startsWith("new-") && deleted === undefined).length;
+  return cluster(list, { pool: poolOf({ replicas, ...budgets(budget), ...spec }, annotations), ...rest });
+}
+
+describe("a pool with replicas", () => {
   it.each([
-    ["does nothing without drift", [current("a")], {}, {}],
-    ["starts with the longest drifted", [drifted("a"), drifted("b", undefined, 9)], {}, { start: ["b"] }],
+    ["does nothing without drift", [member("a")], {}, []],
+    ["starts with the longest drifted", [drifted("a"), drifted("b", { drifted: 9 })], {}, ["Drifted b for 1"]],
     [
       "starts as many as the budget allows",
-      [drifted("a"), drifted("b"), drifted("c")],
-      { allowed: 2 },
-      { start: ["a", "b"] },
+      members(3, { drifted: 5 }),
+      { budget: "2" },
+      ["Drifted a for 1", "Drifted b for 1"],
     ],
-    ["starts none on a budget of zero", [drifted("a")], { allowed: 0 }, {}],
-    ["starts none at the node limit", [drifted("a")], { room: 0 }, {}],
+    ["starts none on a budget of zero", [drifted("a")], { budget: "0" }, ['a: budget "0"']],
     [
-      "leaves a drifted claim that is not yet a working node",
-      [claimAt("a", "Launched", { driftedMinutes: 1 })],
-      {},
-      {},
+      "starts none at the node limit",
+      [drifted("a")],
+      { spec: { limits: { nodes: 1 } } },
+      ["a: limits.nodes leaves no room"],
     ],
-    ["marks the old claim once its replacement exists", [drifted("a"), replacing("a", "")], {}, { marks: ["a=T"] }],
+    ["scales down first", members(2, { drifted: 5 }), { spec: { replicas: 1 } }, []],
+    [
+      "leaves a drifted claim that is not yet a node",
+      [drifted("a", { reached: "Launched" })],
+      {},
+      ["a: node is not initialized"],
+    ],
+    [
+      "passes over a node that a pod holds",
+      [drifted("a", { pods: [GUARDED] }), drifted("b")],
+      {},
+      ["Drifted b for 1", "a: pod shop/job is do-not-disrupt"],
+    ],
     [
       "counts a pending replacement against the budget",
-      [drifted("a", "T"), replacing("a", "Registered"), drifted("b")],
+      [...rolling("a", {}, { reached: "Registered" }), drifted("b")],
       {},
-      {},
+      ["b: budget in use by aks-a (replacing)"],
     ],
     [
-      "lets the old claim go when the new one works",
-      [drifted("a", "T"), replacing("a", "Initialized")],
+      "names a node that is not Ready and uses up the budget",
+      [drifted("a"), member("b", { notReady: 1 })],
       {},
-      { finish: ["a"] },
+      ["a: budget in use by aks-b (NotReady)"],
+    ],
+    ["lets the old claim go when the new one works", rolling("a"), {}, ["finish a"]],
+    ["does so although the old node is what uses up the budget", rolling("a", { notReady: 1 }), {}, ["finish a"]],
+    [
+      "finishes no more than a budget that has shrunk",
+      [...rolling("a"), ...rolling("b")],
+      {},
+      ["finish a", "b: budget in use by aks-a (replacing)"],
+    ],
+    ["keeps it when the pool has been frozen meanwhile", rolling("a"), { budget: "0" }, ['a: budget "0"']],
+    [
+      "keeps it for a pod that has arrived meanwhile",
+      rolling("a", { pods: [GUARDED] }),
+      {},
+      ["a: pod shop/job is do-not-disrupt"],
     ],
     [
       "keeps it while the new Node is not Ready",
-      [drifted("a", "T"), replacing("a", "Initialized")],
-      { hasReadyNode: () => false },
+      rolling("a", {}, { notReady: 1 }),
       {},
+      ["a: its replacement new-a is not Ready"],
     ],
     [
-      "halts when a replacement is being deleted",
-      [drifted("a", "T"), replacing("a", "Launched", { deleting: true }), drifted("b")],
-      { allowed: 5 },
-      { failed: ["a"] },
-    ],
-    ["stays halted once it is gone", [drifted("a", "T"), drifted("b")], { allowed: 5 }, { failed: ["a"] }],
-    ["tries again when the target changes", [drifted("a", "earlier")], {}, { marks: ["a=null"], start: ["a"] }],
-    ["forgets a failure when the drift ends", [current("a", "T")], {}, { marks: ["a=null"] }],
-    [
-      "calls a replacement off when the drift ends",
-      [current("a", "T"), replacing("a", "Initialized")],
+      "gives up on a new Node that stays so",
+      [...rolling("a", {}, { age: 20, notReady: 16 }), ...members(3).slice(1)],
       {},
-      { marks: ["a=null"], discard: ["new-a: RollCalledOff"] },
-    ],
-    [
-      "does not trade a node for one that is drifted too",
-      [drifted("a", "T"), replacing("a", "Initialized", { driftedMinutes: 1 })],
-      {},
-      { discard: ["new-a: ReplacementDrifted"] },
+      ["callOff a: ReplacementTimeout"],
     ],
     [
       "gives up on a replacement that never initializes",
-      [drifted("a", "T"), replacing("a", "Registered", { ageMinutes: 16 })],
+      rolling("a", {}, { age: 16, reached: "Registered" }),
       {},
-      { discard: ["new-a: ReplacementTimeout"] },
+      ["callOff a: ReplacementTimeout"],
     ],
-  ])("%s", (_, claims, overrides, want) => expect(plan(claims, overrides)).toEqual(want));
+    [
+      "calls a replacement off when the drift ends",
+      rolling("a", { drifted: undefined }),
+      {},
+      ["callOff a: RollCalledOff"],
+    ],
+    ["calls it off when the class goes", rolling("a"), { classes: [] }, ["callOff a: RollCalledOff"]],
+    ["unmarks a claim whose replacement is gone", rolling("a").slice(0, 1), {}, ["callOff a: RollCalledOff"]],
+    [
+      "does not trade a node for one that is drifted too",
+      rolling("a", {}, { drifted: 1 }),
+      {},
+      ["callOff a: ReplacementDrifted"],
+    ],
+    [
+      "unmarks a claim that another Karpenter had chosen",
+      [drifted("a", { chosen: 1 })],
+      {},
+      ["callOff a: RollCalledOff"],
+    ],
+    ["ignores a claim that names itself", [member("a", { annotations: { "aks-karpenter.io/replaces": "a" } })], {}, []],
+    ["ignores a record that does", [member("a", { annotations: record(["a"], ["a"]) })], {}, []],
+    [
+      "ignores a record that was copied from another claim",
+      [drifted("a"), member("b", { annotations: record(["a"], []) })],
+      { budget: "0" },
+      ['a: budget "0"'],
+    ],
+    [
+      "ignores two claims that name each other",
+      ["ab", "ba"].map(([name, other]) => member(name, { annotations: { "aks-karpenter.io/replaces": other } })),
+      {},
+      [],
+    ],
+    ["takes up a roll of release 0.1.0", [drifted("a"), pairedWith("a")], {}, ["mark a"]],
+    [
+      "shows one that it had halted",
+      [drifted("a", { annotations: { "aks-karpenter.io/replacement-attempted": "T" } })],
+      {},
+      ["a: roll halted: the replacement of a failed"],
+    ],
+    [
+      "rolls old node first where it may",
+      [drifted("a")],
+      { annotations: OLD_FIRST, spec: { limits: { nodes: 1 } } },
+      ["Drifted a for 0"],
+    ],
+    [
+      "and then waits for the new node",
+      [drifted("a"), member("b", { reached: "Launched" })],
+      { annotations: OLD_FIRST },
+      ["a: budget in use by aks-b (starting)"],
+    ],
+    ["and for its claim", [drifted("a")], { annotations: OLD_FIRST, spec: { replicas: 2 } }, []],
+    [
+      "rolls to a smaller size that holds the pods",
+      [drifted("a", { pods: [pod("web", "1")] })],
+      { spec: SMALL },
+      ["Drifted a for 1"],
+    ],
+    [
+      "does not where it would strand one",
+      [drifted("a", { pods: [pod("db", "3")] })],
+      { spec: SMALL },
+      [expect.stringMatching(/^a: pod shop\/db would have nowhere to go/)],
+    ],
+    [
+      "does where another node has room for it",
+      [drifted("a", { pods: [pod("db", "3")] }), member("b")],
+      { spec: SMALL },
+      ["Drifted a for 1"],
+    ],
+    [
+      "does not count that room twice",
+      [drifted("a", { pods: [pod("db", "3")] }), drifted("b", { pods: [pod("mq", "3")] }), member("c")],
+      { spec: SMALL, budget: "2" },
+      ["Drifted a for 1", expect.stringMatching(/^b: pod shop\/\w+ would have nowhere to go/)],
+    ],
+    [
+      "starts nothing that no size could replace",
+      [drifted("a")],
+      { spec: { template: { spec: { requirements: [requirement("karpenter.azure.com/sku-cpu", "5")] } } } },
+      [expect.stringMatching(/^a: no replacement can be launched/)],
+    ],
+  ])("%s", (_, list, options, want) => expect(told(inStaticPool(list, options))).toEqual(want));
 
   it("counts a replacement as a replica once the old claim is on its way out", () => {
-    const { replicas, pairs } = sortMembers([
-      claimAt("a", "Initialized", { deleting: true }),
-      replacing("a", "Initialized"),
-    ]);
-    expect([replicas.map(({ metadata }) => metadata.name), pairs]).toEqual([["new-a"], []]);
+    const state = inStaticPool(rolling("a", { deleted: 0 }));
+    expect(namesOf(replicasOf(state, state.pools.get("web")).claims)).toBe("new-a");
   });
 
-  it("never goes beyond the budget, nor gives up a claim without a working replacement", () => {
-    const member = fc.record({
-      isDrifted: fc.boolean(),
-      mark: fc.constantFrom(undefined, "T", "earlier"),
-      replacement: fc.constantFrom(undefined, "", "Launched", "Registered", "Initialized"),
+  it("does not let the extra node of a roll widen a percentage", () => {
+    const state = inStaticPool([...members(10, { drifted: 5 }).slice(1), ...rolling("a", { pods: [GUARDED] })], {
+      budget: "10%",
     });
-    const property = fc.property(fc.array(member), fc.nat(5), (members, allowed) => {
-      const claims = members.flatMap(({ isDrifted, mark, replacement }, at) => [
-        (isDrifted ? drifted : current)(`${at}`, mark),
-        ...(replacement === undefined ? [] : [replacing(`${at}`, replacement)]),
-      ]);
-      const { start = [], finish = [] } = plan(claims, { allowed });
-      const pending = members.filter(({ replacement }) => replacement !== undefined).length;
-      expect(start.length).toBeLessThanOrEqual(Math.max(allowed - pending, 0));
-      for (const name of finish) expect(members[name]).toMatchObject({ isDrifted: true, replacement: "Initialized" });
-    });
-    fc.assert(property, { seed: 6 });
+    expect(planOf(state).moves).toEqual([]);
+    expect(reportDrift(state, state.claims, NO_EXPLANATIONS, NOW).pools).toMatchObject([
+      { driftAllowed: 0, pace: "1 at a time" },
+    ]);
   });
+});
+
+describe("a pool without replicas", () => {
+  const moving = (cause, claims, replacements, traits = {}) =>
+    claims.map((name) =>
+      member(name, { chosen: 1, taints: TAINT, annotations: record(claims, replacements, cause), ...traits[name] }),
+    );
+  const target = (cause, claims, traits = {}) =>
+    member("new", { age: 1, annotations: record(claims, ["new"], cause), ...traits });
+
+  it.each([
+    ["deletes a drifted node that has no pods", [drifted("a")], ["Drifted a for 0"]],
+    [
+      "buys nothing for pods that fit elsewhere",
+      [drifted("a", { pods: [pod("web", "1")] }), member("b")],
+      ["Drifted a for 0"],
+    ],
+    ["buys for those that do not", [drifted("a", { pods: [pod("web", "3")] })], ["Drifted a for 1"]],
+    [
+      "does not move pods to a node that goes next",
+      [
+        drifted("a", { pods: [pod("web", "1")] }),
+        drifted("b", { nodeAnnotations: { "karpenter.sh/do-not-disrupt": "true" } }),
+      ],
+      ["Drifted a for 1", "b: node is do-not-disrupt"],
+    ],
+    [
+      "names a pod that no node would take",
+      [drifted("a", { pods: [pod("web", "1", { nodeSelector: { team: "gone" } })] })],
+      [expect.stringMatching(/^a: pod shop\/web would have nowhere to go: .*team/)],
+    ],
+    ["taints before it deletes", moving("Empty", ["a"], [], { a: { taints: [] } }), ["mark a"]],
+    ["gives the taint time to be seen", moving("Empty", ["a"], [], { a: { chosen: 0 } }), []],
+    ["then deletes an empty node", moving("Empty", ["a"], []), ["finish a"]],
+    [
+      "keeps it if a pod came first",
+      moving("Empty", ["a"], [], { a: { pods: [pod("web")] } }),
+      ["callOff a: RollCalledOff"],
+    ],
+    [
+      "merges several nodes into one",
+      [...moving("Underutilized", ["a", "b"], ["new"]), target("Underutilized", ["a", "b"])],
+      ["finish a+b"],
+    ],
+    [
+      "marks them all from the replacement's record",
+      [...members(2), target("Underutilized", ["a", "b"])],
+      ["mark a+b"],
+    ],
+    [
+      "calls that off for a do-not-disrupt pod",
+      [
+        ...moving("Underutilized", ["a", "b"], ["new"], { b: { pods: [GUARDED] } }),
+        target("Underutilized", ["a", "b"]),
+      ],
+      ["callOff a+b: RollCalledOff"],
+    ],
+    [
+      "but keeps a replacement that has pods",
+      [
+        ...moving("Underutilized", ["a"], ["new"], { a: { pods: [GUARDED] } }),
+        target("Underutilized", ["a"], { pods: [pod("web")] }),
+      ],
+      ["callOff a: RollCalledOff, keep new"],
+    ],
+    [
+      "finishes a merge that stopped halfway",
+      [...moving("Underutilized", ["a", "b"], ["new"], { a: { deleted: 0 } }), target("Underutilized", ["a", "b"])],
+      ["finish b"],
+    ],
+  ])("%s", (_, list, want) => expect(told(cluster(list, { pool: poolOf(budgets("5")) }))).toEqual(want));
+
+  it.each([
+    [members(2), undefined],
+    [[member("a")], "b is gone"],
+    [[member("a"), member("b", { deleted: 0 })], expect.any(String)],
+    [[member("a"), member("b", { pods: [GUARDED] })], "pod shop/job is do-not-disrupt"],
+    [[...members(2), member("c", { notReady: 1 })], "the budget allows fewer nodes"],
+  ])("asks again before it begins a move that was found earlier (%#)", (list, want) => {
+    const pool = poolOf(budgets("2"));
+    const move = { cause: "Underutilized", claims: cluster(members(2), { pool }).claims, replacements: [] };
+    expect(objectionTo({ state: cluster(list, { pool }), now: NOW }, move)).toEqual(want);
+  });
+});
+
+describe("a claim that is being deleted", () => {
+  const blockersOf = (traits) =>
+    planOf(cluster([member("a", { deleted: 10, ...traits })], { pdbs: [closedPdb("db")] })).outlooks.get("a").blockers;
+  const ending = { ...pod("slow"), metadata: { ...pod("slow").metadata, deletionTimestamp: ago(-600) } };
+
+  it.each([
+    [
+      "a PDB",
+      { pods: [pod("db-0", "1", { labels: { app: "db" } })] },
+      [{ kind: "PodDisruptionBudget", name: "shop/db", since: ago(7) }],
+    ],
+    ["a pod, since the drain began", { pods: [GUARDED] }, [{ kind: "Pod", name: "shop/job", since: ago(10) }]],
+    ["a pod with a long grace", { pods: [ending] }, [{ message: `pod shop/slow may take until ${ago(-600)} to end` }]],
+    [
+      "a volume",
+      {
+        conditions: [
+          condition("Drained"),
+          condition("VolumesDetached", { status: "Unknown", message: "still attached: pv-1" }),
+        ],
+      },
+      [{ kind: "Volume", message: expect.stringContaining("pv-1") }],
+    ],
+    [
+      "a VM that does not go",
+      { conditions: [condition("InstanceTerminating", { lastTransitionTime: ago(11) })] },
+      [{ kind: "NodeClaim" }],
+    ],
+    ["nothing", { pods: [pod("web")] }, []],
+  ])("is held by %s", (_, traits, want) => expect(blockersOf(traits)).toMatchObject(want));
+});
+
+describe("beside another Karpenter", () => {
+  const stale = { "aks-karpenter.io/replacement-attempted": "T" };
+  const ours = condition("DisruptionBlocked", { message: "pod shop/db would have nowhere to go" });
+
+  it("nothing that our controller left behind counts, and nothing is begun", () => {
+    const scaled = condition("Scaled", { status: "False", reason: "PodSchedulingNotSupported" });
+    const pool = { ...poolOf(budgets("1")), status: { conditions: [scaled] } };
+    const list = [drifted("a", { annotations: stale, conditions: [ours] }), pairedWith("a")];
+    expect(told(cluster(list, { pool, ownership: BESIDE_UPSTREAM }))).toEqual([]);
+  });
+
+  it("what it has begun is held by pods alone", () => {
+    const list = [drifted("a", { chosen: 1, pods: [GUARDED] })];
+    expect(told(cluster(list, { pool: poolOf(budgets("0")), ownership: BESIDE_UPSTREAM }))).toEqual([
+      "a: pod shop/job is do-not-disrupt",
+    ]);
+  });
+});
+
+it("`drift` gives a pool's own totals for one of its nodes", () => {
+  const state = inStaticPool(members(4, { drifted: 5 }));
+  const { claims, pools } = reportDrift(state, state.claims.slice(0, 1), NO_EXPLANATIONS, NOW);
+  expect([claims.length, pools]).toMatchObject([1, [{ drifted: 4, nodes: 4 }]]);
+});
+
+it("what `drift` and `budgets` call allowed or blocked is what the controller does", () => {
+  const sometimes = (value) => fc.constantFrom(undefined, undefined, undefined, value);
+  const traits = fc.record({
+    drifted: fc.constantFrom(undefined, 5, 9),
+    notReady: sometimes(1),
+    deleted: sometimes(0),
+    holder: fc.constantFrom(undefined, undefined, undefined, "pod", "pdb"),
+    replacement: fc.constantFrom(undefined, undefined, undefined, "", "Registered", "Initialized"),
+  });
+  const seen = new Set();
+  const property = fc.property(
+    fc.array(traits, { maxLength: 12 }),
+    fc.constantFrom("0", "1", "3", "10%", "50%", "100%"),
+    fc.boolean(),
+    (all, budget, isStatic) => {
+      const list = all.flatMap(({ holder, replacement, ...own }, at) => {
+        const pods = { pod: [GUARDED], pdb: [pod(`db-${at}`, "100m", { labels: { app: "db" } })] }[holder] ?? [];
+        if (replacement === undefined || own.deleted !== undefined) return [member(`n${at}`, { ...own, pods })];
+        return rolling(`n${at}`, { ...own, drifted: 5, pods }, { reached: replacement });
+      });
+      const pdbs = [closedPdb("db")];
+      const state = isStatic
+        ? inStaticPool(list, { budget, pdbs })
+        : cluster(list, { pool: poolOf(budgets(budget)), pdbs });
+      const { claims, pools } = reportDrift(state, state.claims, NO_EXPLANATIONS, NOW);
+      const { driftAllowed, windows } = budgetItem(
+        reportBudgets(allowanceOf(state, state.pools.get("web"), "Drifted", NOW), NOW),
+      );
+      const { moves, steps } = planOf(state);
+
+      const [begun, finished] = [
+        moves,
+        steps.filter(({ action }) => action === "finish").map((it) => it.disruption),
+      ].map((each) => each.map((it) => namesOf(it.claims)));
+      const waiting = claims.filter(({ state }) => state === "waiting").map(({ name }) => name);
+      expect(pools[0].driftAllowed).toBe(driftAllowed);
+      expect(begun).toHaveLength(Math.min(driftAllowed, waiting.length));
+      expect(waiting).toEqual(expect.arrayContaining(begun));
+
+      const isUp = (name) => list.some((it) => it.name === `new-${name}` && it.reached === "Initialized");
+      const free = claims.filter(
+        ({ name, state, blockedBy }) => state === "replacing" && blockedBy.length === 0 && isUp(name),
+      );
+      expect(finished.toSorted()).toEqual(free.map(({ name }) => name).toSorted());
+      // Counted without the planner: what it takes out of service, with what is out already, is within the budget.
+      const down = list.filter(
+        (it) => it.notReady !== undefined || it.deleted !== undefined || finished.includes(it.name),
+      );
+      if (finished.length > 0) expect(down.length).toBeLessThanOrEqual(windows[0].driftAllowed);
+      for (const [what, names] of Object.entries({ begun, finished })) if (names.length > 0) seen.add(what);
+      for (const { blockedBy } of claims) for (const { kind } of blockedBy) seen.add(kind);
+    },
+  );
+  fc.assert(property, { seed: 6, numRuns: 200 });
+  expect([...seen].sort()).toEqual(["Budget", "Pod", "PodDisruptionBudget", "begun", "finished"]);
 });

@@ -2,6 +2,7 @@ import { describe, expect, it } from "vitest";
 import { Annotation, Label } from "../../../../shared/api/names.ts";
 import { chooseSurplus, spread } from "../../../../shared/disruption/replicas.ts";
 import { claimAt } from "../../../support/claims.ts";
+import { cluster, member, NOW, pod } from "../../../support/cluster.ts";
 
 const inZone = (name, zone) => claimAt(name, "Initialized", { labels: { [Label.zone]: zone } });
 const boundFor = (name, zone) => claimAt(name, "", { annotations: { [Annotation.preferredZone]: zone } });
@@ -16,26 +17,34 @@ describe("spread", () => {
 });
 
 describe("chooseSurplus", () => {
-  const names = (claims) => claims.map(({ metadata }) => metadata.name);
+  function surplus(count, list) {
+    const state = cluster(list);
+    return chooseSurplus(state, { claims: [...state.claims], missing: -count }, NOW).map(
+      ({ metadata }) => metadata.name,
+    );
+  }
+  const pods = (count) => Array.from({ length: count }, (_, at) => pod(`web-${at}`));
 
   it("takes what matters least first", () => {
-    const claims = [
-      claimAt("protected", "Initialized", { driftedMinutes: 1 }),
-      claimAt("busy", "Initialized"),
-      claimAt("light", "Initialized"),
-      claimAt("drifted", "Initialized", { driftedMinutes: 1 }),
-      claimAt("empty", "Initialized"),
-      claimAt("booting", "Launched"),
-      claimAt("unlaunched", ""),
+    const list = [
+      member("unlaunched", { reached: "" }),
+      member("booting", { reached: "Launched" }),
+      member("empty"),
+      member("drifted", { drifted: 1, pods: pods(5) }),
+      member("light", { pods: pods(1) }),
+      member("busy", { pods: pods(9) }),
+      member("protected", {
+        drifted: 1,
+        pods: [pod("job", "1", { annotations: { [Annotation.doNotDisrupt]: "true" } })],
+      }),
     ];
-    const pods = { protected: 1, busy: 9, light: 1, drifted: 5 };
-    const loadOf = ({ metadata: { name } }) => ({ pods: pods[name] ?? 0, doNotDisrupt: name === "protected" });
-    expect(names(chooseSurplus(7, claims, loadOf))).toEqual(names(claims).toReversed());
+    expect(surplus(7, list)).toEqual(list.map(({ name }) => name));
   });
 
   it("leaves the zones even", () => {
-    const claims = ["1", "2", "2", "2", "3", "3"].map((zone, at) => inZone(`${zone}.${at}`, zone));
-    const chosen = chooseSurplus(3, claims, () => ({ pods: 1, doNotDisrupt: false }));
-    expect(names(chosen).map((name) => name[0])).toEqual(["2", "2", "3"]);
+    const list = ["1", "2", "2", "2", "3", "3"].map((zone, at) =>
+      member(`${zone}.${at}`, { labels: { [Label.zone]: zone } }),
+    );
+    expect(surplus(3, list).map((name) => name[0])).toEqual(["2", "2", "3"]);
   });
 });

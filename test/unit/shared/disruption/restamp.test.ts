@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { whoWillUndo } from "../../../../plugin/commands/freeze/gitops.ts";
 import { merged } from "../../../../shared/api/merge.ts";
 import { isFrozen, planFreeze, planUnfreeze, wasThawedByOthers } from "../../../../shared/disruption/budgets/freeze.ts";
-import { planAccept, planRoll, restamped } from "../../../../shared/disruption/restamp.ts";
+import { planAccept, planRollMark, restamped } from "../../../../shared/disruption/restamp.ts";
 import { recordedSpec } from "../../../../shared/hash/record.ts";
 import { annotated, claimsOf, clusterOf, deleting, storedClass, storedPool } from "../../../support/drift/fleet.ts";
 import { withBudgets } from "../../../support/drift/stage.ts";
@@ -70,7 +70,7 @@ describe("freezing", () => {
 
 describe("rolling", () => {
   const [claim] = claimsOf(1);
-  const plan = (claim, cluster = {}) => planRoll(clusterOf({ claims: [claim], ...cluster }), claim);
+  const plan = (claim, cluster = {}) => planRollMark(clusterOf({ claims: [claim], ...cluster }), claim);
   const older = (object, ...keys) => annotated(object, Object.fromEntries(keys.map((key) => [`${key}-version`, "v2"])));
 
   it.each([

@@ -2,8 +2,8 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { reportBudgets } from "../../../../../plugin/commands/budgets/report.ts";
 import { parseTime } from "../../../../../plugin/commands/budgets/time.ts";
-import { describePace, standings } from "../../../../../shared/disruption/budgets/allowance.ts";
-import { allowedDisruptions, driftRules } from "../../../../../shared/disruption/budgets/rules.ts";
+import { allowanceOf, describePace } from "../../../../../shared/disruption/budgets/allowance.ts";
+import { budgetWarnings, rulesFor } from "../../../../../shared/disruption/budgets/rules.ts";
 import { timeline } from "../../../../../shared/disruption/budgets/timeline.ts";
 import { MINUTE } from "../../../../../shared/util/clock.ts";
 import { UserError } from "../../../../../shared/util/errors.ts";
@@ -22,12 +22,14 @@ import { withBudgets } from "../../../../support/drift/stage.ts";
 const CLAIMS = claimsOf(11);
 const poolWith = (budgets) => storedPool(withBudgets(...budgets));
 const during = (nodes, schedule, duration) => ({ nodes, schedule, duration });
-const standingOf = (budgets, claims = CLAIMS) =>
-  standings(clusterOf({ pool: poolWith(budgets), claims }), WEDNESDAY).get("web");
-
-function allowed(budgets, { claims = CLAIMS, nodes = claims.map(nodeOfClaim), at = WEDNESDAY } = {}) {
-  return allowedDisruptions(poolWith(budgets), claims, clusterOf({ claims, nodes }).nodes, at).allowed;
+function allowanceUnder(
+  budgets,
+  { claims = CLAIMS, nodes = claims.map(nodeOfClaim), at = WEDNESDAY, reason = "Drifted" } = {},
+) {
+  const pool = poolWith(budgets);
+  return allowanceOf(clusterOf({ pool, claims, nodes }), pool, reason, at);
 }
+const allowed = (...args) => allowanceUnder(...args).allowed;
 
 describe("the nodes that drift may take, of eleven", () => {
   it.each([
@@ -47,9 +49,20 @@ describe("the nodes that drift may take, of eleven", () => {
     ["a window leaves out its end", [during("1", "0 11 * * *", "1h")], 11],
     ["a window may have begun days ago", [during("1", "0 5 * * sun", "164h")], 1],
     ["a malformed schedule stops everything", [{ ...during("5", "0 0 * * 7", "1h"), reasons: ["Empty"] }], 0],
-    ["so does a date that never comes", [during("5", "0 0 30 2 *", "1h")], 0],
     ["so does a schedule without a duration", [{ nodes: "5", schedule: "@daily" }], 0],
+    ["a date that never comes always holds", [during("1", "0 0 30 2 *", "1h")], 1],
+    ["but only for its own reasons", [{ ...during("0", "0 0 30 2 *", "1h"), reasons: ["Empty"] }], 11],
   ])("%s", (_, budgets, want) => expect(allowed(budgets)).toBe(want));
+
+  it("are told apart from those of the other reasons", () => {
+    const budgets = [
+      { nodes: "5" },
+      { nodes: "2", reasons: ["Underutilized"] },
+      { ...during("0", "0 0 30 2 *", "1h"), reasons: ["Empty"] },
+    ];
+    expect(["Drifted", "Underutilized", "Empty"].map((reason) => allowed(budgets, { reason }))).toEqual([5, 2, 0]);
+    expect(budgetWarnings(poolWith(budgets))).toEqual([expect.stringMatching(/always applies.*never comes/)]);
+  });
 
   it("are fewer for each node that is not Ready or is being deleted", () => {
     const [first, second, third, ...others] = CLAIMS.map(nodeOfClaim);
@@ -69,7 +82,8 @@ describe("the nodes that drift may take, of eleven", () => {
       1,
       annotated(CLAIMS[1], { "aks-karpenter.io/replaces": "web-3" }),
     );
-    expect(standingOf([{ nodes: "3" }], claims)).toMatchObject({ allowed: 1, replacing: new Set(["web-1", "web-3"]) });
+    const { allowed, users } = allowanceUnder([{ nodes: "3" }], { claims });
+    expect([allowed, users.map(({ claim }) => claim.metadata.name)]).toEqual([1, ["web-1", "web-3"]]);
   });
 });
 
@@ -83,11 +97,11 @@ describe("a pool's pace", () => {
     [[during("0", "@hourly", "1h")], "none: budget is 0"],
     [[during("0", "* * * * *", "1m")], "none: budget is 0"],
     [[during("1", "nightly at 3 or so", "1h")], "none: malformed budget"],
-  ])("under %j is %s", (budgets, want) => expect(describePace(standingOf(budgets), WEDNESDAY)).toBe(want));
+  ])("under %j is %s", (budgets, want) => expect(describePace(allowanceUnder(budgets), WEDNESDAY)).toBe(want));
 });
 
 describe("the budgets that are missing", () => {
-  const missing = (budgets) => reportBudgets(standingOf(budgets), WEDNESDAY).missing;
+  const missing = (budgets) => reportBudgets(allowanceUnder(budgets), WEDNESDAY).missing;
 
   it.each([
     [[during("2", "0 1 * * sun", "4h")], ["0 from 0 5 * * sun for 164h"]],
@@ -121,7 +135,10 @@ describe("the budgets that are missing", () => {
 
   it("close every gap and no minute more", () => {
     const limits = (budgets) =>
-      timeline(driftRules(poolWith(budgets)), 11, WEDNESDAY).map(({ from, rule }) => [from, rule?.budget.nodes]);
+      timeline(rulesFor(poolWith(budgets), "Drifted"), 11, WEDNESDAY).map(({ from, rule }) => [
+        from,
+        rule?.budget.nodes,
+      ]);
     fc.assert(
       fc.property(budgets, (budgets) => {
         expect(limits([...budgets, ...missing(budgets)])).toEqual(
@@ -135,7 +152,7 @@ describe("the budgets that are missing", () => {
   it("show on a timeline that agrees with the controller at both ends of each window", () => {
     fc.assert(
       fc.property(budgets, (budgets) => {
-        for (const { from, to, rule } of timeline(driftRules(poolWith(budgets)), 11, WEDNESDAY)) {
+        for (const { from, to, rule } of timeline(rulesFor(poolWith(budgets), "Drifted"), 11, WEDNESDAY)) {
           expect([from, to - MINUTE, to - 1].map((at) => allowed(budgets, { at }))).toEqual(
             Array(3).fill(rule?.limit(11) ?? 11),
           );

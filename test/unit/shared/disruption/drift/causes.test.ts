@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { controllerCauses, describeCause } from "../../../../../shared/disruption/drift/cause.ts";
+import { describeCause } from "../../../../../shared/disruption/drift/cause.ts";
 import { driftCauses, driftVerdict } from "../../../../../shared/disruption/drift/causes.ts";
+import { hiddenCausesAnnotation } from "../../../../../shared/disruption/drift/claim-drift.ts";
 import {
   annotated,
   claimsOf,
@@ -178,9 +179,9 @@ describe("the Drifted condition", () => {
       instanceTypeExists: false,
       kubeletIdentityClientId: "new",
     };
-    expect(controllerCauses(verdict("ImageDrift", input).message)).toEqual([
-      { reason: "InstanceTypeNotFound", field: "instance type", was: "D2", evidence: "condition" },
-      { reason: "KubeletIdentityDrift", field: "kubelet identity", was: "old", now: "new", evidence: "condition" },
+    expect(JSON.parse(hiddenCausesAnnotation(drift(input)))).toEqual([
+      { reason: "InstanceTypeNotFound", field: "instance type", was: "D2" },
+      { reason: "KubeletIdentityDrift", field: "kubelet identity", was: "old", now: "new" },
     ]);
   });
 

@@ -4,10 +4,8 @@ import { reportDrift } from "../../../../../plugin/commands/drift/report.ts";
 import { brief } from "../../../../../plugin/output/changes.ts";
 import { withClassDefaults } from "../../../../../shared/api/structural.ts";
 import { describeChange } from "../../../../../shared/disruption/drift/cause.ts";
-import { examine } from "../../../../../shared/disruption/drift/claim-drift.ts";
-import { Detective } from "../../../../../shared/disruption/drift/explainer.ts";
+import { DriftExplainer } from "../../../../../shared/disruption/drift/explainer.ts";
 import { changedFields } from "../../../../../shared/hash/changes.ts";
-import { indexPdbs } from "../../../../../shared/state/pdbs.ts";
 import {
   annotated,
   claimsOf,
@@ -27,10 +25,8 @@ const subnet = (vnet, name) =>
 const classOf = (spec) => storedClass(withClassDefaults(spec));
 
 function report(cluster) {
-  const fleet = clusterOf(cluster);
-  const detective = new Detective().study(fleet);
-  const findings = fleet.claims.map((claim) => examine(fleet, claim, detective));
-  return reportDrift(fleet, findings, { podsByNode: new Map(), pdbs: indexPdbs([]) }, WEDNESDAY);
+  const state = clusterOf(cluster);
+  return reportDrift(state, state.claims, new DriftExplainer().index(state), WEDNESDAY);
 }
 const told = (cluster) => brief(report(cluster).claims[0].reasons).map(describeChange);
 
@@ -133,7 +129,7 @@ describe("the report", () => {
     [
       "a budget that is in use",
       { claims: [deleting(first), withCondition(second, condition("DisruptionReason")), third] },
-      ["terminating", "replacing", "budget in use by 2 nodes"],
+      ["terminating", "replacing", "budget in use by aks-web-2 (replacing), aks-web-1 (terminating)"],
     ],
     [
       "when a budget opens",
@@ -161,6 +157,13 @@ describe("the report", () => {
       ["class default is not ready"],
     ],
   ])("tells of %s", (_, cluster, want) => expect(states(cluster)).toEqual(want));
+
+  it("takes the causes that only our controller can see from its annotation", () => {
+    const hidden = [{ reason: "KubeletIdentityDrift", field: "kubelet identity", was: "a", now: "b" }];
+    const claim = withCondition(first, condition("Drifted", { reason: "KubeletIdentityDrift" }));
+    const claims = [annotated(claim, { "aks-karpenter.io/drift-causes": JSON.stringify(hidden) })];
+    expect(report({ claims }).claims[0].reasons).toEqual([{ ...hidden[0], evidence: "condition" }]);
+  });
 
   it("adds a cause that only Karpenter can see", () => {
     const claim = withCondition(first, condition("Drifted", { reason: "ClusterConfigDrift" }));

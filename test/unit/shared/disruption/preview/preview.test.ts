@@ -33,7 +33,7 @@ function previewOf(patches, cluster = {}) {
       const next = merged(live, patch);
       return { kind, name: live.metadata.name, live, next, edits: editsOf(live, next), kept: [] };
     });
-  return preview(fleet, proposals, false, WEDNESDAY);
+  return preview(fleet, proposals, WEDNESDAY);
 }
 const ofClass = (spec) => ({ nodeClass: { spec } });
 const ofPool = (spec) => ({ pool: { spec } });

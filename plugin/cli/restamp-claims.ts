@@ -1,17 +1,16 @@
 import pMap from "p-map";
 import type { Argv } from "yargs";
-import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
-import type { Restamp } from "../../../shared/disruption/restamp.ts";
-import type { KubeClient } from "../../../shared/kube/client.ts";
-import { isNotFound, KubeError } from "../../../shared/kube/errors.ts";
-import { messageOf, Refusal, UserError } from "../../../shared/util/errors.ts";
-import { count, someOf } from "../../../shared/util/words.ts";
-import { readFleet } from "../../cli/cluster.ts";
-import { dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
-import type { Context } from "../../cli/context.ts";
-import { type Fleet, poolNameOf } from "../../cli/fleet.ts";
-import { chooser, namesPositional, type Selection, selectionFlags } from "../../cli/select.ts";
-import { printTallTable, remark } from "../../output/layout.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import type { Restamp } from "../../shared/disruption/restamp.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { isNotFound, KubeError } from "../../shared/kube/errors.ts";
+import { poolNameOf } from "../../shared/state/cluster-state.ts";
+import { messageOf, Refusal, UserError } from "../../shared/util/errors.ts";
+import { count, someOf } from "../../shared/util/words.ts";
+import { printTallTable, remark } from "../output/layout.ts";
+import { dryRunFlag, outputFlags, yesFlag } from "./command.ts";
+import type { Context } from "./context.ts";
+import { chooser, namesPositional, type Selection, selectionFlags } from "./select.ts";
 
 export const claimChoice = (parser: Argv) =>
   parser.positional("names", namesPositional).options({
@@ -27,11 +26,10 @@ export async function chooseClaims(context: Context, choice: Selection & { all?:
   const isNarrowed = names.length + nodepool.length + nodeclass.length > 0 || Boolean(selector);
   if (!isNarrowed && !all) throw new UserError("name some nodes, or use --nodepool, --nodeclass, -l or --all");
   if (names.length > 0 && all) throw new UserError("give names or --all, not both");
-  const kube = await context.kube();
-  const fleet: Fleet = await readFleet(kube, { poolNames: nodepool });
-  const claims = await chooser(kube, fleet, choice)(fleet);
+  const state = await (await context.cluster()).read({ poolNames: nodepool, fresh: true });
+  const claims = await chooser(context, state, choice)(state);
   if (claims.length === 0 && !all) throw new UserError("no claim matches; see them all with drift --all -o wide");
-  return { fleet, claims };
+  return { state, claims };
 }
 
 export interface Restamping {

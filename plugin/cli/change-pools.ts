@@ -1,12 +1,13 @@
 import type { Argv } from "yargs";
-import type { NodePool } from "../../../shared/api/nodepool.ts";
-import type { FreezeStep } from "../../../shared/disruption/budgets/freeze.ts";
-import type { KubeClient } from "../../../shared/kube/client.ts";
-import { isConflict } from "../../../shared/kube/errors.ts";
-import { messageOf, UserError } from "../../../shared/util/errors.ts";
-import { listLabelled, readPools } from "../../cli/cluster.ts";
-import { dryRunFlag, outputFlags, selectorFlag } from "../../cli/command.ts";
-import type { Context } from "../../cli/context.ts";
+import type { NodePool } from "../../shared/api/nodepool.ts";
+import type { FreezeStep } from "../../shared/disruption/budgets/freeze.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { isConflict } from "../../shared/kube/errors.ts";
+import { choosePools } from "../../shared/state/live.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { dryRunFlag, outputFlags, selectorFlag } from "./command.ts";
+import type { Context } from "./context.ts";
+import { listLabelled } from "./select.ts";
 
 const MOST_ATTEMPTS = 5;
 
@@ -42,7 +43,7 @@ export async function changePools(
     throw new UserError("choose the pools in one way: by name, with --all or with -l");
   }
   const kube = await context.kube();
-  const pools = selector ? await listLabelled(kube.pools, selector) : await readPools(kube, names);
+  const pools = selector ? await listLabelled(kube.pools, selector) : choosePools(await kube.pools.list(), names);
   if (pools.length === 0)
     throw new UserError(selector ? `no NodePool matches "${selector}"` : "the cluster has no NodePools");
 

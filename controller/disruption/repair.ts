@@ -1,0 +1,65 @@
+import { Annotation, Label } from "../../shared/api/names.ts";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
+import { drainDeadline } from "../../shared/disruption/drain.ts";
+import { type ForcedRemoval, forcedRemovals } from "../../shared/disruption/repair.ts";
+import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { trimNode } from "../../shared/state/trim.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
+import type { ControllerContext } from "../runtime/context.ts";
+import { type Controller, soonest, tryEach } from "../runtime/controller.ts";
+import type { Retire } from "../runtime/retire.ts";
+import { annotateClaim } from "../runtime/status.ts";
+
+const NAME = "node.health";
+
+/** Removes nodes that are ill or have had a spot notice. It is a loop of its own, so that no roll can keep it waiting. */
+export function repairController(context: ControllerContext, retire: Retire): Controller {
+  const { kube, caches, operator, events, settings, clock } = context;
+
+  const isDue = ({ claim, removal, dueAt, blockers }: ForcedRemoval) => {
+    if (dueAt > clock.now() || blockers.length > 0) return false;
+    return !isDeleting(claim) || Date.parse(removal.deadline ?? "") < (drainDeadline(claim) ?? Infinity);
+  };
+
+  /** The next node should not be one that Azure wants back too. */
+  async function avoidOffering(state: ClusterState, claim: NodeClaim): Promise<void> {
+    const { [Label.instanceType]: name = "", [Label.zone]: zone = "" } = claim.metadata.labels ?? {};
+    const { instanceTypes } = operator;
+    const found = await instanceTypes.find(state.classOf(claim) ?? {}, name).catch(() => undefined);
+    const mark = { reason: "Azure has just taken such a spot VM back", ttlMs: settings.spotAvoidanceMs };
+    if (found) instanceTypes.unavailable.mark(found.size, { ...mark, zones: [zone], capacityTypes: ["spot"] });
+  }
+
+  async function remove(state: ClusterState, { claim, removal }: ForcedRemoval, signal: AbortSignal): Promise<void> {
+    if (removal.cause === "SpotInterruption") await avoidOffering(state, claim);
+    if (!isDeleting(claim)) return retire(claim, removal, signal);
+    await annotateClaim(context, claim, { [Annotation.terminationDeadline]: removal.deadline ?? null }, signal);
+  }
+
+  return {
+    name: NAME,
+    concurrency: 1,
+    restMs: () => caches.claims.size / 5,
+    watch(enqueue) {
+      caches.onClaimChange(() => enqueue(NAME));
+    },
+    async reconcile(_, signal) {
+      let state = caches.state();
+      let ill = forcedRemovals(state, settings, clock.now());
+      if (ill.some((each) => isDue(each) && each.removal.cause !== "SpotInterruption")) {
+        // Behind a stalled watch, a node that has recovered would look dead for ever.
+        state = state.with({ nodes: (await kube.nodes.listCached({ signal })).map(trimNode) });
+        ill = forcedRemovals(state, settings, clock.now());
+      }
+      for (const { claim, dueAt, blockers } of settings.repairsNodes ? ill : []) {
+        if (blockers[0] && dueAt <= clock.now()) events.warning(claim, "NodeRepairBlocked", blockers[0].message);
+      }
+      await tryEach(ill.filter(isDue), (each) => remove(state, each, signal));
+      const waits = ill.map(({ dueAt }) => dueAt - clock.now()).filter((waitMs) => waitMs > 0);
+      // A node that is starting becomes ill by time alone.
+      const lookAgainMs = Math.min(MINUTE, settings.initializationTimeoutMs);
+      return soonest(...[lookAgainMs, ...waits].map((requeueAfterMs) => ({ requeueAfterMs })));
+    },
+  };
+}

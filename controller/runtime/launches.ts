@@ -1,0 +1,33 @@
+// What every loop that creates claims needs, so that it buys nothing twice and cannot run away.
+import type { NodePool } from "../../shared/api/nodepool.ts";
+import { BACKOFF_ANNOTATION, countFailure, type LaunchFailure } from "../../shared/disruption/launch-backoff.ts";
+import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { withoutManagedFields } from "../../shared/state/trim.ts";
+import type { ControllerContext } from "./context.ts";
+
+/** The state with pools and claims as the API server has them now. A cache that lacks our last creates repeats them. */
+export async function freshState(
+  { kube, caches }: ControllerContext,
+  signal: AbortSignal,
+  labelSelector?: string,
+): Promise<ClusterState> {
+  // Claims first: if one has been orphaned by the deletion of its pool, the later list shows that deletion.
+  const claims = (await kube.claims.list({ labelSelector, signal })).map(withoutManagedFields);
+  return caches.state().with({ claims, pools: await kube.pools.list({ signal }) });
+}
+
+/** Counts a failure towards the pool's back-off, unless it has been counted. */
+export async function recordFailure(
+  context: ControllerContext,
+  pool: NodePool,
+  failure: LaunchFailure,
+  signal: AbortSignal,
+): Promise<void> {
+  const { kube, caches, events, settings, clock } = context;
+  const backoff = countFailure(caches.state(), pool, failure, settings, clock.now());
+  if (!backoff) return;
+  const patch = { metadata: { annotations: { [BACKOFF_ANNOTATION]: JSON.stringify(backoff) } } };
+  caches.pools.observe(await kube.pools.patchAsRead(pool, patch, { signal }));
+  if (backoff.retryAt)
+    events.warning(pool, "LaunchBackoff", `${backoff.message}; the next try is at ${backoff.retryAt}`);
+}

@@ -1,0 +1,151 @@
+// Whether a node's pods will have somewhere to go. It is the one question here that needs the offerings.
+import { findCondition } from "../api/conditions.ts";
+import { Annotation } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import { type Draft, keyOf, type Pod } from "../api/objects.ts";
+import { newClaim } from "../scheduling/new-claim.ts";
+import { isMovable, podsToProvision } from "../scheduling/pods.ts";
+import { schedule } from "../scheduling/schedule.ts";
+import type { Offerings, SchedulingOptions, SchedulingRequest, UnschedulablePod } from "../scheduling/types.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { timestamp } from "../util/clock.ts";
+import { count } from "../util/words.ts";
+import type { Blocker } from "./blockers.ts";
+import { launchAllowance } from "./launch-backoff.ts";
+import { isStatic, launchZones, spread, zoneOf } from "./replicas.ts";
+
+/** On a claim whose pods would be stranded: what the controller found, for those who have no offerings to ask. */
+export const BLOCKED_CONDITION = "DisruptionBlocked";
+
+export interface Simulation {
+  state: ClusterState;
+  offerings: Offerings;
+  options?: SchedulingOptions;
+  now: number;
+}
+
+export type Replacements = { drafts: Draft<NodeClaim>[]; blocker?: undefined } | { blocker: Blocker };
+
+export const podsToMove = (state: ClusterState, claims: readonly NodeClaim[]): Pod[] =>
+  claims.flatMap((claim) => state.podsOn(claim).filter(isMovable));
+
+/** One claim for one in a pool with `replicas`, in the zone that then has the fewest, or else the old node's own. */
+export function staticReplacement(
+  simulation: Simulation,
+  pool: NodePool,
+  old: NodeClaim,
+  staying: readonly NodeClaim[],
+): Replacements {
+  const { state, offerings, now } = simulation;
+  const instanceTypes = offerings.get(state.classNameOf(pool) ?? "");
+  const { zones = [], none = instanceTypes ? undefined : "the VM sizes are not known" } = instanceTypes
+    ? launchZones(pool, instanceTypes)
+    : {};
+  if (none)
+    return {
+      blocker: { kind: "Scheduling", name: pool.metadata.name, message: `no replacement can be launched: ${none}` },
+    };
+
+  const inZone = (zone: string | undefined): Replacements => {
+    const drafts = [newClaim(pool, { [Annotation.preferredZone]: zone })];
+    if (podsToMove(state, [old]).length === 0) return { drafts };
+    const { stranded } = place({ ...simulation, state: withDrafts(state, drafts, now) }, [old]);
+    return stranded.length > 0 ? { blocker: strandedBlocker(stranded) } : { drafts };
+  };
+  const [emptiest] = spread(1, zones, staying);
+  const first = inZone(emptiest);
+  // A zonal disk ties its pod to the old node's zone.
+  return first.blocker && emptiest !== zoneOf(old) && zones.includes(zoneOf(old)) ? inZone(zoneOf(old)) : first;
+}
+
+/** What the pods of the claim need bought, which may be nothing. If it can, it keeps them off the claims named in `alsoGoing`. */
+export function dynamicReplacements(
+  simulation: Simulation,
+  old: NodeClaim,
+  alsoGoing: ReadonlySet<string>,
+): Replacements {
+  if (podsToMove(simulation.state, [old]).length === 0) return { drafts: [] };
+  const once = place(simulation, [old], ({ claim }) => !claim || !alsoGoing.has(claim.metadata.name));
+  const { stranded, drafts } = once.stranded.length > 0 && alsoGoing.size > 1 ? place(simulation, [old]) : once;
+  return stranded.length > 0 ? { blocker: strandedBlocker(stranded) } : { drafts };
+}
+
+/** What keeps the pods of claims that are ready to go from having a place. With `atOnce`, the place must be up. */
+export function placementBlocker(
+  simulation: Simulation,
+  claims: readonly NodeClaim[],
+  atOnce: boolean,
+): Blocker | undefined {
+  const { state, offerings, options } = simulation;
+  const pods = podsToMove(state, claims);
+  if (pods.length === 0) return undefined;
+  const { unschedulable, placements } = schedule({ state, offerings, options, pods, without: namesOf(claims) });
+  if (unschedulable.length > 0) return strandedBlocker(unschedulable);
+  const [waiting] = [...placements].find(([, to]) => atOnce && (to.kind === "new" || to.isStarting)) ?? [];
+  return waiting && { kind: "Scheduling", name: keyOf(waiting), message: `pod ${keyOf(waiting)} waits for a new node` };
+}
+
+/** The last such answer of our controller. */
+export function storedPlacementBlocker(state: ClusterState, claim: NodeClaim): Blocker | undefined {
+  const condition = findCondition(claim, BLOCKED_CONDITION);
+  if (!state.isStandalone || condition?.status !== "True") return undefined;
+  const { message = "", lastTransitionTime: since } = condition;
+  return { kind: "Scheduling", name: claim.metadata.name, message, since };
+}
+
+/** The cluster as it will be once the drafts are created to replace `old`. */
+export function withDrafts(
+  state: ClusterState,
+  drafts: readonly Draft<NodeClaim>[],
+  now: number,
+  old?: NodeClaim,
+): ClusterState {
+  const created = drafts.map(({ metadata, spec }, at) => ({
+    metadata: {
+      ...metadata,
+      name: `${metadata.generateName}${state.claims.length + at}.draft`,
+      creationTimestamp: timestamp(now),
+    },
+    spec,
+  }));
+  const chosen = { type: "DisruptionReason", status: "True", lastTransitionTime: timestamp(now) } as const;
+  const marked = (claim: NodeClaim) =>
+    claim === old
+      ? { ...claim, status: { ...claim.status, conditions: [...(claim.status?.conditions ?? []), chosen] } }
+      : claim;
+  return state.with({ claims: [...state.claims.map(marked), ...created] });
+}
+
+/** The pods of nodes that are already leaving have first call on the free room, so they are placed along with these. */
+function place(
+  { state, offerings, options, now }: Simulation,
+  claims: NodeClaim[],
+  mayUse?: SchedulingRequest["mayUse"],
+) {
+  const own = new Set(podsToMove(state, claims));
+  const earlier = podsToProvision(state, now).filter((pod) => pod.spec?.nodeName && !own.has(pod));
+  const mayBuy = (pool: NodePool) => (isStatic(pool) ? { claims: 0 } : launchAllowance(state, pool, now));
+  const request = { state, offerings, options, mayBuy };
+  const hopeless = new Set(
+    earlier.length > 0 ? schedule({ ...request, pods: earlier }).unschedulable.map(({ pod }) => pod) : [],
+  );
+  const plan = schedule({
+    ...request,
+    pods: [...earlier, ...own],
+    without: namesOf(claims),
+    mayUse: mayUse && ((host, pod) => !own.has(pod) || mayUse(host, pod)),
+  });
+  return {
+    stranded: plan.unschedulable.filter(({ pod }) => !hopeless.has(pod)),
+    drafts: plan.claims.filter(({ pods }) => pods.some((pod) => own.has(pod))).map(({ claim }) => claim),
+  };
+}
+
+const namesOf = (claims: readonly NodeClaim[]) => new Set(claims.map(({ metadata }) => metadata.name));
+
+function strandedBlocker([first, ...others]: readonly UnschedulablePod[]): Blocker {
+  const name = first ? keyOf(first.pod) : "";
+  const more = others.length > 0 ? ` and ${count(others.length, "other")}` : "";
+  return { kind: "Scheduling", name, message: `pod ${name}${more} would have nowhere to go: ${first?.message}` };
+}

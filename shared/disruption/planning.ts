@@ -1,0 +1,44 @@
+import { isTrue } from "../api/conditions.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import type { Offerings, SchedulingOptions } from "../scheduling/types.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { type Allowance, allowanceOf } from "./budgets/allowance.ts";
+import type { BudgetReason } from "./budgets/rules.ts";
+import type { Simulation } from "./placement.ts";
+import { DEFAULT_SETTINGS, type DisruptionSettings } from "./settings.ts";
+
+export interface PlanRequest {
+  state: ClusterState;
+  now: number;
+  /** Without them nothing can begin, and where pods would go is taken from what our controller last found. */
+  offerings?: Offerings;
+  options?: SchedulingOptions;
+  settings?: DisruptionSettings;
+  /** By default the claim's condition, which Karpenter writes a moment after the cause. */
+  isDrifted?: (claim: NodeClaim) => boolean;
+}
+
+/** What the parts of one plan share. */
+export interface Planning extends Required<Pick<PlanRequest, "state" | "now" | "settings" | "isDrifted">> {
+  simulation?: Simulation;
+  allowance(pool: NodePool, reason: BudgetReason): Allowance;
+}
+
+export function planningFor(request: PlanRequest): Planning {
+  const { state, now, offerings, options, settings = DEFAULT_SETTINGS } = request;
+  const allowances = new Map<string, Allowance>();
+  return {
+    state,
+    now,
+    settings,
+    isDrifted: request.isDrifted ?? ((claim) => isTrue(claim, "Drifted")),
+    simulation: offerings && { state, offerings, options, now },
+    allowance(pool, reason) {
+      const key = `${pool.metadata.name} ${reason}`;
+      const allowance = allowances.get(key) ?? allowanceOf(state, pool, reason, now);
+      allowances.set(key, allowance);
+      return allowance;
+    },
+  };
+}

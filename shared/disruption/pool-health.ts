@@ -1,0 +1,153 @@
+// One verdict on whether a pool is doing its job. Its condition, `status`, `doctor` and an alert all show this one.
+import { findCondition, isTrue } from "../api/conditions.ts";
+import { Annotation } from "../api/names.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import { isDeleting } from "../api/objects.ts";
+import { hashPoolTemplate } from "../hash/hash.ts";
+import type { Offerings } from "../scheduling/types.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { lifetimeOf } from "./expiry.ts";
+import { activeBackoff, BACKOFF_ANNOTATION, whyNotWorking } from "./launch-backoff.ts";
+import type { Outlook } from "./plan.ts";
+import { isStatic, launchZones, replicasOf } from "./replicas.ts";
+import { hasNoRoomToRoll } from "./roll.ts";
+
+export const HEALTH_CONDITION = "Healthy";
+
+/** As many nodes as an AKS cluster can have. */
+const MOST_NODES = 5000;
+const LONGEST_LABEL_VALUE = 63;
+
+export interface PoolProblem {
+  /** One CamelCase word, for programs. */
+  reason: string;
+  /** The cause, and then the next step. */
+  message: string;
+}
+
+export interface HealthRequest {
+  state: ClusterState;
+  now: number;
+  /** Of the pool's claims, from `planDisruptions`. */
+  outlooks: ReadonlyMap<string, Outlook>;
+  /** Without them, whether anything can be launched is taken from what our controller last found. */
+  offerings?: Offerings;
+}
+
+/** Undefined for a pool that is doing its job. A frozen pool is, and so is one whose roll a PDB slows. */
+export function poolProblem(request: HealthRequest, pool: NodePool): PoolProblem | undefined {
+  const checks = [classProblem, refused, failingLaunches, noCapacity, limitReached, stuckNodes];
+  for (const check of checks) {
+    const problem = check(request, pool);
+    if (problem) return problem;
+  }
+  return undefined;
+}
+
+/** Why our controller launches nothing for a pool that the API server has accepted. */
+export function whyRefused(pool: NodePool, shortestLifetimeMs: number): string | undefined {
+  const { replicas = 0, template } = pool.spec;
+  const tooLong = [pool.metadata.name, template.spec.nodeClassRef.name].find(
+    (name) => name.length > LONGEST_LABEL_VALUE,
+  );
+  if (tooLong)
+    return `the name ${tooLong} goes in a label, which holds ${LONGEST_LABEL_VALUE} characters; use a shorter one`;
+  if (replicas > MOST_NODES) return `an AKS cluster has at most ${MOST_NODES} nodes; lower replicas from ${replicas}`;
+  if (lifetimeOf(template.spec) < shortestLifetimeMs) {
+    return `with an expireAfter of ${template.spec.expireAfter}, a node would expire before it is of use; raise it`;
+  }
+  return hashPoolTemplate(template).unhashable;
+}
+
+type Check = (request: HealthRequest, pool: NodePool) => PoolProblem | undefined;
+
+export function classProblem({ state }: Pick<HealthRequest, "state">, pool: NodePool): PoolProblem | undefined {
+  const [name, nodeClass] = [state.classNameOf(pool), state.classOf(pool)];
+  if (name === undefined) return undefined;
+  if (!nodeClass)
+    return { reason: "NodeClassNotFound", message: `there is no AKSNodeClass ${name}; create it, or name another` };
+  if (isDeleting(nodeClass))
+    return { reason: "NodeClassTerminating", message: `AKSNodeClass ${name} is being deleted; name another` };
+  if (findCondition(nodeClass, "Ready")?.status !== "False") return undefined;
+  const cause = nodeClass.status?.conditions?.find(({ type, status }) => type !== "Ready" && status === "False");
+  const because = cause?.message ? ` (${cause.message})` : "";
+  return {
+    reason: "NodeClassNotReady",
+    message: `AKSNodeClass ${name} is not Ready${because}; \`kubectl describe\` it`,
+  };
+}
+
+const refused: Check = (_, pool) => {
+  const { status, reason = "", message = "" } = findCondition(pool, "ValidationSucceeded") ?? {};
+  return status === "False" ? { reason, message } : undefined;
+};
+
+const failingLaunches: Check = ({ state, now }, pool) => {
+  const backoff = state.ownership.other ? undefined : activeBackoff(state, pool, now);
+  if (backoff) {
+    const retry = `kubectl annotate nodepool ${pool.metadata.name} ${BACKOFF_ANNOTATION}-`;
+    return {
+      reason: "LaunchesFailing",
+      message: `${backoff.message}. It tries again by itself from ${backoff.retryAt}, or at once after: ${retry}`,
+    };
+  }
+  const stuck = state
+    .claimsOf(pool)
+    .find((claim) => !isDeleting(claim) && findCondition(claim, "Launched")?.status === "False");
+  if (stuck) {
+    const { name } = stuck.metadata;
+    return {
+      reason: "LaunchesFailing",
+      message: `claim ${name} cannot launch (${whyNotWorking(stuck)}); \`kubectl describe\` it`,
+    };
+  }
+  const registration = findCondition(pool, "NodeRegistrationHealthy");
+  if (state.isStandalone || registration?.status !== "False") return undefined;
+  return {
+    reason: "LaunchesFailing",
+    message: `its last nodes did not join (${registration.message}); see the events of its claims`,
+  };
+};
+
+/** What only the controller can find out: whether Azure sells what the pool asks for, and whether its own work failed. */
+const noCapacity: Check = ({ state, offerings }, pool) => {
+  const instanceTypes = offerings?.get(state.classNameOf(pool) ?? "");
+  if (instanceTypes) {
+    const { none } = launchZones(pool, instanceTypes);
+    return none
+      ? { reason: "NoCapacity", message: `no claim can be launched: ${none}; widen its requirements` }
+      : undefined;
+  }
+  const { status, reason = "", message = "" } = findCondition(pool, HEALTH_CONDITION) ?? {};
+  const isKnown = state.isStandalone && status === "False" && ["NoCapacity", "ReconcileFailed"].includes(reason);
+  return isKnown ? { reason, message } : undefined;
+};
+
+const limitReached: Check = ({ state }, pool) => {
+  if (!isStatic(pool)) return undefined;
+  const { claims, missing, room } = replicasOf(state, pool);
+  const leaving = state.claimsOf(pool).length - claims.length;
+  if (missing > room + leaving)
+    return { reason: "LimitReached", message: "limits.nodes leaves no room for all the replicas; raise it" };
+  if (!hasNoRoomToRoll(state, pool) || !claims.some((claim) => isTrue(claim, "Drifted"))) return undefined;
+  const oldFirst = state.isStandalone ? `, or annotate the pool ${Annotation.rollOrder}=old-first` : "";
+  return { reason: "LimitReached", message: `new nodes come first; raise limits.nodes above replicas${oldFirst}` };
+};
+
+const stuckNodes: Check = ({ state, outlooks }, pool) => {
+  for (const { metadata } of state.claimsOf(pool)) {
+    const { phase, cause, blockers = [] } = outlooks.get(metadata.name) ?? {};
+    if (phase !== "waiting") continue;
+    if (blockers[0] && (cause === "Unhealthy" || cause === "NeverInitialized")) {
+      const message = `${blockers[0].message}; find the cause, or delete claims such as ${metadata.name} yourself`;
+      return { reason: "RepairBlocked", message };
+    }
+    const stranded = blockers.find(({ kind }) => kind === "Scheduling");
+    if (stranded)
+      return {
+        reason: "RollBlocked",
+        message: `${metadata.name} is not replaced, as ${stranded.message}; make room, or undo the edit`,
+      };
+  }
+  return undefined;
+};

@@ -1,0 +1,146 @@
+// The next step of a disruption that is under way.
+import { findCondition, isTrue } from "../api/conditions.ts";
+import { DISRUPTED_TAINT } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import { createdAt, isDeleting } from "../api/objects.ts";
+import { isSameTaint } from "../api/taints.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { SECOND } from "../util/clock.ts";
+import { groupBy } from "../util/collections.ts";
+import { type Blocker, nodeBlockers } from "./blockers.ts";
+import { budgetBlockerOf, budgetReasonOf } from "./budgets/allowance.ts";
+import { type Disruption, isConsolidation, recordOn, rollsOldFirst } from "./disruptions.ts";
+import { whyNotWorking } from "./launch-backoff.ts";
+import { placementBlocker, podsToMove, storedPlacementBlocker } from "./placement.ts";
+import type { Planning } from "./planning.ts";
+import type { Removal } from "./removal.ts";
+import { isStatic } from "./replicas.ts";
+
+export type Step = { disruption: Disruption; blockers: Blocker[] } & (
+  | { action: "wait" | "mark" | "finish" }
+  /** `why` is what the replacements are removed for. `keep` are those that pods have come to rely on. */
+  | { action: "callOff"; why: Removal; keep: NodeClaim[] }
+);
+
+/** `going` are the claims that earlier steps of this plan delete. */
+export function nextStep(planning: Planning, disruption: Disruption, going: ReadonlySet<NodeClaim>): Step {
+  const { state, now } = planning;
+  const { record, claims, replacements, isForeign } = disruption;
+  const onNodes = claims.flatMap((claim) => nodeBlockers(state, claim, record.cause, now));
+  const callOff = (why: Removal): Step => ({
+    disruption,
+    action: "callOff",
+    why,
+    keep: inUse(state, disruption),
+    blockers: [],
+  });
+  // Upstream asks no budget again, and pods hold only its drain. With upstream gone, nobody is left to finish.
+  if (isForeign && !state.isStandalone) return { disruption, action: "wait", blockers: onNodes };
+  const why = isForeign ? calledOff("another Karpenter began it") : whyCallOff(planning, disruption);
+  if (why) return callOff(why);
+
+  const starting = replacements.filter((claim) => !isWorking(state, claim));
+  const blockers = [...budgetBlockers(planning, disruption, going), ...onNodes];
+  if (blockers.length === 0 && starting.length === 0) blockers.push(...podsWithoutPlace(planning, disruption));
+  // Once its first node is draining, the pods and PDBs that the move itself unsettles are no reason to give it up.
+  const hasBegun = claims.length < record.claims.length;
+  if (blockers[0] && isConsolidation(record.cause) && !hasBegun) return callOff(calledOff(blockers[0].message));
+
+  blockers.push(...starting.flatMap((claim) => stuck(state, claim) ?? []));
+  if (!claims.every((claim) => isMarked(state, claim))) return { disruption, action: "mark", blockers };
+  const isReady = blockers.length === 0 && starting.length === 0 && claims.every((it) => hasSettled(planning, it));
+  return { disruption, action: isReady ? "finish" : "wait", blockers };
+}
+
+/** In a pool with `replicas` a node stays open until its drain, as nothing else would make up for its room. */
+export function needsTaint(state: ClusterState, claim: NodeClaim): boolean {
+  const [pool, node] = [state.poolOf(claim), state.nodeOf(claim)];
+  if (!pool || !node || isStatic(pool)) return false;
+  return !node.spec?.taints?.some((taint) => isSameTaint(taint, DISRUPTED_TAINT));
+}
+
+const isMarked = (state: ClusterState, claim: NodeClaim) =>
+  isTrue(claim, "DisruptionReason") && recordOn(claim) !== undefined && !needsTaint(state, claim);
+
+/** A scheduler that has not yet seen the taint may still bind a pod, and that pod may forbid the move. */
+function hasSettled({ state, settings, now }: Planning, claim: NodeClaim): boolean {
+  const pool = state.poolOf(claim);
+  if (pool && isStatic(pool)) return true;
+  // The condition is written after the taint, and its time is rounded down to a second.
+  const markedAt = Date.parse(findCondition(claim, "DisruptionReason")?.lastTransitionTime ?? "");
+  return now >= markedAt + SECOND + settings.terminationPollMs;
+}
+
+const calledOff = (why: string): Removal => ({ cause: "RollCalledOff", message: `called off: ${why}` });
+
+function whyCallOff(planning: Planning, { record, claims, replacements }: Disruption): Removal | undefined {
+  const { state, now, settings, isDrifted } = planning;
+  const lost = record.replacements.find((name) => !replacements.some(({ metadata }) => metadata.name === name));
+  if (lost) return calledOff(`its replacement ${lost} is gone`);
+
+  for (const claim of claims) {
+    const [{ name }, pool, nodeClass] = [claim.metadata, state.poolOf(claim), state.classOf(claim)];
+    if (!pool || isDeleting(pool)) return calledOff(`the pool of ${name} is gone`);
+    if (!nodeClass || isDeleting(nodeClass)) return calledOff(`class ${state.classNameOf(claim)} is gone`);
+    if (record.cause === "Drifted" && !isDrifted(claim)) return calledOff(`${name} is no longer drifted`);
+    if (record.cause === "Empty" && podsToMove(state, [claim]).length > 0)
+      return calledOff(`${name} is no longer empty`);
+    const { consolidateAfter, consolidationPolicy } = pool.spec.disruption ?? {};
+    const forbids = consolidateAfter === "Never" || (consolidationPolicy === "WhenEmpty" && record.cause !== "Empty");
+    if (forbids && budgetReasonOf(record.cause) !== "Drifted") return calledOff("its pool no longer allows it");
+  }
+  for (const claim of replacements) {
+    const { name } = claim.metadata;
+    // Were it kept, it would be replaced in its turn, and so on without end.
+    if (isTrue(claim, "Drifted")) return { cause: "ReplacementDrifted", message: `${name} has drifted from the start` };
+    if (!isWorking(state, claim) && now > notWorkingSince(state, claim) + settings.registrationTimeoutMs) {
+      const why = whyNotWorking(claim) ?? "its Node is not Ready";
+      return { cause: "ReplacementTimeout", message: `${name} did not become a working node in time (${why})` };
+    }
+  }
+  return undefined;
+}
+
+const isWorking = (state: ClusterState, claim: NodeClaim) =>
+  state.isInitialized(claim) && (!state.knows("nodes") || isTrue(state.nodeOf(claim), "Ready"));
+
+function notWorkingSince(state: ClusterState, claim: NodeClaim): number {
+  const ready = state.isInitialized(claim) ? findCondition(state.nodeOf(claim), "Ready") : undefined;
+  return Date.parse(ready?.lastTransitionTime ?? "") || createdAt(claim);
+}
+
+/** A replacement that is merely starting holds nothing up. */
+function stuck(state: ClusterState, claim: NodeClaim): Blocker | undefined {
+  const { name, creationTimestamp } = claim.metadata;
+  if (state.isInitialized(claim)) {
+    const since = findCondition(state.nodeOf(claim), "Ready")?.lastTransitionTime;
+    return { kind: "NodeClaim", name, message: `its replacement ${name} is not Ready`, since };
+  }
+  if (findCondition(claim, "Launched")?.status !== "False") return undefined;
+  const message = `its replacement ${name} cannot launch (${whyNotWorking(claim)})`;
+  return { kind: "NodeClaim", name, message, since: creationTimestamp };
+}
+
+function budgetBlockers({ state, now, allowance }: Planning, disruption: Disruption, going: ReadonlySet<NodeClaim>) {
+  const reason = budgetReasonOf(disruption.record.cause);
+  return [...groupBy(disruption.claims, (claim) => state.poolOf(claim))].flatMap(
+    ([pool, claims]) => (pool && budgetBlockerOf(allowance(pool, reason), claims, going, now)) ?? [],
+  );
+}
+
+function podsWithoutPlace({ state, simulation }: Planning, { record, claims }: Disruption): Blocker[] {
+  if (!simulation) return claims.flatMap((claim) => storedPlacementBlocker(state, claim) ?? []);
+  // Their place is the node that is launched once they have gone.
+  if (claims.map((claim) => state.poolOf(claim)).some((pool) => pool && rollsOldFirst(pool))) return [];
+  return [placementBlocker(simulation, claims, !isConsolidation(record.cause)) ?? []].flat();
+}
+
+/** A pool with `replicas` keeps no spare node. Elsewhere one that has pods, or is about to get them, stays on its own. */
+function inUse(state: ClusterState, { record, claims, replacements }: Disruption): NodeClaim[] {
+  const hasBegun = claims.length < record.claims.length;
+  return replacements.filter((claim) => {
+    const pool = state.poolOf(claim);
+    if (!pool || isStatic(pool) || isTrue(claim, "Drifted") || !isWorking(state, claim)) return false;
+    return hasBegun || podsToMove(state, [claim]).length > 0;
+  });
+}

@@ -1,0 +1,93 @@
+// Removals that cannot wait for a budget or for a new node: the node is already dead, or is about to be taken away.
+import { findCondition, isTrue } from "../api/conditions.ts";
+import { NodeCondition } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import { isDeleting, type Node } from "../api/objects.ts";
+import { type ClusterState, poolNameOf } from "../state/cluster-state.ts";
+import { SECOND, timestamp } from "../util/clock.ts";
+import { groupBy } from "../util/collections.ts";
+import type { Blocker } from "./blockers.ts";
+import type { Removal } from "./removal.ts";
+import type { DisruptionSettings } from "./settings.ts";
+
+/** Beyond this share of a pool, rounded up, the cause is probably not the nodes, and new ones would fall ill too. */
+const MOST_ILL = 0.2;
+/** What Azure usually gives, for a notice that names no time. */
+const SPOT_NOTICE_MS = 30 * SECOND;
+
+export interface ForcedRemoval {
+  claim: NodeClaim;
+  removal: Removal;
+  dueAt: number;
+  blockers: Blocker[];
+}
+
+type Illness = Pick<ForcedRemoval, "claim" | "dueAt"> & Pick<Removal, "cause" | "message"> & { since: number };
+
+/** Every node that is ill or has had a spot notice, whether or not its time has come. */
+export function forcedRemovals(state: ClusterState, settings: DisruptionSettings, now: number): ForcedRemoval[] {
+  const notices = state.claims.flatMap((claim) => spotNotice(claim, state.nodeOf(claim), now) ?? []);
+  const noticed = new Set(notices.map(({ claim }) => claim));
+  const joined = state.claims.filter((claim) => state.nodeOf(claim) && !noticed.has(claim));
+  const outage = clusterOutage(state);
+
+  const repairs = [...groupBy(joined, poolNameOf)].flatMap(([pool = "", claims]) => {
+    const ill = claims.flatMap((claim) => illnessOf(state, claim, settings, now) ?? []);
+    const most = Math.ceil(claims.length * MOST_ILL);
+    const tooMany = ill.length > most && `${ill.length} of its pool's ${claims.length} nodes are ill`;
+    const stopped = settings.repairsNodes ? outage || tooMany : "it is turned off";
+    return ill.map(({ claim, cause, message, since, dueAt }): ForcedRemoval => {
+      const blocker = { kind: "NodePool", name: pool, message: `repair has stopped, as ${stopped}` } as const;
+      const removal = { cause, message, deadline: timestamp(now + settings.repairDrainMs) };
+      return { claim, removal, dueAt, blockers: stopped ? [{ ...blocker, since: timestamp(since) }] : [] };
+    });
+  });
+  return [...notices, ...repairs];
+}
+
+/** When the control plane or the network fails, every node looks dead. */
+function clusterOutage({ nodes }: ClusterState): string | false {
+  const down = [...nodes.values()].filter((node) => !isTrue(node, NodeCondition.ready)).length;
+  return down > nodes.size / 2 && `${down} of the cluster's ${nodes.size} Nodes are not Ready`;
+}
+
+function illnessOf(
+  state: ClusterState,
+  claim: NodeClaim,
+  settings: DisruptionSettings,
+  now: number,
+): Illness | undefined {
+  // Its kubelet stops because we are deleting its VM.
+  if (isTrue(claim, "InstanceTerminating")) return undefined;
+  const node = state.nodeOf(claim);
+  const since = (condition?: { lastTransitionTime?: string }) => Date.parse(condition?.lastTransitionTime ?? "");
+  const illness = (cause: Illness["cause"], message: string, began: number, toleratedMs: number) =>
+    Number.isNaN(began) ? undefined : { claim, cause, message, since: began, dueAt: began + toleratedMs };
+
+  const health = findCondition(node, NodeCondition.healthy);
+  if (health?.status === "False") {
+    return illness("Unhealthy", `its Node is unhealthy (${health.reason ?? health.type})`, since(health) || now, 0);
+  }
+  if (!state.isInitialized(claim)) {
+    const why = findCondition(claim, "Initialized")?.message;
+    const registeredAt = isTrue(claim, "Registered") ? since(findCondition(claim, "Registered")) : Number.NaN;
+    const message = `its Node never became a working one${why ? `: ${why}` : ""}`;
+    const overdue = illness("NeverInitialized", message, registeredAt, settings.initializationTimeoutMs);
+    // Until its time is up, a node that is starting is not ill.
+    return overdue && overdue.dueAt <= now && !isDeleting(claim) ? overdue : undefined;
+  }
+  const ready = findCondition(node, NodeCondition.ready);
+  if (!ready || ready.status === "True") return undefined;
+  const message = `its Node has not been Ready since ${ready.lastTransitionTime}`;
+  return illness("Unhealthy", message, since(ready), settings.notReadyTimeoutMs);
+}
+
+/** Azure takes the VM whatever we do, so neither the breaker nor the setting for repair applies. */
+function spotNotice(claim: NodeClaim, node: Node | undefined, now: number): ForcedRemoval | undefined {
+  const notice = findCondition(node, NodeCondition.preemption);
+  if (notice?.status !== "True") return undefined;
+  const named = Date.parse(/Preempt Scheduled: ([^.]+)\./.exec(notice.message ?? "")?.[1] ?? "");
+  const deadline = timestamp(named || (Date.parse(notice.lastTransitionTime ?? "") || now) + SPOT_NOTICE_MS);
+  const removal = { cause: "SpotInterruption", message: `Azure takes its VM back at ${deadline}`, deadline } as const;
+  return { claim, removal, dueAt: now, blockers: [] };
+}

@@ -1,0 +1,152 @@
+// Which drifted and expiring nodes of a pool begin to be replaced now, and what keeps the others waiting.
+import { findCondition } from "../api/conditions.ts";
+import { Annotation } from "../api/names.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import type { NodePool } from "../api/nodepool.ts";
+import { createdAt, isDeleting } from "../api/objects.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
+import { timestamp } from "../util/clock.ts";
+import { type Blocker, nodeBlockers } from "./blockers.ts";
+import { budgetBlocker } from "./budgets/allowance.ts";
+import { disruptionOf, type Move, ROLLED, rollsOldFirst } from "./disruptions.ts";
+import { expiresAt, expiryStarts } from "./expiry.ts";
+import { activeBackoff, launchAllowance } from "./launch-backoff.ts";
+import { dynamicReplacements, podsToMove, staticReplacement, storedPlacementBlocker, withDrafts } from "./placement.ts";
+import type { Planning } from "./planning.ts";
+import { isStatic, nodeLimitOf, replicasOf } from "./replicas.ts";
+
+/** One pass simulates no more than this many nodes of a pool, so that it stays short. The next pass goes on. */
+const MOST_SIMULATIONS = 20;
+
+export interface Candidate {
+  claim: NodeClaim;
+  cause: "Drifted" | "Expired";
+  blockers: Blocker[];
+}
+
+export interface Roll {
+  candidates: Candidate[];
+  moves: Move[];
+  /** When each of the other claims becomes a candidate for its age. */
+  expiryStarts: ReadonlyMap<NodeClaim, number>;
+}
+
+export function planRoll(planning: Planning, pool: NodePool): Roll {
+  const { state, now, isDrifted } = planning;
+  const allowance = planning.allowance(pool, "Drifted");
+  const idle = state.claimsOf(pool).filter((claim) => !isDeleting(claim) && !disruptionOf(state, claim));
+  // Upstream deletes a node at its deadline, and no sooner.
+  const starts = state.isStandalone ? expiryStarts(idle, allowance.limit) : new Map<NodeClaim, number>();
+  const isExpiring = (claim: NodeClaim) => now >= (starts.get(claim) ?? Infinity);
+  const due = idle.filter((claim) => isDrifted(claim) || isExpiring(claim));
+  if (due.length === 0) return { candidates: [], moves: [], expiryStarts: starts };
+
+  const held = [budgetBlocker(allowance, now) ?? [], poolBlockers(state, pool, now)].flat();
+  const candidates = inTurn(state, due, isExpiring).map((claim): Candidate => {
+    const cause = isDrifted(claim) ? "Drifted" : "Expired";
+    return { claim, cause, blockers: [...held, ...nodeBlockers(state, claim, cause, now)] };
+  });
+  const { moves, simulated } = begin(planning, pool, candidates, Math.min(allowance.allowed, roomIn(state, pool, now)));
+  for (const { claim, blockers } of candidates) {
+    const stored = simulated.has(claim) ? undefined : storedPlacementBlocker(state, claim);
+    if (stored) blockers.push(stored);
+  }
+  return { candidates, moves, expiryStarts: starts };
+}
+
+/** A deadline comes first, then the longest drifted. Those that could not be placed last time let the others by. */
+function inTurn(state: ClusterState, claims: NodeClaim[], isExpiring: (claim: NodeClaim) => boolean): NodeClaim[] {
+  const rank = (claim: NodeClaim) => (storedPlacementBlocker(state, claim) ? 2 : 0) + (isExpiring(claim) ? 0 : 1);
+  const driftedAt = (claim: NodeClaim) => Date.parse(findCondition(claim, "Drifted")?.lastTransitionTime ?? "");
+  return claims
+    .map((claim) => ({ claim, rank: rank(claim), since: isExpiring(claim) ? expiresAt(claim) : driftedAt(claim) }))
+    .sort((a, b) => a.rank - b.rank || a.since - b.since || createdAt(a.claim) - createdAt(b.claim))
+    .map(({ claim }) => claim);
+}
+
+/** How many replacements the pool may launch. Scaling comes first: a drifted claim may be among the surplus. */
+function roomIn(state: ClusterState, pool: NodePool, now: number): number {
+  const { missing, room } = replicasOf(state, pool);
+  if (missing < 0 || (missing > 0 && rollsOldFirst(pool))) return 0;
+  const byLimit = isStatic(pool) && !rollsOldFirst(pool) ? room - missing : Infinity;
+  return Math.min(byLimit, launchAllowance(state, pool, now).claims);
+}
+
+/** Takes the first `count` candidates whose pods can be placed, and adds a blocker to those whose pods cannot. */
+function begin({ simulation: first }: Planning, pool: NodePool, candidates: Candidate[], count: number) {
+  const [moves, simulated] = [[] as Move[], new Set<NodeClaim>()];
+  if (!first?.state.isStandalone) return { moves, simulated };
+  const alsoGoing = new Set(candidates.map(({ claim }) => claim.metadata.name));
+  let [simulation, simulations] = [first, 0];
+
+  for (const { claim, cause, blockers } of candidates) {
+    if (moves.length >= count || simulations >= MOST_SIMULATIONS) break;
+    if (blockers.length > 0) continue;
+    const { state, now } = simulation;
+    const staying = state
+      .claimsOf(pool)
+      .filter((each) => each.metadata.name !== claim.metadata.name && !state.isLeaving(each));
+    const found = isStatic(pool)
+      ? staticReplacement(simulation, pool, claim, staying)
+      : dynamicReplacements(simulation, claim, alsoGoing);
+    simulated.add(claim);
+    simulations++;
+    if (found.blocker) {
+      blockers.push({ ...found.blocker, since: storedPlacementBlocker(state, claim)?.since });
+      continue;
+    }
+    const replacements = rollsOldFirst(pool) ? [] : found.drafts;
+    moves.push({
+      cause,
+      claims: [claim],
+      replacements,
+      message: describeMove(state, claim, cause, replacements.length),
+    });
+    simulation = { ...simulation, state: withDrafts(state, found.drafts, now, claim) };
+  }
+  return { moves, simulated };
+}
+
+function describeMove(state: ClusterState, claim: NodeClaim, cause: Candidate["cause"], replacements: number): string {
+  if (cause === "Expired") return `it expires at ${timestamp(expiresAt(claim))}`;
+  if (replacements > 0) return ROLLED;
+  const pool = state.poolOf(claim);
+  if (pool && rollsOldFirst(pool)) return "its pool rolls old node first";
+  return podsToMove(state, [claim]).length > 0 ? "its pods fit on other nodes" : "it has no pods to move";
+}
+
+/** What keeps every node of a pool from being replaced, budgets aside. */
+export function poolBlockers(state: ClusterState, pool: NodePool, now: number): Blocker[] {
+  const blocker = (message: string, since?: string): Blocker[] => [
+    { kind: "NodePool", name: pool.metadata.name, message, ...(since && { since }) },
+  ];
+  const [className, nodeClass] = [state.classNameOf(pool), state.classOf(pool)];
+  const ready = findCondition(nodeClass, "Ready");
+  // What our controller has noted counts only while it manages the cluster.
+  const isOurs = !state.ownership.other;
+  const backoff = isOurs ? activeBackoff(state, pool, now) : undefined;
+  const halted = isOurs ? haltedAt(state, pool) : undefined;
+  const invalid = state.isStandalone ? findCondition(pool, "ValidationSucceeded") : undefined;
+  return [
+    ...(backoff && now < Date.parse(backoff.retryAt ?? "")
+      ? blocker(`roll halted until ${backoff.retryAt}: ${backoff.message}`, backoff.failedAt)
+      : []),
+    ...(halted ? blocker(`roll halted: the replacement of ${halted.metadata.name} failed`) : []),
+    ...(hasNoRoomToRoll(state, pool) ? blocker("limits.nodes leaves no room") : []),
+    ...(invalid?.status === "False" ? blocker(`pool is refused: ${invalid.message}`, invalid.lastTransitionTime) : []),
+    ...(className && (!nodeClass || isDeleting(nodeClass)) ? blocker(`class ${className} is gone`) : []),
+    ...(ready?.status === "False" ? blocker(`class ${className} is not ready`, ready.lastTransitionTime) : []),
+  ];
+}
+
+/** The new node comes first, and a pool with `replicas` needs room for it below its limit. */
+export const hasNoRoomToRoll = (state: ClusterState, pool: NodePool): boolean =>
+  nodeLimitOf(pool) <= (pool.spec.replicas ?? -1) && !(rollsOldFirst(pool) && !state.ownership.other);
+
+/** Release 0.1.0 halted a roll for good with a mark on the old claim. The controller turns that into a back-off. */
+export const haltedAt = (state: ClusterState, pool: NodePool): NodeClaim | undefined =>
+  state
+    .claimsOf(pool)
+    .find(
+      (claim) => claim.metadata.annotations?.[Annotation.replacementAttempted] !== undefined && !state.isLeaving(claim),
+    );
