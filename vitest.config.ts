@@ -1,34 +1,28 @@
 import { defineConfig } from "vitest/config";
 import { SlowestFirst } from "./test/support/sequencer.ts";
 
-export default defineConfig({
+const project = (name: string, folders: string, options: object) => ({
   test: {
+    name,
+    include: [`test/${folders}/**/*.test.ts`],
     setupFiles: ["test/support/loopback-only.ts"],
-    // Most end-to-end time is spent waiting on other processes, so workers may outnumber cores.
-    maxWorkers: 3,
-    sequence: { sequencer: SlowestFirst },
     testTimeout: 120_000,
     hookTimeout: 180_000,
     expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 150 } },
+    ...options,
+  },
+});
+
+export default defineConfig({
+  test: {
+    // Most end-to-end time is spent waiting on other processes, so workers may outnumber cores.
+    maxWorkers: 3,
+    sequence: { sequencer: SlowestFirst },
     projects: [
       // Loading the Azure SDK and the schemas anew for each file would take longer than the tests do.
-      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"], isolate: false } },
-      {
-        extends: true,
-        test: {
-          name: "sandbox",
-          include: ["test/{e2e,conformance}/**/*.test.ts"],
-          globalSetup: ["test/support/global-setup.ts"],
-        },
-      },
-      {
-        extends: true,
-        test: {
-          name: "compat",
-          include: ["test/compat/**/*.test.ts"],
-          globalSetup: ["test/support/global-setup.ts", "test/compat/build-release.ts"],
-        },
-      },
+      project("unit", "unit", { isolate: false }),
+      project("sandbox", "{e2e,conformance}", { globalSetup: ["test/support/global-setup.ts"] }),
+      project("compat", "compat", { globalSetup: ["test/support/global-setup.ts", "test/compat/build-release.ts"] }),
     ],
   },
 });
