@@ -39,6 +39,10 @@ export async function parseAndRun(
     throw new UserError(findMistake(words, Object.keys(catalogue), loaded) ?? `${complaint}; see --help`);
   });
 
+  // With no command at all, yargs would accept any word.
+  for (const name of Object.keys(catalogue)) {
+    if (!loaded.some((command) => nameOf(command) === name)) parser.command(name, false);
+  }
   for (const command of loaded) register(command, parser, host);
   await parser.parseAsync(words);
 }

@@ -69,7 +69,9 @@ describe("a slip on the command line", () => {
     ["drift --watch --wait", "Arguments watch and wait are mutually exclusive; see --help"],
     ["drift --hlep", 'unknown argument "hlep"; did you mean --help?'],
   ])("%s gets: %s", async (line, message) => {
-    const harmless = commands.map((command) => disarmed(command, () => {}));
+    // As in a real run, only the commands that the line names are loaded.
+    const named = commands.filter((command) => line.split(" ").includes(nameOf(command)));
+    const harmless = named.map((command) => disarmed(command, () => {}));
     await expect(
       parseAndRun(line.split(" "), CATALOGUE, harmless, { stdout: {}, stderr: {}, env: {} }),
     ).rejects.toThrow(message);
