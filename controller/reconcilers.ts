@@ -8,6 +8,7 @@ import { claimLifecycle } from "./nodeclaim/lifecycle.ts";
 import { unclaimedNodes } from "./nodeclaim/termination/unclaimed-nodes.ts";
 import { nodeClassControllers } from "./nodeclass/controllers.ts";
 import { poolLifecycle } from "./nodepool/lifecycle.ts";
+import { provisioner } from "./provisioning/provisioner.ts";
 import { claimMetrics } from "./runtime/claim-metrics.ts";
 import type { ControllerContext } from "./runtime/context.ts";
 import type { Controller } from "./runtime/controller.ts";
@@ -27,6 +28,7 @@ export function allControllers(context: ControllerContext): Controller[] {
     poolLifecycle(context, metrics, retire),
     disruption.controller,
     repairController(context, retire),
+    provisioner(context, metrics),
     unclaimedNodes(context, metrics),
     garbageCollection(context, retire),
   ];

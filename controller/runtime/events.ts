@@ -26,21 +26,21 @@ export class Events {
   }
 
   #record(type: "Normal" | "Warning", object: KubeObject, reason: string, message: string): void {
-    // Only built-in kinds come out of a list without their type, and the only one that we report on is the Node.
+    // Only built-in kinds come out of a list without their type, and a caller names any other than the Node.
     const { apiVersion = "v1", kind = "Node" } = object;
-    const { name, uid } = object.metadata;
+    const { name, namespace, uid } = object.metadata;
     const key = `${uid} ${reason} ${message}`;
     if (this.#recent.has(key)) return;
     this.#recent.set(key, true);
-    this.log[type === "Warning" ? "warn" : "info"]({ kind, name, reason }, message);
+    this.log[type === "Warning" ? "warn" : "info"]({ kind, name, namespace, reason }, message);
 
     const now = timestamp(this.clock.now());
     // kubectl looks in the default namespace for the events of a cluster-scoped object.
     this.kube.events
-      .in("default")
+      .in(namespace ?? "default")
       .create({
         metadata: { generateName: `${name.slice(0, 200)}-` },
-        involvedObject: { apiVersion, kind, name, uid },
+        involvedObject: { apiVersion, kind, name, namespace, uid },
         type,
         reason,
         message: message.slice(0, LONGEST_MESSAGE),

@@ -1,13 +1,13 @@
 // Where a real Node has less than we estimated, its class keeps the figure. The Node itself may soon be gone, since it
 // was too small for its pod.
 import * as z from "zod/mini";
+import { jsonAnnotation } from "../api/annotations.ts";
 import { Annotation, Label, ours } from "../api/names.ts";
 import type { NodeClass } from "../api/nodeclass.ts";
 import { parseQuantity } from "../api/quantity.ts";
 import type { InstanceType } from "../provider/instance-types/instance-type.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { groupBy, memoized } from "../util/collections.ts";
-import { parseJsonAs } from "../util/json.ts";
 
 export const OBSERVED_ALLOCATABLE = ours("observed-allocatable");
 
@@ -19,7 +19,7 @@ const record = z.object({ classHash: z.string(), sizes: z.record(z.string(), z.r
 const hashOf = ({ metadata }: Pick<NodeClass, "metadata">) => metadata.annotations?.[Annotation.classHash];
 
 const sizesOf = memoized((nodeClass: NodeClass) => {
-  const stored = parseJsonAs(record, nodeClass.metadata.annotations?.[OBSERVED_ALLOCATABLE]);
+  const stored = jsonAnnotation(nodeClass, OBSERVED_ALLOCATABLE, record);
   // An edit of the class may have changed what its nodes hold back.
   return new Map(stored && stored.classHash === hashOf(nodeClass) ? Object.entries(stored.sizes) : []);
 });

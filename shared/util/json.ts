@@ -36,12 +36,3 @@ export function stringifyJson(value: unknown, indent?: number): string {
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
-
-/** JSON that we keep in an annotation. Anyone may have edited it, so what does not fit the schema counts as absent. */
-export function parseJsonAs<T>(schema: { safeParse(value: unknown): { data?: T } }, text?: string): T | undefined {
-  try {
-    return text === undefined ? undefined : schema.safeParse(JSON.parse(text)).data;
-  } catch {
-    return undefined;
-  }
-}

@@ -21,6 +21,14 @@ export class TokenBucket {
     if (this.#tokens < 0) await this.clock.sleep((-this.#tokens / this.perSecond) * SECOND, signal);
   }
 
+  /** For a call that is better dropped than delayed. */
+  tryTake(): boolean {
+    this.atMost(this.burst);
+    if (this.#tokens < 1) return false;
+    this.#tokens--;
+    return true;
+  }
+
   /** Follows a server that says how many tokens are really left. */
   atMost(tokens: number): void {
     const now = this.clock.now();

@@ -16,5 +16,11 @@ export const INSTALLING_EXTENSIONS = "InstallingExtensions";
 export const isCreatingVm = (claim: NodeClaim): boolean =>
   [CREATING_VM, INSTALLING_EXTENSIONS].includes(findCondition(claim, "Launched")?.reason ?? "");
 
+/** An attempt has failed, and no other is under way. */
+export function isLaunchFailing(claim: NodeClaim): boolean {
+  const { status = "True", reason } = findCondition(claim, "Launched") ?? {};
+  return status !== "True" && reason !== "AwaitingReconciliation" && !isCreatingVm(claim);
+}
+
 export const describeBuild = ({ size, zone, capacityType }: Omit<Build, "imageID">): string =>
   `${size} (${capacityType}, ${zone === NO_ZONE ? "regional" : zone})`;

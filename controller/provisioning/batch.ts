@@ -1,0 +1,31 @@
+import type { Clock } from "../../shared/util/clock.ts";
+
+/** Calls `close` once nothing new has been added for `idleMs`, or `maxMs` after the first addition. */
+export class Batch {
+  readonly #keys = new Set<string>();
+  #closesBy = 0;
+  #cancel = () => {};
+
+  constructor(
+    private readonly window: { idleMs: number; maxMs: number },
+    private readonly clock: Clock,
+    private readonly close: () => void,
+  ) {}
+
+  get isOpen(): boolean {
+    return this.#keys.size > 0;
+  }
+
+  /** A key that is already in the batch does not keep it open. */
+  add(key: string): void {
+    if (this.#keys.has(key)) return;
+    const now = this.clock.monotonic();
+    if (!this.isOpen) this.#closesBy = now + this.window.maxMs;
+    this.#keys.add(key);
+    this.#cancel();
+    this.#cancel = this.clock.after(Math.min(this.window.idleMs, this.#closesBy - now), () => {
+      this.#keys.clear();
+      this.close();
+    });
+  }
+}

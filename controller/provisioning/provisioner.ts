@@ -1,0 +1,114 @@
+import pMap from "p-map";
+import type { NodePool } from "../../shared/api/nodepool.ts";
+import { launchAllowance } from "../../shared/disruption/launch-backoff.ts";
+import { shortUidOf } from "../../shared/scheduling/nominations.ts";
+import { isPending, podsToProvision } from "../../shared/scheduling/pods.ts";
+import { awaitingBinding, findDisputes, overrule } from "../../shared/scheduling/provisioning/disputes.ts";
+import { planPurchases } from "../../shared/scheduling/provisioning/purchases.ts";
+import type { Offerings, PlannedClaim } from "../../shared/scheduling/types.ts";
+import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { SECOND } from "../../shared/util/clock.ts";
+import { messageOf } from "../../shared/util/errors.ts";
+import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
+import type { ControllerContext } from "../runtime/context.ts";
+import type { Controller } from "../runtime/controller.ts";
+import { freshState } from "../runtime/launches.ts";
+import { offeringsOf, schedulingOptionsOf } from "../runtime/offerings.ts";
+import { Batch } from "./batch.ts";
+import { provisioningMetrics } from "./metrics.ts";
+import { PodEvents } from "./pod-events.ts";
+import { rememberAllocatable, rememberUnhelpful, warnOfEmptyPools } from "./records.ts";
+import { WaitingPods } from "./waiting.ts";
+
+const NAME = "provisioner";
+/** Nothing announces that capacity is back, a back-off is over or a wait has run out. */
+const RETRY_MS = 10 * SECOND;
+/** kube-scheduler binds 50 pods a second unless it is tuned, so a long queue is no refusal. */
+const BINDING_MS = 20;
+
+/** Buys nodes for pending pods, and for the pods of nodes that are leaving, from the pools without `replicas`. */
+export function provisioner(context: ControllerContext, claimMetrics: ClaimMetrics): Controller {
+  const { kube, caches, events, settings, clock, log } = context;
+  const metrics = provisioningMetrics(context);
+  const podEvents = new PodEvents(context);
+  const unbound = new WaitingPods();
+  let batch: Batch | undefined;
+  let planningMs = 0;
+
+  function decide(state: ClusterState, offerings: Offerings) {
+    const now = clock.now();
+    const pods = podsToProvision(state, now);
+    const stopTimer = pods.length > 0 ? metrics.startPlanning() : undefined;
+    const request = {
+      ...{ state, offerings, pods, now },
+      options: schedulingOptionsOf(context),
+      mayBuy: (pool: NodePool) => launchAllowance(state, pool, now),
+      settleMs: settings.bindingTimeoutMs,
+    };
+    const purchases = planPurchases(request);
+    const waiting = awaitingBinding(purchases);
+    const overdue = unbound.update(waiting, clock.monotonic(), settings.bindingTimeoutMs + waiting.length * BINDING_MS);
+    // Two plans of one pass would each spend the same limits, so disputes wait for a pass that buys nothing else.
+    const disputes = purchases.claims.length === 0 ? findDisputes(request, overdue) : [];
+    const overruled = disputes.length > 0 ? overrule(request, disputes) : undefined;
+    stopTimer?.();
+    planningMs = clock.now() - now;
+    return { pods, purchases, disputes, overruled, claims: (overruled ?? purchases).claims };
+  }
+
+  async function buy(planned: PlannedClaim, signal: AbortSignal): Promise<void> {
+    const { pool, pods, instanceType, zone, capacityType, hourlyPrice } = planned;
+    const claim = await kube.claims.create(planned.claim, { signal }).catch((error) => {
+      if (!signal.aborted) events.warning(pool, "FailedCreate", `could not create a claim: ${messageOf(error)}`);
+      throw error;
+    });
+    claimMetrics.created(claim, "provisioned");
+    const offering = { instanceType: instanceType.name, zone, capacityType, hourlyPrice };
+    log.info({ name: claim.metadata.name, pods: pods.length, ...offering }, "created a claim for pods");
+    for (const pod of pods) podEvents.nominated(pod, { claim });
+  }
+
+  return {
+    name: NAME,
+    concurrency: 1,
+    // Planning holds the event loop, which must also serve every launch.
+    restMs: () => Math.min(2 * planningMs, RETRY_MS),
+    watch(enqueue) {
+      batch = new Batch({ idleMs: settings.batchIdleMs, maxMs: settings.batchMaxMs }, clock, () => enqueue(NAME));
+      caches.pods.onChange((pod) => pod && isPending(pod) && batch?.add(pod.metadata.uid ?? ""));
+      const changed = () => batch?.add("cluster");
+      caches.onClaimChange(changed);
+      caches.pools.onChange(changed);
+      caches.nodes.onChange(
+        (node, before) => node?.metadata.deletionTimestamp !== before?.metadata.deletionTimestamp && changed(),
+      );
+    },
+    async reconcile(_, signal) {
+      if (batch?.isOpen) return {};
+      if (caches.pools.list().every(({ spec }) => spec.replicas !== undefined)) {
+        metrics.planned([], [], 0);
+        return {};
+      }
+      const offerings = await offeringsOf(context, caches.state());
+      const cached = decide(caches.state(), offerings);
+      // The cache may lack claims of our last pass, of the last leader, or of a request whose answer was lost.
+      const decision = cached.claims.length > 0 ? decide(await freshState(context, signal), offerings) : cached;
+      const { pods, purchases, disputes, overruled, claims } = decision;
+      const plans = overruled ? [purchases, overruled] : [purchases];
+      metrics.planned(pods, plans, disputes.length);
+      podEvents.report(purchases);
+      if (overruled) podEvents.report(overruled, disputes);
+      warnOfEmptyPools(context, offerings);
+
+      const unhelpful = plans.flatMap((plan) => plan.unhelpful);
+      const writes = [
+        ...claims.map((claim) => () => buy(claim, signal)),
+        () => rememberUnhelpful(context, unhelpful, new Set(pods.map(shortUidOf)), signal),
+        () => rememberAllocatable(context, offerings, signal),
+      ];
+      // Every write is awaited even after a failure, or a late create could escape the next pass's list.
+      await pMap(writes, (write) => write(), { concurrency: 10, stopOnError: false });
+      return pods.length > 0 ? { requeueAfterMs: Math.min(RETRY_MS, settings.bindingTimeoutMs / 2) } : {};
+    },
+  };
+}

@@ -1,0 +1,29 @@
+import { describe, expect, it } from "vitest";
+import { Batch } from "../../../../controller/provisioning/batch.ts";
+import { WaitingPods } from "../../../../controller/provisioning/waiting.ts";
+import { fakeClock } from "../../../support/fake-clock.ts";
+
+describe("a batch, with a key added every 600 ms", () => {
+  it.each([
+    ["closes a second after the last new one", "abc", [2200]],
+    ["is not kept open by one that it has", "aaa", [1000, 2200]],
+    ["closes after three seconds whatever comes", "abcdefg", [3000, 4600]],
+  ])("%s", async (_, keys, closings) => {
+    const clock = fakeClock();
+    const closed = [];
+    const batch = new Batch({ idleMs: 1000, maxMs: 3000 }, clock, () => closed.push(clock.monotonic()));
+    for (const key of keys) {
+      batch.add(key);
+      await clock.advance(600);
+    }
+    await clock.advance(10_000);
+    expect(closed).toEqual(closings);
+  });
+});
+
+it("times a pod's wait from its last break", () => {
+  const [a, b] = ["a", "b"].map((uid) => ({ metadata: { uid } }));
+  const waiting = new WaitingPods();
+  const passes = [[a, b], [a], [a, b], [a, b], [a, b]].map((pods, at) => waiting.update(pods, at, 2));
+  expect(passes).toEqual([[], [], [a], [a], [a, b]]);
+});
