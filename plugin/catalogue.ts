@@ -5,6 +5,7 @@ export const CATALOGUE = {
   status: "Show classes, pools, images and drift on one screen",
   drift: "Explain why nodes are being replaced",
   diff: "Preview which nodes a change would replace",
+  plan: "Show what would be bought for pods, and its price",
   budgets: "Show how many nodes drift may take, and when",
   freeze: "Hold drift replacement on pools",
   unfreeze: "Restore the budgets of frozen pools",

@@ -115,7 +115,7 @@ function unbound(
   return { key, terms, driver: provisioner === IN_TREE_DISKS ? AZURE_DISK_DRIVER : provisioner };
 }
 
-const defaultClassName = (state: ClusterState) =>
+export const defaultClassName = (state: ClusterState) =>
   [...state.storageClasses.values()].find(
     ({ metadata }) => metadata.annotations?.["storageclass.kubernetes.io/is-default-class"] === "true",
   )?.metadata.name;

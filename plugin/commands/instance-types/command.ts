@@ -40,7 +40,7 @@ export default defineCommand({
   async run(args, context) {
     const { nodeClass, pool } = await readSubject(context, args);
     const arm = await connectAzure(context, args);
-    const provider = (await import("./provider.ts")).providerFor(context, arm);
+    const provider = (await import("../../cli/instance-types.ts")).providerFor(context, arm);
     context.progress(`Reading the sizes, prices and quota of ${arm.location}`);
     const instanceTypes = await provider.list(nodeClass);
     for (const [what, error] of Object.entries(provider.failures)) {

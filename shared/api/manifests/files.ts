@@ -11,7 +11,7 @@ const REASONS: Record<string, string> = {
   EISDIR: "it is a folder",
 };
 
-const unreadable = (path: string, error: unknown): UserError =>
+export const unreadable = (path: string, error: unknown): UserError =>
   error instanceof UserError
     ? error
     : new UserError(`cannot read ${path}: ${REASONS[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error)}`);

@@ -1,0 +1,83 @@
+import { readFile } from "node:fs/promises";
+import { unreadable } from "../../shared/api/manifests/files.ts";
+import { Label } from "../../shared/api/names.ts";
+import { instanceTypeOf } from "../../shared/provider/instance-types/instance-type.ts";
+import { needsOf, whyUnsuitable } from "../../shared/provider/instance-types/needs.ts";
+import { type Prices, pricesOf } from "../../shared/provider/instance-types/prices.ts";
+import { catalogueOf } from "../../shared/provider/instance-types/sizes.ts";
+import { type Sku, vmSkusOf } from "../../shared/provider/instance-types/sku.ts";
+import type { Offerings } from "../../shared/scheduling/types.ts";
+import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { decodeText } from "../../shared/util/decode.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { isRecord } from "../../shared/util/json.ts";
+import { someOf } from "../../shared/util/words.ts";
+import type { Context } from "./context.ts";
+import { sizingSettings } from "./instance-types.ts";
+
+interface Recordings {
+  skus: string;
+  prices?: string;
+  location?: string;
+}
+
+const NEVER_UNAVAILABLE = { reasonFor: () => undefined };
+
+/** Offerings from saved replies of Azure's. They say nothing of quota, so none is assumed to run out. */
+export async function recordedOfferings(context: Context, files: Recordings, state: ClusterState): Promise<Offerings> {
+  const skus = vmSkusOf(await readRows(files.skus, "value", "Resource SKUs"));
+  const location = regionOf(skus, files, state);
+  const local = skus.filter((sku) => regionsOf(sku).includes(location));
+  const { sizes, excluded } = catalogueOf(local, location);
+  const [example] = excluded;
+  if (sizes.length === 0) throw new UserError(`${files.skus} has no usable size; ${example?.name} ${example?.reason}`);
+
+  const prices = files.prices === undefined ? undefined : await readPrices(context, files.prices, location);
+  if (!prices) context.warn("going on without prices, so sizes rank by vCPUs and memory; pass --prices too");
+  const settings = sizingSettings(context);
+  const market = { prices, unavailable: NEVER_UNAVAILABLE };
+  return new Map(
+    [...state.classes].map(([name, nodeClass]) => {
+      const needs = needsOf(nodeClass, settings);
+      const suitable = sizes.filter((size) => !whyUnsuitable(size, needs));
+      return [name, suitable.map((size) => instanceTypeOf(size, needs, { ...settings, location }, market))];
+    }),
+  );
+}
+
+/** The API puts its rows under `field`. `az` and `jq` print the bare list. */
+async function readRows(file: string, field: string, api: string): Promise<unknown[]> {
+  const bytes = await readFile(file).catch((error) => Promise.reject(unreadable(file, error)));
+  const refusal = (why: string) => new UserError(`${file} is not a reply of Azure's ${api} API: ${why}`);
+  let reply: unknown;
+  try {
+    reply = JSON.parse(decodeText(bytes));
+  } catch (error) {
+    throw refusal(messageOf(error));
+  }
+  const rows = isRecord(reply) ? reply[field] : reply;
+  if (!Array.isArray(rows)) throw refusal(`it has no list "${field}"`);
+  return rows;
+}
+
+const regionsOf = ({ locationInfo }: Sku) =>
+  locationInfo?.flatMap(({ location }) => location?.toLowerCase() ?? []) ?? [];
+
+function regionOf(skus: Sku[], files: Recordings, state: ClusterState): string {
+  const recorded = [...new Set(skus.flatMap(regionsOf))];
+  if (recorded.length === 0) throw new UserError(`${files.skus} has no VM size; save \`az vm list-skus -l REGION\``);
+  const ofNodes = [...state.nodes.values()].find(({ metadata }) => metadata.labels?.[Label.region]);
+  const wanted = (files.location ?? ofNodes?.metadata.labels?.[Label.region])?.toLowerCase().replaceAll(" ", "");
+  const region = wanted ?? (recorded.length === 1 ? recorded[0] : undefined);
+  if (region && recorded.includes(region)) return region;
+  const next = wanted ? `not of ${wanted}` : "so pass --location";
+  throw new UserError(`${files.skus} has the sizes of ${someOf(recorded)}, ${next}`);
+}
+
+async function readPrices(context: Context, file: string, region: string): Promise<Prices> {
+  const applies = (row: unknown) =>
+    isRecord(row) && (row.armRegionName ?? region) === region && (row.currencyCode ?? "USD") === "USD";
+  const prices = pricesOf((await readRows(file, "Items", "Retail Prices")).filter(applies), context.clock.now());
+  if (prices["on-demand"].size + prices.spot.size > 0) return prices;
+  throw new UserError(`${file} has no price of a Linux VM in ${region} in US dollars; save the reply for that region`);
+}

@@ -1,0 +1,64 @@
+import { isDeepStrictEqual } from "node:util";
+import { findCondition, TRUE, withConditions } from "../../../shared/api/conditions.ts";
+import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
+import type { StorageClass } from "../../../shared/api/objects.ts";
+import { overriding } from "../../../shared/scheduling/provisioning/workloads.ts";
+import { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { KINDS, SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import type { Context } from "../../cli/context.ts";
+import type { Files } from "./files.ts";
+
+const storageClass = (name: string, driver: "disk" | "file"): StorageClass => ({
+  metadata: { name, annotations: { "storageclass.kubernetes.io/is-default-class": String(name === "default") } },
+  provisioner: `${driver}.csi.azure.com`,
+  volumeBindingMode: driver === "disk" ? "WaitForFirstConsumer" : "Immediate",
+});
+
+/** With no nodes, and the storage classes that AKS gives every cluster. */
+export const emptyCluster = (): ClusterState =>
+  new ClusterState(
+    {
+      ...Object.fromEntries(SCHEDULING_KINDS.map((kind) => [kind, []])),
+      storageClasses: [
+        ...["default", "managed", "managed-premium", "managed-csi", "managed-csi-premium"].map((name) =>
+          storageClass(name, "disk"),
+        ),
+        ...["azurefile", "azurefile-premium", "azurefile-csi", "azurefile-csi-premium"].map((name) =>
+          storageClass(name, "file"),
+        ),
+      ],
+    },
+    { mode: "standalone", reason: "no cluster was read" },
+  );
+
+export async function readCluster(context: Context): Promise<ClusterState> {
+  const source = await context.cluster().catch((error) => {
+    throw error instanceof UserError ? new UserError(`${error.message}. With --offline, only the files count`) : error;
+  });
+  context.progress("Reading the cluster");
+  const state = await source.read({ kinds: SCHEDULING_KINDS, fresh: true });
+  const unread = SCHEDULING_KINDS.filter((kind) => !state.knows(kind));
+  const names = unread.map((kind) => KINDS[kind].plural).join(", ");
+  if (unread.includes("pods") || unread.includes("nodes")) {
+    throw new UserError(
+      `you may not list ${names} in the whole cluster; ask for that, or plan only files with --offline`,
+    );
+  }
+  if (unread.length > 0) context.warn(`you may not list ${names}, so the plan leaves them out and may be too small`);
+  return state;
+}
+
+/** The files' classes and pools in place of the cluster's. What no controller has judged yet is taken to be Ready. */
+export function withPoolsOf(state: ClusterState, { classes, pools }: Files, now: number): ClusterState {
+  const applied = <T extends NodeClass | NodePool>(live: ReadonlyMap<string, T>, given: T[]): T[] => {
+    const changed = given.filter(({ metadata, spec }) => !isDeepStrictEqual(spec, live.get(metadata.name)?.spec));
+    return overriding(live.values(), changed).map((object) => {
+      if (findCondition(object, "Ready")) return object;
+      const conditions = withConditions(object, { ValidationSucceeded: TRUE }, now, []);
+      return { ...object, status: { ...live.get(object.metadata.name)?.status, conditions } };
+    });
+  };
+  return state.with({ classes: applied(state.classes, classes), pools: applied(state.pools, pools) });
+}

@@ -1,0 +1,68 @@
+import { launchAllowance } from "../../../shared/disruption/launch-backoff.ts";
+import { podsToProvision } from "../../../shared/scheduling/pods.ts";
+import { planPurchases } from "../../../shared/scheduling/provisioning/purchases.ts";
+import { withWorkloads } from "../../../shared/scheduling/provisioning/workloads.ts";
+import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
+import { readSettings } from "../../../shared/service/settings.ts";
+import { Refusal, UserError } from "../../../shared/util/errors.ts";
+import { count } from "../../../shared/util/words.ts";
+import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { manifestFlags } from "../../cli/manifests.ts";
+import { loadOfferings, offeringFlags } from "../../cli/offerings.ts";
+import { emptyCluster, readCluster, withPoolsOf } from "./cluster.ts";
+import { readFiles } from "./files.ts";
+import { printReport, reportOf } from "./report.ts";
+
+export default defineCommand({
+  usage: "plan",
+  describe: "Show what would be bought for pending pods and for workloads in files; exit 1 if a pod fits nowhere",
+  options: (parser) =>
+    parser.options({
+      ...manifestFlags,
+      filename: {
+        ...manifestFlags.filename,
+        demandOption: false,
+        describe: "Workloads, pools and classes to take as applied; - for stdin",
+      },
+      namespace: {
+        alias: "n",
+        type: "string",
+        requiresArg: true,
+        default: "default",
+        describe: "For objects in the files that name none",
+      },
+      offline: { type: "boolean", default: false, describe: "Plan for an empty cluster, from the files alone" },
+      ...outputFlags,
+      ...offeringFlags,
+    }),
+  examples: [
+    ["plan", "What would be bought for the pods that are pending now?"],
+    ["plan -f deployment.yaml", "What would applying this cost?"],
+    ["plan --offline -f pool.yaml -f app/ --skus skus.json --prices prices.json", "With no cluster and no Azure login"],
+  ],
+  async run(args, context) {
+    const options = readSettings(schedulingSettings, { env: context.host.env });
+    const files = await readFiles(context, args);
+    if (args.offline && files.pools.length === 0) {
+      throw new UserError("--offline reads no pools from a cluster; give a NodePool and its AKSNodeClass with -f");
+    }
+    const now = context.clock.now();
+    const cluster = withPoolsOf(args.offline ? emptyCluster() : await readCluster(context), files, now);
+    const { state, pods: added } = withWorkloads(cluster, files.workloads);
+    const pods = [...podsToProvision(state, now), ...added];
+
+    // With nothing to plan, nobody should need a login. A file that was named is checked all the same.
+    const needsSizes = pods.length > 0 || args.skus !== undefined || args.prices !== undefined;
+    const offerings = needsSizes ? await loadOfferings(context, args, state) : new Map();
+    context.progress(`Planning for ${count(pods.length, "pod")}`);
+    const purchases = planPurchases({
+      ...{ state, offerings, pods, now, options },
+      mayBuy: (pool) => launchAllowance(state, pool, now),
+    });
+
+    const report = reportOf(purchases, !state.isStandalone);
+    if (context.isStructured) await context.document(report);
+    else printReport(context, report, args.output === "wide");
+    if (report.unschedulable.length > 0) throw new Refusal("");
+  },
+});

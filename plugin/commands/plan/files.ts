@@ -1,0 +1,58 @@
+import { isDeepStrictEqual } from "node:util";
+import { admit, type Manifest } from "../../../shared/api/manifests/admit.ts";
+import { admitWorkload, type WorkloadManifest } from "../../../shared/api/manifests/workloads.ts";
+import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
+import { keyOf } from "../../../shared/api/objects.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import type { Context } from "../../cli/context.ts";
+import { readAdmitted } from "../../cli/manifests.ts";
+
+export interface Files {
+  classes: NodeClass[];
+  pools: NodePool[];
+  workloads: WorkloadManifest[];
+}
+
+interface FileArgs {
+  filename?: string[];
+  recursive: boolean;
+  namespace: string;
+}
+
+const CLUSTER_SCOPED = ["AKSNodeClass", "NodePool", "Namespace", "PersistentVolume", "StorageClass"];
+
+const isWorkload = (manifest: Manifest | WorkloadManifest): manifest is WorkloadManifest => "isUnnamed" in manifest;
+
+/** What the files hold that bears on a plan, each with its namespace and a name of its own. */
+export async function readFiles(context: Context, { filename = [], recursive, namespace }: FileArgs): Promise<Files> {
+  const read = await readAdmitted<Manifest | WorkloadManifest>({ filename, recursive }, context, (document) => {
+    const admission = admit(document, { refuseUnserved: true });
+    return admission.manifest || admission.problems ? admission : admitWorkload(document);
+  });
+  if (filename.length > 0 && read.length === 0) {
+    throw new UserError(`there is no workload, NodePool or AKSNodeClass in ${filename.join(", ")}`);
+  }
+  const located = read.map((manifest, at) => {
+    const { kind, object } = manifest;
+    const metadata = {
+      ...object.metadata,
+      name: object.metadata.name + (isWorkload(manifest) && manifest.isUnnamed ? at + 1 : ""),
+      namespace: CLUSTER_SCOPED.includes(kind) ? undefined : object.metadata.namespace || namespace,
+    };
+    return { ...manifest, object: { ...object, metadata } } as typeof manifest;
+  });
+  const manifests = [...groupBy(located, ({ kind, object }) => `${kind} ${keyOf(object)}`)].flatMap(
+    ([name, [first, ...others]]) => {
+      const other = others.find(({ object }) => !isDeepStrictEqual(object, first?.object));
+      if (other) throw new UserError(`${name} is given twice, in ${first?.source} and ${other.source}; keep one`);
+      return first ?? [];
+    },
+  );
+  return {
+    classes: manifests.flatMap((each) => (each.kind === "AKSNodeClass" ? [each.object] : [])),
+    pools: manifests.flatMap((each) => (each.kind === "NodePool" ? [each.object] : [])),
+    workloads: manifests.filter(isWorkload),
+  };
+}
