@@ -15,6 +15,8 @@ export interface BootImage {
   generation: string;
   /** Absent when the image cannot boot with trusted launch. */
   securityType?: string;
+  /** Such as "SCSI, NVMe". Absent for AKS's images, which boot from either. */
+  diskControllers?: string;
 }
 
 const ownDefinition = z.object({
@@ -36,9 +38,19 @@ export class BootImages {
   ) {}
 
   addOwn(input: ControlInput<"addOwnImage">): string {
-    const { definition, version, architecture = "x64", generation = "V2", securityType, regions } = input;
+    const {
+      definition,
+      version,
+      architecture = "x64",
+      generation = "V2",
+      securityType,
+      diskControllerTypes,
+      regions,
+    } = input;
     const id = `${OWN_GALLERY_ID}/images/${definition}`;
-    const features = securityType ? [{ name: "SecurityType", value: securityType }] : [];
+    const features = Object.entries({ SecurityType: securityType, DiskControllerTypes: diskControllerTypes }).flatMap(
+      ([name, value]) => (value ? { name, value } : []),
+    );
     this.resources.put(id, {
       properties: { osType: "Linux", osState: "Generalized", architecture, hyperVGeneration: generation, features },
     });
@@ -92,6 +104,7 @@ export class BootImages {
       architecture: traits.architecture,
       generation: traits.hyperVGeneration,
       securityType: traits.features.find(({ name }) => name === "SecurityType")?.value,
+      diskControllers: traits.features.find(({ name }) => name === "DiskControllerTypes")?.value ?? "SCSI",
     };
   }
 }

@@ -70,7 +70,7 @@ function capabilitiesOf(series: Series, vCPUs: number): Record<string, string | 
     MaxResourceVolumeMB: tempGiB * vCPUs * 1024,
     ...(placements.length > 0 && { SupportedEphemeralOSDiskPlacements: placements.join(",") }),
     ...(cacheGiB && { CachedDiskBytes: cacheGiB * vCPUs * 2 ** 30 }),
-    ...(nvmeGiB && { NvmeDiskSizeInMiB: nvmeGiB * vCPUs * 1024 }),
+    ...(nvmeGiB && { NvmeDiskSizeInMiB: nvmeGiB * vCPUs * 1024, DiskControllerTypes: "NVMe" }),
     ...(vCPUsPerGpu && { GPUs: Math.ceil(vCPUs / vCPUsPerGpu) }),
     ...series.differs,
   };

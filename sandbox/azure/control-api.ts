@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { ERROR_NAMES, HEALTHS, OPERATIONS } from "./vocabulary.ts";
+import { ERROR_NAMES, HEALTHS, OPERATIONS, TAG_EFFECTS, THROTTLE_SCOPES } from "./vocabulary.ts";
 
 const count = z.int().min(0);
 const milliseconds = count.max(24 * 60 * 60 * 1000);
@@ -15,6 +15,8 @@ const timings = z.strictObject({
   nicReservationMs: milliseconds,
   /** The `Retry-After` of running operations. */
   pollSeconds: count,
+  /** In its place in the answers to the polls of Compute's operations. */
+  laterPollSeconds: count.optional(),
   tokenSeconds: count,
   /** How long a Node outlives its VM before the cloud controller manager deletes it. */
   nodeDeletionMs: milliseconds,
@@ -44,6 +46,8 @@ const fault = match.extend({
   message: z.string().optional(),
   /** For `Throttled`: 1 by default, and 0 leaves the header out. */
   retryAfterSeconds: count.optional(),
+  /** For `Throttled`: by default `provider`. */
+  throttledBy: z.enum(THROTTLE_SCOPES).optional(),
   /** Acts at once and answers this much later. */
   delayMs: milliseconds.optional(),
   /** Acts, then cuts the connection without an answer. */
@@ -54,6 +58,13 @@ const fault = match.extend({
   times: count.min(1).optional(),
 });
 export type Fault = z.infer<typeof fault>;
+
+const tagPolicy = z.strictObject({
+  effect: z.enum(TAG_EFFECTS),
+  name: z.string().min(1),
+  value: z.string().optional(),
+});
+export type TagPolicy = z.infer<typeof tagPolicy>;
 
 const imageVersion = z.strictObject({ version: z.string(), definitions: z.array(z.string()).min(1).optional() });
 const dryRun = z.boolean().optional();
@@ -87,6 +98,8 @@ export const CONTROL_INPUTS = {
     architecture: z.enum(["x64", "Arm64"]).optional(),
     generation: z.enum(["V1", "V2"]).optional(),
     securityType: z.enum(["TrustedLaunchSupported", "TrustedLaunch"]).optional(),
+    /** Such as "SCSI, NVMe". Without it, only SCSI. */
+    diskControllerTypes: z.string().optional(),
     /** Where it is replicated: by default, in the simulator's region. */
     regions: z.array(z.string()).optional(),
   }),
@@ -97,9 +110,15 @@ export const CONTROL_INPUTS = {
   reached: numbered,
   release: numbered.extend({ drop: z.boolean().optional() }),
   requests: match.partial().extend({ after: count.optional() }),
+  addTagPolicy: tagPolicy.extend({ dryRun }),
+  clearTagPolicies: z.strictObject({ dryRun }),
   setQuota: z.strictObject({ name: z.string(), limit: count }),
   setTimings: timings.partial(),
-  setLimits: z.strictObject({ throttling: z.boolean().optional(), pageSize: count.min(1).optional() }),
+  setLimits: z.strictObject({
+    throttling: z.boolean().optional(),
+    pageSize: count.min(1).optional(),
+    retiredApiVersions: z.array(z.string()).optional(),
+  }),
   putResource: z.strictObject({ id: z.string(), body: z.record(z.string(), z.unknown()).nullable() }),
   patchCluster: z.record(z.string(), z.unknown()),
 };
@@ -184,6 +203,8 @@ interface ControlOutputs {
   fail: ActiveFault;
   faults: ActiveFault[];
   clearFaults: ActiveFault[];
+  addTagPolicy: TagPolicy;
+  clearTagPolicies: TagPolicy[];
   hold: number;
   reached: LoggedRequest;
   requests: LoggedRequest[];

@@ -52,10 +52,14 @@ export class AzureControl {
   /** Oldest first. */
   requests = (filter: ControlInput<"requests"> = {}) => this.#call("requests", filter);
 
+  /** Applies to every later write of a VM, an extension or a NIC. */
+  addTagPolicy = (policy: ControlInput<"addTagPolicy">) => this.#call("addTagPolicy", policy);
+  clearTagPolicies = (input: ControlInput<"clearTagPolicies"> = {}) => this.#call("clearTagPolicies", input);
+
   /** `name` is a size's family, `cores` or `lowPriorityCores`. */
   setQuota = (name: string, limit: number) => this.#call("setQuota", { name, limit });
   setTimings = (timings: ControlInput<"setTimings">) => this.#call("setTimings", timings);
-  /** Turns the rate limits off or on, refilling them, or caps the length of every list's pages. */
+  /** Turns the rate limits off or on, refilling them, caps the length of every list's pages, or retires API versions. */
   setLimits = (limits: ControlInput<"setLimits">) => this.#call("setLimits", limits);
   /** Sets a load balancer, security group, VNet, subnet or disk encryption set. `null` deletes it. */
   putResource = (id: string, body: ControlInput<"putResource">["body"]) => this.#call("putResource", { id, body });

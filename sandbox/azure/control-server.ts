@@ -32,8 +32,21 @@ export function controlRouter(azure: Azure, secret: string): Router {
 }
 
 function handlersFor(azure: Azure): Handlers {
-  const { world, machines, nics, galleries, images, faults, holds, log, quotas, throttle, resources, incidents } =
-    azure;
+  const {
+    world,
+    machines,
+    nics,
+    galleries,
+    images,
+    faults,
+    holds,
+    log,
+    quotas,
+    throttle,
+    resources,
+    incidents,
+    tagPolicies,
+  } = azure;
   const vmNamed = (name: string): Vm => {
     for (const vm of machines.byId.values()) if (same(lastSegment(vm.id), name)) return vm;
     throw new UserError(`there is no VM named "${name}"; "sandbox azure vms" lists them`);
@@ -79,6 +92,11 @@ function handlersFor(azure: Azure): Handlers {
     reached: ({ id }) => holds.reached(id),
     release: (input) => holds.release(input),
     requests: (filter) => log.find(filter),
+    addTagPolicy: ({ dryRun, ...policy }) => {
+      if (!dryRun) tagPolicies.list.push(policy);
+      return policy;
+    },
+    clearTagPolicies: ({ dryRun }) => (dryRun ? tagPolicies.list : tagPolicies.list.splice(0)),
     setQuota: ({ name, limit }) => quotas.setLimit(name, limit),
     setTimings: (timings) => Object.assign(world.timings, timings),
     setLimits: (limits) => {

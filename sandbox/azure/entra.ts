@@ -10,6 +10,7 @@ import { CLIENT_ID, same, TENANT_ID } from "./subscription.ts";
 
 const EXCHANGE_AUDIENCE = "api://AzureADTokenExchange";
 const JWT_BEARER = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+const OPENID_SCOPES = ["openid", "offline_access", "profile"];
 const GALLERY_TENANT = "gallery-tenant";
 
 class SignInError extends ArmError {
@@ -116,7 +117,12 @@ export class Entra {
   }
 
   #checkScope(scope: string): void {
-    if (scope.replace(/\/{1,2}\.default$/, " ") === `${this.world.url} `) return;
+    // Go's client adds OpenID's scopes to every request, and Entra ignores them.
+    const resource = scope
+      .split(" ")
+      .filter((word) => !OPENID_SCOPES.includes(word))
+      .join(" ");
+    if (resource.replace(/\/{1,2}\.default$/, " ") === `${this.world.url} `) return;
     throw new SignInError("invalid_resource", 500011, `The resource principal named ${scope} was not found.`);
   }
 

@@ -78,6 +78,7 @@ function checkFault(fault: Fault): void {
   if (!error && !delayMs && !noAnswer && boots !== false) {
     throw new UserError("the fault would do nothing; give it an error, a delay, no answer, or a VM that never boots");
   }
+  if (fault.throttledBy && error !== "Throttled") throw new UserError("only the error Throttled has a limit to name");
   if (via === "poll" && !LONG_RUNNING.includes(operation)) {
     throw new UserError(`${operation} is not polled; these are: ${LONG_RUNNING.join(", ")}`);
   }
@@ -87,7 +88,7 @@ function checkFault(fault: Fault): void {
 
 export function errorOf(fault: Fault, about: Circumstances): ArmError | undefined {
   if (!fault.error) return undefined;
-  const { status, code, message, extras } = NAMED_ERRORS[fault.error](about);
+  const { status, code, message, extras } = NAMED_ERRORS[fault.error]({ ...about, throttledBy: fault.throttledBy });
   const retryAfterSeconds = (fault.retryAfterSeconds ?? (status === 429 ? 1 : 0)) || undefined;
   return new ArmError(status, code, fault.message ?? message, { ...extras, retryAfterSeconds });
 }

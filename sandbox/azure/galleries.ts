@@ -12,7 +12,7 @@ const GALLERIES = [
     publicName: "AKSUbuntu-38d80f77-467a-481f-a8d4-09b6d4220bd2",
     definitions: `2204gen2containerd 2204containerd 2204gen2arm64containerd 2204gen2TLcontainerd
       2204gen2fipsTLcontainerd 2404gen2containerd 2404containerd 2404gen2arm64containerd 2404gen2TLcontainerd
-      2004gen2fipscontainerd 2004fipscontainerd`,
+      2004gen2fipscontainerd 2004fipscontainerd 2204gen2fipscontainerd 2204fipscontainerd`,
   },
   {
     name: "AKSAzureLinux",

@@ -11,6 +11,7 @@ import type { RequestLog } from "./request-log.ts";
 import type { Resources } from "./resources.ts";
 import type { Call, Reply, Route, Subject, World } from "./route.ts";
 import { SUBSCRIPTION_ID, same } from "./subscription.ts";
+import type { TagPolicies } from "./tag-policies.ts";
 import type { Throttle } from "./throttle.ts";
 
 interface Gates {
@@ -18,6 +19,7 @@ interface Gates {
   entra: Entra;
   throttle: Throttle;
   resources: Resources;
+  tagPolicies: TagPolicies;
   faults: Faults;
   holds: Holds;
   log: RequestLog;
@@ -49,7 +51,7 @@ const unreadable: ErrorRequestHandler = (error, _request, response, _next) => {
 };
 
 async function serve(gates: Gates, route: Route, request: Request, response: Response): Promise<void> {
-  const { world, faults, holds, log } = gates;
+  const { world, faults, holds, log, tagPolicies } = gates;
   const call = callOf(request);
   const subject: Subject = { name: call.param("name") || undefined, ...route.subject?.(call) };
   const { name, size, zone, priority, imageVersion } = subject;
@@ -63,9 +65,10 @@ async function serve(gates: Gates, route: Route, request: Request, response: Res
     response.set(await admit(gates, route, call));
     if ((await holds.pass("before", entry)) === "drop") return void request.socket.destroy();
     fault = faults.take(entry);
-    const error = fault && errorOf(fault, { ...subject, region: world.region, id: call.path });
+    const error =
+      fault && errorOf(fault, { ...subject, operation: route.operation, region: world.region, id: call.path });
     if (error && fault?.via === "reply") throw error;
-    outcome = await route.handle({ ...call, pollError: error, boots: fault?.boots });
+    outcome = await route.handle({ ...tagPolicies.apply(route, call), pollError: error, boots: fault?.boots });
   } catch (error) {
     if (!(error instanceof ArmError)) throw error;
     route.refused?.(call, error);
@@ -83,7 +86,7 @@ async function admit({ world, entra, throttle, resources }: Gates, route: Route,
   if (route.access === "open") return {};
   const principal = await entra.authenticate(call);
   const [subscription, group, region] = [call.param("subscription"), call.param("group"), call.param("region")];
-  if (!same(subscription, SUBSCRIPTION_ID)) {
+  if (subscription && !same(subscription, SUBSCRIPTION_ID)) {
     throw new ArmError(404, "SubscriptionNotFound", `The subscription '${subscription}' could not be found.`);
   }
   if (route.access === "token") return {};
@@ -91,6 +94,10 @@ async function admit({ world, entra, throttle, resources }: Gates, route: Route,
   if (!version) throw new ArmError(400, "MissingApiVersionParameter", "The api-version query parameter is required.");
   if (!/^\d{4}-\d\d-\d\d(-preview)?$/.test(version)) {
     throw new ArmError(400, "InvalidApiVersionParameter", `The api-version '${version}' is invalid.`);
+  }
+  if (world.limits.retiredApiVersions?.includes(version)) {
+    const message = `No registered resource provider found for location '${world.region}' and API version '${version}'.`;
+    throw new ArmError(400, "NoRegisteredProviderFound", message);
   }
   if (group && !resources.hasGroup(group)) throw groupNotFound(group);
   if (region) checkRegion(world, region);

@@ -1,12 +1,14 @@
 import { ArmError, groupNotFound, invalidParameter, notFound } from "./arm-error.ts";
 import { CLIENT_ID } from "./subscription.ts";
-import type { ErrorName } from "./vocabulary.ts";
+import type { ErrorName, Operation, ThrottleScope } from "./vocabulary.ts";
 
 /** What Azure's messages mention. */
 export interface Circumstances {
   region: string;
   /** Of the resource that the request is about. */
   id: string;
+  operation?: Operation;
+  throttledBy?: ThrottleScope;
   size?: string;
   family?: string;
   vCPUs?: number;
@@ -37,16 +39,39 @@ export const subnetIsFull = (subnetId: string, prefix: string, wanted: number) =
 export const networkError = (code: string, message: string, status = 400) =>
   new ArmError(status, code, message, { details: [] });
 
-/** ARM, Compute and Network each have their own way to say "slow down". */
-export function throttled(by: "arm" | "compute" | "network", retryAfterSeconds?: number): ArmError {
+/** ARM and each provider have their own way to say "slow down". Compute names the policy whose bucket is empty. */
+export function throttled(by: "arm" | "provider" | { policy: string }, retryAfterSeconds?: number): ArmError {
   const message = "The server rejected the request because too many requests have been received for this subscription.";
-  if (by !== "compute") {
+  if (typeof by === "string") {
     const code = by === "arm" ? "SubscriptionRequestsThrottled" : "TooManyRequests";
     return new ArmError(429, code, message, { retryAfterSeconds });
   }
-  const details = [{ code: "TooManyRequests", message }];
+  const details = [{ code: "TooManyRequests", target: by.policy, message }];
   return new ArmError(429, "OperationNotAllowed", message, { details, retryAfterSeconds });
 }
+
+/** Compute's names for its limits. Each has one bucket for the subscription, and most have one for each resource. */
+export const COMPUTE_POLICIES: Partial<Record<Operation, string>> = {
+  "create-vm": "PutVM",
+  "update-vm": "UpdateVM",
+  "create-extension": "UpdateVM",
+  "update-extension": "UpdateVM",
+  "delete-vm": "DeleteVM",
+  "get-vm": "LowCostGet",
+  "get-extension": "LowCostGet",
+  "poll-operation": "GetOperation",
+  "list-vms": "HighCostGet",
+};
+
+function throttledOnRequest({ id, operation, throttledBy = "provider" }: Circumstances): ArmError {
+  const policy = operation && /Microsoft\.Compute/i.test(id) && COMPUTE_POLICIES[operation];
+  if (throttledBy === "arm" || !policy) return throttled(throttledBy === "arm" ? "arm" : "provider");
+  return throttled({ policy: policy + (throttledBy === "resource" ? "Resource" : "SubscriptionMaximum") });
+}
+
+/** Network's 429 for one resource that is busy. */
+const retryable = (code: string, message: string) =>
+  new ArmError(429, "RetryableError", "A retryable error occurred.", { details: [{ code, message }] });
 
 const fullQuota = (quota: string, { region, vCPUs = 2 }: Circumstances) =>
   quotaExceeded(quota, region, 100, 100, vCPUs);
@@ -146,9 +171,11 @@ export const NAMED_ERRORS = {
     new ArmError(409, "OperationPreempted", "Operation execution has been preempted by a more recent operation."),
   InternalExecutionError: () =>
     new ArmError(500, "InternalExecutionError", "An internal execution error occurred. Please retry later."),
-  Throttled: ({ id }) => throttled(/Microsoft\.Compute/i.test(id) ? "compute" : "arm"),
+  Throttled: throttledOnRequest,
   RetryableErrorDueToAnotherOperation: ({ id }) =>
-    networkError("RetryableErrorDueToAnotherOperation", `Another operation on ${id} is in progress.`, 429),
+    retryable("RetryableErrorDueToAnotherOperation", `Another operation on ${id} is in progress.`),
+  ReferencedResourceNotProvisioned: ({ id, linkedId }) =>
+    retryable("ReferencedResourceNotProvisioned", `Resource ${linkedId}, which ${id} uses, is in Updating state.`),
   InternalServerError: () => new ArmError(500, "InternalServerError", "Encountered internal server error."),
   ServiceUnavailable: () => new ArmError(503, "ServiceUnavailable", "The service is unavailable. Please retry later."),
 } satisfies Record<ErrorName, (about: Circumstances) => ArmError>;

@@ -68,7 +68,7 @@ export class Operations {
     }));
   }
 
-  #pace = () => ({ "retry-after": `${this.world.timings.pollSeconds}` });
+  #pace = (seconds = this.world.timings.pollSeconds) => ({ "retry-after": `${seconds}` });
 
   #poll(call: Call): Reply {
     const name = call.param("name");
@@ -78,7 +78,8 @@ export class Operations {
       throw new ArmError(400, "InvalidAsyncOperationUri", "The operation's URL must be used unchanged.");
     }
     const { provider, status, startTime, endTime, error } = progress;
-    const headers = status === "InProgress" ? this.#pace() : {};
+    const laterSeconds = provider === "Compute" ? this.world.timings.laterPollSeconds : undefined;
+    const headers = status === "InProgress" ? this.#pace(laterSeconds) : {};
     if (call.query.monitor) {
       if (error) throw error;
       return { status: status === "InProgress" ? 202 : 200, headers };

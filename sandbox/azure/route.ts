@@ -12,7 +12,7 @@ export interface World {
   /** Aborts when the simulator closes. */
   signal: AbortSignal;
   timings: Timings;
-  limits: { throttling: boolean; pageSize?: number };
+  limits: { throttling: boolean; pageSize?: number; retiredApiVersions?: string[] };
 }
 
 export interface Call {

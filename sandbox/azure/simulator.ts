@@ -22,10 +22,12 @@ import { Operations } from "./operations.ts";
 import { PRICES_PATH, pricesRoute, readPrices } from "./prices.ts";
 import { Quotas } from "./quotas.ts";
 import { RequestLog } from "./request-log.ts";
+import { resourceGraphRoute } from "./resource-graph.ts";
 import { Resources } from "./resources.ts";
 import type { Route, World } from "./route.ts";
 import { readSkus, Sizes } from "./sizes.ts";
 import { CLIENT_ID, SHARED_GALLERY_SUBSCRIPTION_ID, SUBSCRIPTION_ID, TENANT_ID } from "./subscription.ts";
+import { TagPolicies } from "./tag-policies.ts";
 import { Throttle } from "./throttle.ts";
 import { VirtualMachines } from "./virtual-machines.ts";
 import { vmRoutes } from "./vm-routes.ts";
@@ -128,6 +130,7 @@ function assemble(world: World, market: Market, options: SimulatorOptions) {
     settings: createCluster(resources, world.region, options),
     entra: new Entra(world, options.federation),
     throttle: new Throttle(world),
+    tagPolicies: new TagPolicies(),
     faults: new Faults(),
     holds: new Holds(),
     log: new RequestLog(),
@@ -141,6 +144,7 @@ function routesOf(azure: Azure, market: Market): Route[] {
     ...vmRoutes(azure),
     ...extensionRoutes(world, machines),
     ...[operations, nics, galleries, sizes, quotas, resources, entra].flatMap((service) => service.routes()),
+    resourceGraphRoute(azure),
     pricesRoute(world, market.prices),
   ];
 }

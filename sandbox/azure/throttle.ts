@@ -1,33 +1,28 @@
 import { LRUCache } from "lru-cache";
 import { SECOND } from "../../shared/util/clock.ts";
-import { throttled } from "./named-errors.ts";
+import { COMPUTE_POLICIES, throttled } from "./named-errors.ts";
 import type { Call, Route, World } from "./route.ts";
-import type { Operation } from "./vocabulary.ts";
 
 interface Limit {
-  by: "arm" | "compute" | "network";
+  by: Parameters<typeof throttled>[0];
   key: string;
   size: number;
   perMinute: number;
 }
 
 type Rate = [size: number, perMinute: number];
-type Policy = { name: string; each?: Rate; all: Rate };
+type Rates = { each?: Rate; all: Rate };
 
-const write = (name: string): Policy => ({ name, each: [12, 4], all: [1500, 500] });
-const GET_VM: Policy = { name: "LowCostGet", each: [36, 12], all: [24_000, 8000] };
+const WRITES: Rates = { each: [12, 4], all: [1500, 500] };
 
-/** Compute's limits, for each resource and for the whole subscription. */
-const COMPUTE: Partial<Record<Operation, Policy>> = {
-  "create-vm": write("PutVM"),
-  "update-vm": write("UpdateVM"),
-  "create-extension": write("UpdateVM"),
-  "update-extension": write("UpdateVM"),
-  "delete-vm": write("DeleteVM"),
-  "get-vm": GET_VM,
-  "get-extension": GET_VM,
-  "poll-operation": { name: "GetOperation", each: [45, 15], all: [15_000, 5000] },
-  "list-vms": { name: "HighCostGet", all: [900, 300] },
+/** By Compute's policy: for each resource, and for the whole subscription. */
+const COMPUTE: Record<string, Rates> = {
+  PutVM: WRITES,
+  UpdateVM: WRITES,
+  DeleteVM: WRITES,
+  LowCostGet: { each: [36, 12], all: [24_000, 8000] },
+  GetOperation: { each: [45, 15], all: [15_000, 5000] },
+  HighCostGet: { all: [900, 300] },
 };
 
 const ALL_PRINCIPALS = 15;
@@ -45,7 +40,8 @@ export class Throttle {
   /** Throws a 429, or answers with the headers that say how much is left. */
   admit(route: Route, call: Call, principal: string): Record<string, string> {
     if (!this.world.limits.throttling) return {};
-    const kind = route.method === "get" ? "reads" : route.method === "delete" ? "deletes" : "writes";
+    const kind =
+      route.method === "get" || route.method === "post" ? "reads" : route.method === "delete" ? "deletes" : "writes";
     const [size, perMinute] = kind === "reads" ? [250, 1500] : [200, 600];
     const limits: Limit[] = [
       { by: "arm", key: `${kind} ${principal}`, size, perMinute },
@@ -54,12 +50,13 @@ export class Throttle {
     ];
     const [own, global, ...provider] = this.#take(limits);
     const headers = {
-      [`x-ms-ratelimit-remaining-subscription-${kind}`]: `${own?.left}`,
+      // Recorded reads do not say what is left of the caller's own bucket.
+      ...(kind !== "reads" && { [`x-ms-ratelimit-remaining-subscription-${kind}`]: `${own?.left}` }),
       [`x-ms-ratelimit-remaining-subscription-global-${kind}`]: `${global?.left}`,
     };
-    const policies = provider
-      .filter(({ by }) => by === "compute")
-      .map(({ key, left }) => `Microsoft.Compute/${key.split(" ")[0]};${left}`);
+    const policies = provider.flatMap(({ by, left }) =>
+      typeof by === "string" ? [] : `Microsoft.Compute/${by.policy};${left}`,
+    );
     return policies.length > 0 ? { ...headers, "x-ms-ratelimit-remaining-resource": policies.join(",") } : headers;
   }
 
@@ -77,13 +74,17 @@ export class Throttle {
 }
 
 function providerLimits(route: Route, call: Call): Limit[] {
+  if (route.operation === "query-resources") return [{ by: "provider", key: "graph", size: 15, perMinute: 180 }];
   if (/\/providers\/Microsoft\.Network\//i.test(call.path)) {
     const [key, size] = route.method === "get" ? ["network reads", 10_000] : ["network writes", 1000];
-    return [{ by: "network", key, size, perMinute: size / 5 }];
+    return [{ by: "provider", key, size, perMinute: size / 5 }];
   }
-  const policy = COMPUTE[route.operation];
-  if (!policy) return [];
-  const limit = (key: string, [size, perMinute]: Rate): Limit => ({ by: "compute", key, size, perMinute });
-  const each = policy.each && limit(`${policy.name}Resource ${call.param("name").toLowerCase()}`, policy.each);
-  return [limit(`${policy.name}Subscription`, policy.all), ...(each ? [each] : [])];
+  const name = COMPUTE_POLICIES[route.operation] ?? "";
+  const rates = COMPUTE[name];
+  if (!rates) return [];
+  const limit = (policy: string, resource: string, [size, perMinute]: Rate): Limit => {
+    return { by: { policy }, key: `${policy} ${resource}`, size, perMinute };
+  };
+  const each = rates.each && limit(`${name}Resource`, call.param("name").toLowerCase(), rates.each);
+  return [limit(`${name}SubscriptionMaximum`, "", rates.all), ...(each ? [each] : [])];
 }

@@ -72,7 +72,10 @@ export const vmSchema = z.strictObject({
       })
       .partial()
       .optional(),
-    additionalCapabilities: z.strictObject({ ultraSSDEnabled: z.boolean().optional() }).optional(),
+    additionalCapabilities: z
+      .strictObject({ ultraSSDEnabled: z.boolean(), enableFips1403Encryption: z.boolean() })
+      .partial()
+      .optional(),
     diagnosticsProfile: z.looseObject({}).optional(),
   }),
 });

@@ -7,6 +7,7 @@ import { same } from "./subscription.ts";
 import type { VmRequest } from "./vm-request.ts";
 
 const LONGEST_CUSTOM_DATA = 87_380;
+const LARGEST_EPHEMERAL_GIB = 2040;
 const IMAGE_GIB = 30;
 const RESERVED_USERS = ["root", "admin", "administrator", "user", "test", "guest", "owner", "support", "sys"];
 
@@ -81,7 +82,7 @@ function checkOffering({ location, zones, properties }: VmRequest, size: Size): 
   }
 }
 
-function checkImage(size: Size, { architecture, generation }: BootImage): void {
+function checkImage(size: Size, { architecture, generation, diskControllers }: BootImage): void {
   if (!same(size.architecture, architecture)) {
     throw badRequest(
       `Cannot create a VM of size '${size.name}' from an image whose CPU architecture is '${architecture}'.`,
@@ -89,6 +90,11 @@ function checkImage(size: Size, { architecture, generation }: BootImage): void {
   }
   if (!(size.text("HyperVGenerations") ?? "V1").includes(generation)) {
     throw badRequest(`The selected VM size '${size.name}' cannot boot Hypervisor Generation '${generation.slice(1)}'.`);
+  }
+  const controllers = (size.text("DiskControllerTypes") ?? "SCSI").split(/,\s*/);
+  if (diskControllers && !controllers.some((controller) => diskControllers.includes(controller))) {
+    const message = `The VM size '${size.name}' cannot boot with OS image or disk. Please check the disk controller types.`;
+    throw invalidParameter("vmSize", message);
   }
 }
 
@@ -131,7 +137,10 @@ function checkDisk(request: VmRequest, size: Size): void {
     throw notSupported(`The ephemeral OS disk placement ${placement} is not supported for ${size.name}.`);
   }
   // Trusted launch keeps the guest's state on the same disk.
-  const largestGiB = Math.floor(roomGiB[placement]) - (securityProfile?.securityType ? 1 : 0);
+  const largestGiB = Math.min(
+    Math.floor(roomGiB[placement]) - (securityProfile?.securityType ? 1 : 0),
+    LARGEST_EPHEMERAL_GIB,
+  );
   if (wantedGiB > largestGiB) {
     throw notSupported(
       `OS disk of Ephemeral VM with size greater than ${largestGiB} GB is not allowed for VM size ${size.name} ` +

@@ -22,6 +22,7 @@ export const OPERATIONS = [
   "get-encryption-set",
   "get-cluster",
   "list-clusters",
+  "query-resources",
   "list-sizes",
   "list-usages",
   "list-prices",
@@ -37,7 +38,10 @@ export const OPERATIONS = [
 ] as const;
 export type Operation = (typeof OPERATIONS)[number];
 
-/** Azure's own codes, except for the quotas and `Throttled`: Compute sends all of those as `OperationNotAllowed`. */
+/**
+ * Azure's own codes, except for the quotas and `Throttled`, which Compute sends as `OperationNotAllowed`, and for the
+ * two that Network sends in the details of a `RetryableError`.
+ */
 export const ERROR_NAMES = [
   "FamilyQuota",
   "ZeroFamilyQuota",
@@ -69,6 +73,7 @@ export const ERROR_NAMES = [
   "InternalExecutionError",
   "Throttled",
   "RetryableErrorDueToAnotherOperation",
+  "ReferencedResourceNotProvisioned",
   "InternalServerError",
   "ServiceUnavailable",
 ] as const;
@@ -77,3 +82,20 @@ export type ErrorName = (typeof ERROR_NAMES)[number];
 /** `unhealthy` stays Ready, with `kubernetes.azure.com/NodeHealthy=False`. A dead kubelet starts and ends no pod. */
 export const HEALTHS = ["healthy", "kubelet-dead", "not-ready", "unhealthy"] as const;
 export type Health = (typeof HEALTHS)[number];
+
+/** Whose limit a 429 is about: ARM's own, the provider's for this kind of call, or Compute's for this one resource. */
+export const THROTTLE_SCOPES = ["arm", "provider", "resource"] as const;
+export type ThrottleScope = (typeof THROTTLE_SCOPES)[number];
+
+/** `add` leaves a tag that is there alone, `replace` does not, and `require` refuses a write without it. */
+export const TAG_EFFECTS = ["add", "replace", "require"] as const;
+
+/** Polls and the NIC reservation as on Azure. The durations are picked to fall between two polls. */
+export const REAL_TIMINGS = {
+  vmCreateMs: 20_000,
+  vmDeleteMs: 20_000,
+  extensionMs: 5000,
+  nicReservationMs: 180_000,
+  pollSeconds: 10,
+  laterPollSeconds: 35,
+};

@@ -12,12 +12,12 @@ describeWithReferenceData("the recorded node image versions", () => {
       [true, false].map((vtpm) => ({ imageFamily, fipsMode, security: { trustedLaunch: { vtpm } } })),
     ),
   );
-  const all = specs.flatMap((spec) => ["1.31.0", "1.34.0"].flatMap((version) => definitionsFor(spec, version)));
+  const all = specs.flatMap((spec) => ["1.31.0", "1.35.0"].flatMap((version) => definitionsFor(spec, version)));
   const definitions = new Map(all.map((definition) => [definition.name, definition]));
 
-  it("give each of the 24 definitions the release of the recording, as they do upstream", () => {
+  it("give each of the 26 definitions the release of the recording, as they do upstream", () => {
     const catalogues = [...definitions.values()].map((definition) => sharedCatalogue(rows, definition, 0));
     const latest = catalogues.map((catalogue) => [latestOf(catalogue), catalogue.upstreamLatest, catalogue.lists]);
-    expect(latest).toEqual(Array(24).fill(["202512.18.0", "202512.18.0", "newest"]));
+    expect(latest).toEqual(Array(26).fill(["202512.18.0", "202512.18.0", "newest"]));
   });
 });

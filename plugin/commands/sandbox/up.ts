@@ -2,6 +2,7 @@ import { accessSync, constants } from "node:fs";
 import { platform } from "node:os";
 import { dirname, resolve } from "node:path";
 import type { Options } from "yargs";
+import { REAL_TIMINGS } from "../../../sandbox/azure/vocabulary.ts";
 import type { Folder } from "../../../sandbox/runtime/folder.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { shellWord } from "../../../shared/util/shell.ts";
@@ -19,6 +20,7 @@ const flags = {
   skus: { ...value, describe: "File of recorded VM sizes" },
   prices: { ...value, describe: "File of recorded prices" },
   "kubernetes-version": { ...value, describe: "The version that the controller is told, such as 1.33.5" },
+  "real-timings": { type: "boolean", describe: "Have Azure ask for polls 10 s, then 35 s apart, as the real one does" },
   "owner-pid": { ...value, describe: "End the sandbox when this process ends" },
 } as const satisfies Record<string, Options>;
 
@@ -43,6 +45,7 @@ export default defineCommand({
       skus: readablePath("skus", args.skus),
       prices: readablePath("prices", args.prices),
       kubernetesVersion: fullVersion(args.kubernetesVersion),
+      timings: args.realTimings ? REAL_TIMINGS : undefined,
       ownerPid: processId(args.ownerPid),
     };
 

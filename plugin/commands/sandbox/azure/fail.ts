@@ -1,4 +1,10 @@
-import { ERROR_NAMES, type ErrorName, OPERATIONS, type Operation } from "../../../../sandbox/azure/vocabulary.ts";
+import {
+  ERROR_NAMES,
+  type ErrorName,
+  OPERATIONS,
+  type Operation,
+  THROTTLE_SCOPES,
+} from "../../../../sandbox/azure/vocabulary.ts";
 import { SECOND } from "../../../../shared/util/clock.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
 import { count } from "../../../../shared/util/words.ts";
@@ -13,6 +19,7 @@ const USUAL_OPERATION: Partial<Record<ErrorName, Operation>> = {
   SubnetIsFull: "create-nic",
   InvalidResourceReference: "create-nic",
   RetryableErrorDueToAnotherOperation: "create-nic",
+  ReferencedResourceNotProvisioned: "create-nic",
   NicReservedForAnotherVm: "delete-nic",
   NicInUse: "delete-nic",
   VMExtensionProvisioningError: "create-extension",
@@ -23,6 +30,7 @@ const effectFlags = {
   via: { group, choices: ["reply", "poll"], describe: "How the error arrives (default: as usual on Azure)" },
   message: { group, type: "string", requiresArg: true, describe: "In place of the error's usual message" },
   "retry-after": { group, type: "string", requiresArg: true, describe: "The Retry-After header, such as 30s" },
+  "throttled-by": { group, choices: THROTTLE_SCOPES, describe: "Whose limit was reached (default: provider)" },
   delay: { group, type: "string", requiresArg: true, describe: "Act at once, but answer this much later" },
   "no-answer": { group, type: "boolean", describe: "Act, then cut the connection" },
   boots: { group, type: "boolean", describe: "The VM is reported as failed, yet boots" },
@@ -78,6 +86,7 @@ export default defineCommand({
       noAnswer,
       times,
       retryAfterSeconds: retryAfterMs && Math.ceil(retryAfterMs / SECOND),
+      throttledBy: args.throttledBy,
       delayMs: msOf("delay", args.delay),
       boots: args.neverBoots ? false : args.boots || undefined,
     };

@@ -2,14 +2,9 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { inspect } from "node:util";
 import { afterEach, describe, expect, it, onTestFinished } from "vitest";
-import { Arm, NETWORK_API_VERSION } from "../../../../shared/azure/arm.ts";
-import { networkResourceId } from "../../../../shared/azure/ids.ts";
+import { NETWORK_API_VERSION } from "../../../../shared/azure/arm.ts";
 import { poll } from "../../../../shared/azure/operation.ts";
-import { Machines } from "../../../../shared/provider/launch/machines.ts";
-import { operatorSettings } from "../../../../shared/provider/settings.ts";
-import { createLogger } from "../../../../shared/service/log.ts";
-import { readSettings } from "../../../../shared/service/settings.ts";
-import { systemClock } from "../../../../shared/util/clock.ts";
+import { connectTo } from "../../../support/arm.ts";
 import { useAzure } from "../../../support/azure.ts";
 import { nodeClaim, nodeClass } from "../../../support/objects.ts";
 
@@ -20,13 +15,9 @@ const OURS = { "karpenter.azure.com_cluster": "sandbox", "aks-karpenter.io_owner
 const UPSTREAMS = { "karpenter.azure.com_cluster": "sandbox", "karpenter.sh_nodepool": "web" };
 
 function connect(options = {}) {
-  const { url: endpoint, scope, credential, subscriptionId, location, ca } = azure;
-  const settings = readSettings(operatorSettings, { env: azure.env });
-  const common = { credential, subscriptionId, location, userAgent: "test", clock: systemClock, tlsOptions: { ca } };
-  const arm = new Arm({ cloud: { endpoint, scope }, ...common, ...options });
-  const nic = (name) => networkResourceId(settings, "networkInterfaces", name);
-  const retag = (name) => arm.request("PATCH", nic(name), { apiVersion: NETWORK_API_VERSION, body: { tags: {} } });
-  return { arm, retag, settings, machines: new Machines(arm, settings, createLogger("silent")) };
+  const clients = connectTo(azure, options);
+  const request = { apiVersion: NETWORK_API_VERSION, body: { tags: {} } };
+  return { ...clients, retag: (name) => clients.arm.request("PATCH", clients.nicId(name), request) };
 }
 const plant = (kind, name, tags) => azure.control.plant({ kind, name: `aks-${name}`, tags });
 const countOf = async (operation, name) => (await azure.control.requests({ operation, name: `aks-${name}` })).length;
@@ -140,5 +131,46 @@ describe("machines", () => {
     const writes = (await azure.control.requests({ name: "aks-retagged" })).filter(({ method }) => method !== "GET");
     expect(writes.map(({ operation }) => operation).join()).toMatch(/^update-nic,(update-extension,)+update-vm$/);
     expect(await machines.updateInPlace(nodeClaim("neighbour"), nodeClass())).toBe("gone");
+  });
+});
+
+describe("new tags", () => {
+  afterEach(() => azure.control.clearTagPolicies());
+  const retagging = async (name, options) => {
+    const { machines } = connect(options);
+    await plant("vm", name, { ...OURS, stale: "yes" });
+    const update = () => machines.updateInPlace(nodeClaim(name), nodeClass("default", { tags: { team: "web" } }));
+    return { update, tags: async () => (await machines.find(name)).tags };
+  };
+
+  it("are written once when a policy adds another", async () => {
+    await azure.control.addTagPolicy({ effect: "add", name: "costCenter", value: "42" });
+    const { update, tags } = await retagging("added");
+    await expect.poll(update, { timeout: 3000 }).toBe("done");
+    expect(await tags()).toEqual({ ...OURS, team: "web", "compute.aks.billing": "linux", costCenter: "42" });
+    expect(await countOf("update-vm", "added")).toBe(1);
+  });
+
+  it("are written once, with a warning, when a policy replaces one of them", async () => {
+    await azure.control.addTagPolicy({ effect: "replace", name: "Team", value: "theirs" });
+    const warnings = [];
+    const { update, tags } = await retagging("replaced", { log: { warn: (fields) => warnings.push(fields) } });
+    await expect.poll(update, { timeout: 3000 }).toBe("done");
+    expect(await tags()).toMatchObject({ team: "theirs" });
+    expect(await countOf("update-vm", "replaced")).toBe(1);
+    expect(warnings).toEqual([{ vm: "aks-replaced", tags: ["team"] }]);
+  });
+
+  it("are an error, for the caller to back off from, when Azure accepts the write and then fails it", async () => {
+    await azure.control.fail({ operation: "update-vm", error: "InternalExecutionError", times: 1 });
+    const { update, tags } = await retagging("failing");
+    await expect.poll(() => update().catch(({ code }) => code), { timeout: 3000 }).toBe("InternalExecutionError");
+    await expect.poll(update).toBe("done");
+    expect(await tags()).toMatchObject({ team: "web" });
+  });
+
+  it("are refused when a policy requires another", async () => {
+    await azure.control.addTagPolicy({ effect: "require", name: "costCenter" });
+    await expect((await retagging("refused")).update()).rejects.toThrow("The tag costCenter is required");
   });
 });

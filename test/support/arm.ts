@@ -1,0 +1,21 @@
+import { Arm } from "../../shared/azure/arm.ts";
+import { networkResourceId } from "../../shared/azure/ids.ts";
+import { Machines } from "../../shared/provider/launch/machines.ts";
+import { operatorSettings } from "../../shared/provider/settings.ts";
+import { createLogger } from "../../shared/service/log.ts";
+import { readSettings } from "../../shared/service/settings.ts";
+import { systemClock } from "../../shared/util/clock.ts";
+
+/** Our own clients, connected to a simulated Azure of `useAzure`. `env` changes their settings. */
+export function connectTo(azure, options = {}, env = {}) {
+  const { url: endpoint, scope, credential, subscriptionId, location, ca } = azure;
+  const settings = readSettings(operatorSettings, { env: { ...azure.env, ...env } });
+  const common = { credential, subscriptionId, location, userAgent: "test", clock: systemClock, tlsOptions: { ca } };
+  const arm = new Arm({ cloud: { endpoint, scope }, apiVersions: settings.apiVersions, ...common, ...options });
+  return {
+    arm,
+    settings,
+    machines: new Machines(arm, settings, options.log ?? createLogger("silent")),
+    nicId: (name) => networkResourceId(settings, "networkInterfaces", name),
+  };
+}
