@@ -51,6 +51,7 @@ export async function connectAzure(context: Context, args: AzureArgs): Promise<A
     credential: createCredential(settings),
     subscriptionId,
     location,
+    apiVersions: settings.apiVersions,
     userAgent: userAgent("plugin"),
     clock: context.clock,
     longestPauseMs: LONGEST_PAUSE_MS,

@@ -13,9 +13,11 @@ import {
 import type { Logger } from "../service/log.ts";
 import type { Clock } from "../util/clock.ts";
 import { isRecord } from "../util/json.ts";
+import { apiVersionPolicy } from "./api-versions.ts";
 import { auxiliaryTokenPolicy } from "./auxiliary-token.ts";
 import type { Cloud } from "./cloud.ts";
-import { bodyOf, pacingPolicy, sendingPolicy, vmVersionPolicy } from "./policies.ts";
+import { bodyOf, pacingPolicy, sendingPolicy } from "./policies.ts";
+import type { ApiVersions } from "./settings.ts";
 
 export const NETWORK_API_VERSION = "2025-05-01";
 
@@ -26,6 +28,7 @@ export interface ArmOptions {
   location: string;
   userAgent: string;
   clock: Clock;
+  apiVersions?: ApiVersions;
   log?: Logger;
   /** Logs each call at level debug. */
   logsCalls?: boolean;
@@ -78,7 +81,7 @@ export class Arm {
 
     const { pipeline } = this.compute;
     for (const name of UNWANTED_POLICIES) pipeline.removePolicy({ name });
-    pipeline.addPolicy(vmVersionPolicy);
+    pipeline.addPolicy(apiVersionPolicy(options.apiVersions));
     pipeline.addPolicy({ name: "own-origin", sendRequest: (request, next) => next(this.#checked(request)) });
     pipeline.addPolicy(pacingPolicy(options), { phase: "Retry" });
     // Signed after the wait, which can outlast a token.

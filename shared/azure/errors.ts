@@ -13,6 +13,7 @@ export class AzureError extends Error {
     readonly status: number,
     readonly code: string,
     words: string,
+    readonly details: readonly { code: string; target: string }[] = [],
   ) {
     const reason = words.replace(SECRETS, "REDACTED");
     super(`${code}: ${reason}`);
@@ -26,7 +27,9 @@ export class AzureError extends Error {
     // Network and Policy keep the useful part in the details.
     const details = Array.isArray(error.details) ? error.details.filter(isRecord) : [];
     const sentences = new Set([error, ...details].map(({ message }) => textOf(message)).filter(Boolean));
-    return new AzureError(status, code, [...sentences].join(" ") || `Azure answered ${status} and gave no reason`);
+    const words = [...sentences].join(" ") || `Azure answered ${status} and gave no reason`;
+    const causes = details.map((detail) => ({ code: textOf(detail.code), target: textOf(detail.target) }));
+    return new AzureError(status, code, words, causes);
   }
 }
 
@@ -50,3 +53,17 @@ export function ignoreNotFound(error: unknown): undefined {
 /** Azure has judged the request, and would judge the same one alike. */
 export const isRefusal = (error: unknown): error is AzureError =>
   error instanceof AzureError && error.status < 500 && ![401, 408, 429].includes(error.status);
+
+const BUSY = ["RetryableError", "RetryableErrorDueToAnotherOperation", "ReferencedResourceNotProvisioned"];
+
+/**
+ * Whose limit a 429 is about. Network also says 429 of one resource that another operation holds, which is no limit
+ * at all. Without proof that only one resource's bucket is empty, it is taken to be the provider's for all such calls.
+ */
+export function throttledBy(error: AzureError): "arm" | "provider" | "resource" | undefined {
+  if (error.status !== 429 || [error, ...error.details].some(({ code }) => BUSY.includes(code))) return undefined;
+  if (/^(Subscription|Tenant)RequestsThrottled$/.test(error.code)) return "arm";
+  return error.details.length > 0 && error.details.every(({ target }) => target.endsWith("Resource"))
+    ? "resource"
+    : "provider";
+}

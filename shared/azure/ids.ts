@@ -68,3 +68,12 @@ export const networkResourceId = (
   name?: string,
 ): string =>
   `${resourceGroupId(subscriptionId, nodeResourceGroup)}/providers/Microsoft.Network/${type}${name ? `/${encodeURIComponent(name)}` : ""}`;
+
+/** What a request's path is about, in lower case: the outermost resource, whose `name` a list does not have. */
+export function resourceTypeOf(
+  path: string,
+): { provider: string; type: string; name?: string; part?: string } | undefined {
+  const [, provider, type, name, part] =
+    /\/providers\/([^/]+)(?:\/locations\/[^/]+)?\/([^/]+)(?:\/([^/]+)(\/.+)?)?$/.exec(path.toLowerCase()) ?? [];
+  return provider && type ? { provider, type, name, part } : undefined;
+}

@@ -3,8 +3,8 @@ import type { Logger } from "../service/log.ts";
 import { backoffMs, type Clock, HOUR, MINUTE, SECOND } from "../util/clock.ts";
 import { concurrencyLimit } from "../util/concurrency.ts";
 import { messageOf } from "../util/errors.ts";
-import { AzureError } from "./errors.ts";
-import { kindOf, Pacer } from "./pacer.ts";
+import { AzureError, throttledBy } from "./errors.ts";
+import { Pacer } from "./pacer.ts";
 
 const REQUEST_TIMEOUT_MS = MINUTE;
 /** Above the 45 a second that Azure allows, so that slow answers alone never hold a request back for long. */
@@ -39,28 +39,25 @@ export function pacingPolicy(options: { clock: Clock; log?: Logger; longestPause
   return {
     name: "pacing",
     async sendRequest(request, next) {
-      const { method, url } = request;
-      const kind = kindOf(method);
       const signal = request.abortSignal as AbortSignal | undefined;
       for (let attempt = 1; ; attempt++) {
-        await pacer.turn(method, url, signal);
-        const canRepeat = method === "GET" && attempt < MOST_ATTEMPTS;
+        await pacer.turn(request, signal);
+        const canRepeat = request.method === "GET" && attempt < MOST_ATTEMPTS;
         const response = await limit(() => next(request)).catch((error) => {
           if (!(error instanceof Unanswered && canRepeat)) throw error;
         });
         if (!response) continue;
-        const remaining = response.headers.get(`x-ms-ratelimit-remaining-subscription-${kind}`);
-        if (remaining && /^\d+$/.test(remaining)) pacer.heard(kind, Number(remaining));
+        pacer.heard(request, response.headers);
         if (response.status < 300) return response;
 
         const error = AzureError.from(response.status, bodyOf(response));
         const askedMs = retryAfterMs(response);
-        // Network also says 429 of a single locked resource, which is no reason to stop the others.
-        if (error.status === 429 && error.code !== "RetryableErrorDueToAnotherOperation") {
+        const scope = throttledBy(error);
+        if (scope) {
           const pauseMs = askedMs ?? backoffMs(attempt, SECOND, MINUTE);
           if (pauseMs > longestPauseMs) throw tooBusy(error, pauseMs);
-          pacer.pause(kind, pauseMs);
-          log?.warn({ kind, seconds: pauseMs / SECOND }, "Azure is throttling; pausing these calls");
+          const calls = pacer.pause(request, scope, pauseMs);
+          log?.warn({ calls, seconds: pauseMs / SECOND }, "Azure is throttling; pausing these calls");
           if (attempt === MOST_THROTTLED_ATTEMPTS) throw error;
         } else if (error.status === 429 ? attempt < MOST_ATTEMPTS : canRepeat && isPassing(error.status)) {
           await clock.sleep(Math.min(askedMs ?? backoffMs(attempt, 250, SECOND), 10 * SECOND), signal);
@@ -99,19 +96,6 @@ export function sendingPolicy(options: {
     },
   };
 }
-
-const VM_API_VERSION = "2025-04-01";
-
-/** The SDK asks for its own newest version, which the sovereign clouds get months after the public one. */
-export const vmVersionPolicy: PipelinePolicy = {
-  name: "vm-api-version",
-  sendRequest(request, next) {
-    if (isAboutVms(request)) {
-      request.url = request.url.replace(/([?&])api(?:-|%2D)version=[^&]*/i, `$1api-version=${VM_API_VERSION}`);
-    }
-    return next(request);
-  },
-};
 
 export const isAboutVms = ({ url }: PipelineRequest): boolean =>
   /\/providers\/Microsoft\.Compute\/virtualMachines(\/|$)/i.test(new URL(url).pathname);

@@ -1,6 +1,13 @@
 import { isAbsolute } from "node:path";
 import * as z from "zod";
-import { optional, type SettingsCheck, type SettingsOf, type SettingsTable, text } from "../service/settings.ts";
+import {
+  commaList,
+  optional,
+  type SettingsCheck,
+  type SettingsOf,
+  type SettingsTable,
+  text,
+} from "../service/settings.ts";
 import { messageOf } from "../util/errors.ts";
 import { cloudNamed, readEnvironmentFile } from "./cloud.ts";
 
@@ -27,6 +34,22 @@ const environmentFile = z
     }
   });
 
+export const VERSIONED_TYPES = [
+  ...["virtualMachines", "skus", "usages", "galleries", "communityGalleries", "diskEncryptionSets"],
+  ...["networkInterfaces", "virtualNetworks", "loadBalancers", "networkSecurityGroups"],
+  ...["managedClusters", "nodeImageVersions"],
+];
+
+/** By one of `VERSIONED_TYPES`. */
+export type ApiVersions = Record<string, string>;
+
+const apiVersion = z
+  .string()
+  .regex(
+    new RegExp(String.raw`^(${VERSIONED_TYPES.join("|")})=\d{4}-\d\d-\d\d(-preview)?$`),
+    `must be type=version, such as virtualMachines=2025-04-01, with a type of ${VERSIONED_TYPES.join(", ")}`,
+  );
+
 export const placeSettings = {
   subscriptionId: {
     variable: "AZURE_SUBSCRIPTION_ID",
@@ -51,6 +74,15 @@ export const loginSettings = {
     flag: false,
     schema: optional(environmentFile),
     describe: "JSON file with another cloud's resourceManagerEndpoint, activeDirectoryEndpoint and tokenAudience",
+  },
+  apiVersions: {
+    variable: "AZURE_API_VERSIONS",
+    flag: false,
+    default: "",
+    schema: commaList
+      .pipe(z.array(apiVersion))
+      .transform((items): ApiVersions => Object.fromEntries(items.map((item) => item.split("=")))),
+    describe: "Azure API versions in place of the built-in ones, as type=version with commas between",
   },
   tenantId: {
     variable: "AZURE_TENANT_ID",

@@ -42,10 +42,12 @@ export const isOfCluster = (tags: Tags, clusterName: string): boolean => tagValu
 export const areOurs = (tags: Tags, clusterName: string): boolean =>
   tagValue(tags, OWNER_TAG) === OWNER && isOfCluster(tags, clusterName);
 
-/** Azure keeps the case in which a key was first written, so only values are compared exactly. */
+/** Those of `wanted`. Azure keeps the case in which a key was first written, so only values are compared exactly. */
+export const differingKeys = (wanted: Tags, actual: Tags): string[] =>
+  Object.keys(wanted).filter((key) => tagValue(actual, key.toLowerCase()) !== wanted[key]);
+
 export const sameTags = (a: Tags, b: Tags): boolean =>
-  Object.keys(a).length === Object.keys(b).length &&
-  Object.entries(a).every(([key, value]) => tagValue(b, key.toLowerCase()) === value);
+  Object.keys(a).length === Object.keys(b).length && differingKeys(a, b).length === 0;
 
 /** Why Azure would refuse these tags. */
 export function tagProblems(tags: [key: string, value: string][]): string[] {

@@ -249,7 +249,7 @@ describe("an unreliable Azure", () => {
     expect(await sandbox.azure.extensions(`aks-${name}`)).toHaveLength(1);
   });
 
-  it("pauses the writes of all claims after one 429, and takes it for no shortage", async () => {
+  it("pauses the VMs of all claims after one 429 of Compute, and takes it for no shortage", async () => {
     const names = Array.from({ length: 20 }, (_, index) => `crowd-${index}`);
     await failVm("crowd-*", { error: "Throttled", retryAfterSeconds: 3, times: 1 });
     await claim(names[0], sizes("D2s_v5"), zones(1), onDemand);
@@ -259,9 +259,8 @@ describe("an unreliable Azure", () => {
 
     const [throttled] = await requests("create-vm", names[0]);
     const later = await sandbox.azure.requests({ after: throttled.id });
-    const writes = later.filter(({ method }) => method === "PUT");
-    expect(Math.min(...writes.map(({ time }) => time)) - throttled.time).toBeGreaterThanOrEqual(3000);
-    const created = writes.filter(({ operation }) => operation === "create-vm");
+    const created = later.filter(({ operation }) => operation === "create-vm");
+    expect(Math.min(...created.map(({ time }) => time)) - throttled.time).toBeGreaterThanOrEqual(3000);
     expect(namesOf(created)).toEqual(names.map((name) => `aks-${name}`).sort());
   });
 

@@ -61,6 +61,13 @@ it("orders, lists and clears faults", async () => {
   expect(await sandbox.azure.faults()).toEqual([]);
 });
 
+it("orders and clears tag policies", async () => {
+  await run("tag-policy require team --dry-run");
+  expect(await said("tag-policy add costCenter=a=b")).toBe("every write will add the tag costCenter=a=b\n");
+  expect(await items("tag-policy clear")).toEqual([{ effect: "add", name: "costCenter", value: "a=b" }]);
+  expect(await sandbox.azure.clearTagPolicies()).toEqual([]);
+});
+
 it("shows the calls that Azure received", async () => {
   await runProgram(process.execPath, ["-e", "fetch(process.env.PRICES_URL)"], { env: sandbox.env });
   expect(await said("requests --operation list-prices")).toMatch(/^\d\d:\d\d:\d\d +list-prices +<none> +200$/m);
@@ -75,6 +82,8 @@ it.each([
   ["fail SpotQuota --times 0", "--times takes a whole number above 0"],
   ["fail --delay 25h", "--delay can be 24h at most"],
   ["fail SpotQuota --clear", "--clear ends all faults"],
+  ["tag-policy add team", "add takes a tag as NAME=VALUE"],
+  ["fail SpotQuota --throttled-by arm", "only the error Throttled"],
   ["fail", "the fault would do nothing"],
 ])("refuses %s", async (line, message) => {
   expect(await run(line)).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining(message) });

@@ -25,7 +25,8 @@ function firstPageUrl(base: string, region: string): string {
     `armRegionName eq '${region.toLowerCase()}'`,
   ].join(" and ");
   const url = new URL(base);
-  url.searchParams.set("api-version", API_VERSION);
+  // A preview version expires, so PRICES_URL may name another.
+  if (!url.searchParams.has("api-version")) url.searchParams.set("api-version", API_VERSION);
   url.searchParams.set("$filter", filter);
   return url.href;
 }

@@ -1,12 +1,14 @@
 import type { VirtualMachine } from "@azure/arm-compute";
+import { LRUCache } from "lru-cache";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import { type Arm, NETWORK_API_VERSION } from "../../azure/arm.ts";
 import { hasCode, ignoreNotFound } from "../../azure/errors.ts";
 import { networkResourceId, sameId, vmProviderID } from "../../azure/ids.ts";
+import { poll, submit } from "../../azure/operation.ts";
 import type { Logger } from "../../service/log.ts";
 import type { OperatorSettings } from "../settings.ts";
-import { areOurs, sameTags, type Tags } from "../tags.ts";
+import { areOurs, differingKeys, sameTags, type Tags } from "../tags.ts";
 import { type DesiredState, desiredState } from "./desired-state.ts";
 import { EXTENSION_NAMES } from "./extensions.ts";
 import { buildOf, type Machine, machineName, type Nic } from "./machine.ts";
@@ -21,6 +23,8 @@ interface NetworkInterface {
 /** Reads, updates and deletes the VMs and NICs of the node resource group. No method waits for Azure to finish. */
 export class Machines {
   readonly #group: string;
+  /** The last write to each VM whose outcome has not been seen. Forgetting one costs one more write. */
+  readonly #updates = new LRUCache<string, { hash: string; url?: string }>({ max: 5000 });
 
   constructor(
     private readonly arm: Arm,
@@ -138,14 +142,36 @@ export class Machines {
     if (["Creating", "Updating"].includes(machine.state)) return "updating";
 
     const desired = this.desiredState(claim, nodeClass);
+    const written = await this.#followUpdate(machine, desired, abortSignal);
+    if (written) return written;
     const tags = sameTags(desired.tags, machine.tags) ? undefined : desired.tags;
     const identity = identityOf(desired.identities.filter((id) => !machine.identities.some((has) => sameId(id, has))));
     if (!tags && !identity) return "done";
-    // The VM comes last, since its tags are what tells the next call that the rest is done.
+    // The VM comes last, since its tags are what tells a later process that the rest is done.
     if (tags) await this.#retagParts(machine.name, tags, abortSignal);
     const { virtualMachines } = this.arm.compute;
-    await virtualMachines.update(this.#group, machine.name, { tags, identity }, { abortSignal }).submitted();
+    const { url } = await submit((options) =>
+      virtualMachines.update(this.#group, machine.name, { tags, identity }, { ...options, abortSignal }),
+    );
+    this.#updates.set(machine.name, { hash: desired.hash, url });
     return "updating";
+  }
+
+  /**
+   * How our last write to the VM stands, if it was of this state. Its tags cannot tell: Azure Policy
+   * may add to them or replace some on every write, and writing again would change nothing. Throws if the write failed.
+   */
+  async #followUpdate(machine: Machine, desired: DesiredState, signal?: AbortSignal) {
+    const update = this.#updates.get(machine.name);
+    const status = update?.hash === desired.hash ? await poll(this.arm, update.url, signal) : undefined;
+    if (status?.is === "running") return "updating";
+    this.#updates.delete(machine.name);
+    if (status?.is === "failed") throw status.error;
+    if (!status) return undefined;
+    const tags = differingKeys(desired.tags, machine.tags);
+    if (tags.length > 0)
+      this.log.warn({ vm: machine.name, tags }, "Azure did not keep these tags as written; look for a policy");
+    return "done";
   }
 
   async #retagParts(name: string, tags: Tags, signal?: AbortSignal): Promise<void> {

@@ -63,6 +63,7 @@ export async function createOperator(options: OperatorOptions): Promise<Operator
     subscriptionId: settings.subscriptionId,
     location: settings.location,
     auxiliaryTokenUrl: settings.useSharedGallery ? settings.auxiliaryTokenUrl : undefined,
+    apiVersions: settings.apiVersions,
     logsCalls: settings.logsAzureCalls,
   });
 

@@ -76,10 +76,10 @@ async function logIn({ context }: Examination, controller: Controller, account: 
   const credential = new ClientAssertionCredential(tenantId, account.clientId, async () => token, options);
   const subject = `system:serviceaccount:${account.namespace}:${account.name}`;
   try {
-    const { subscriptionId, location } = settings;
+    const { subscriptionId, location, apiVersions } = settings;
     const pace = { clock: context.clock, longestPauseMs: LONGEST_PAUSE_MS };
     await controller.touchNodeGroup(
-      new Arm({ cloud, credential, subscriptionId, location, userAgent: userAgent("plugin"), ...pace }),
+      new Arm({ cloud, credential, subscriptionId, location, apiVersions, userAgent: userAgent("plugin"), ...pace }),
     );
     return ok("The controller's service account logs in to Azure.");
   } catch (error) {

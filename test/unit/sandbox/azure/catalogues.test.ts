@@ -22,7 +22,7 @@ describe("galleries", () => {
   }
 
   it("hold 26 definitions, whose versions come unsorted and are dated from now", async () => {
-    expect(new Set((await azure.control.images()).map(({ definition }) => definition)).size).toBe(24);
+    expect(new Set((await azure.control.images()).map(({ definition }) => definition)).size).toBe(26);
     const found = await versions("2204gen2containerd");
     expect(found.map(({ name, publishedDate }) => [name, (clock.now() - publishedDate) / DAY])).toEqual([
       ["202602.18.0", 25],

@@ -11,7 +11,8 @@ const exists = async (kind, name) => (await azure.control[kind]()).some((found) 
 
 describe("an injected error", () => {
   it.each(ERROR_NAMES)("%s arrives in the first reply, or in a poll that leaves a failed VM", async (error) => {
-    const code = /Quota$|^Throttled$/.test(error) ? "OperationNotAllowed" : error;
+    const busy = /AnotherOperation$|NotProvisioned$/.test(error) ? "RetryableError" : undefined;
+    const code = busy ?? (/Quota$|^Throttled$/.test(error) ? "OperationNotAllowed" : error);
     await failVm({ error, via: "reply", times: 1 });
     await expect(launch(azure, { name: error })).rejects.toMatchObject({
       code,

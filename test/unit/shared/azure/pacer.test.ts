@@ -5,6 +5,7 @@ import { fakeClock } from "../../../support/fake-clock.ts";
 const GROUP = "https://azure.example/subscriptions/s/resourceGroups/g/providers";
 const vm = (name) => `${GROUP}/Microsoft.Compute/virtualMachines/${name}`;
 const nic = (name) => `${GROUP}/Microsoft.Network/networkInterfaces/${name}`;
+const WRITE = { method: "PUT", url: vm("a") };
 const times = (count, each) => Array.from({ length: count }, (_, index) => each(index));
 
 function paced() {
@@ -13,7 +14,7 @@ function paced() {
   const pacer = new Pacer(clock);
   /** In seconds from the start. */
   const sentAt = [];
-  const send = (method, url) => pacer.turn(method, url).then(() => void sentAt.push((clock.now() - start) / 1000));
+  const send = (method, url) => pacer.turn({ method, url }).then(() => void sentAt.push((clock.now() - start) / 1000));
   return { clock, pacer, sentAt, send };
 }
 
@@ -58,20 +59,37 @@ describe("the pacer", () => {
     const { clock, pacer, sentAt, send } = paced();
     times(500, (index) => send("PUT", vm(index)));
     await clock.advance(1050);
-    pacer.pause("writes", 30_000);
-    pacer.pause("writes", 1000);
-    await pacer.turn("GET", vm("a"));
+    pacer.pause(WRITE, "arm", 30_000);
+    pacer.pause(WRITE, "arm", 1000);
+    await pacer.turn({ method: "GET", url: vm("a") });
     await clock.advance(100_000);
     expect(sentAt).toHaveLength(500);
     expect(sentAt.filter((at) => at > 1.05 && at < 31.05)).toEqual([]);
     expect(lowestLevel(sentAt, 200, 10)).toBeGreaterThanOrEqual(0);
   });
 
-  it("does not burst into a bucket that Azure says is nearly empty", async () => {
+  it.each([
+    ["its own count", (pacer) => pacer.heard(WRITE, new Map([["x-ms-ratelimit-remaining-subscription-writes", "5"]]))],
+    [
+      "the subscription's count",
+      (pacer) => pacer.heard(WRITE, new Map([["x-ms-ratelimit-remaining-subscription-global-writes", "5"]])),
+    ],
+    ["a 429 without any count", (pacer) => pacer.pause(WRITE, "arm", 500)],
+  ])("does not burst into a bucket that is nearly empty by %s", async (_, learn) => {
     const { clock, pacer, sentAt, send } = paced();
-    pacer.heard("writes", 5);
+    learn(pacer);
     times(50, (index) => send("PUT", vm(index)));
     await clock.advance(1000);
     expect(sentAt.length).toBeLessThanOrEqual(15);
+    await clock.advance(5000);
+    expect(sentAt).toHaveLength(50);
+  });
+
+  it("goes by its own count when a reply has none", async () => {
+    const { clock, pacer, sentAt, send } = paced();
+    pacer.heard(WRITE, new Map());
+    times(50, (index) => send("PUT", vm(index)));
+    await clock.advance(0);
+    expect(sentAt).toHaveLength(50);
   });
 });
