@@ -43,6 +43,8 @@ function nodeOf({ context, input }) {
     },
     subnetId: input.subnetID,
     token: input.bootstrapToken,
+    // Upstream names the pause image that node images cached until late 2025.
+    imageID: "AKSUbuntu-2204gen2containerd-202505.27.0",
   });
 }
 

@@ -16,8 +16,12 @@ describeWithReferenceData("the recorded node image versions", () => {
   const definitions = new Map(all.map((definition) => [definition.name, definition]));
 
   it("give each of the 26 definitions the release of the recording, as they do upstream", () => {
-    const catalogues = [...definitions.values()].map((definition) => sharedCatalogue(rows, definition, 0));
-    const latest = catalogues.map((catalogue) => [latestOf(catalogue), catalogue.upstreamLatest, catalogue.lists]);
-    expect(latest).toEqual(Array(26).fill(["202512.18.0", "202512.18.0", "newest"]));
+    for (const definition of definitions.values()) {
+      const catalogue = sharedCatalogue(rows, definition, 0);
+      // The recording has only an old release of these two.
+      const release = /^2204(gen2)?fipscontainerd$/.test(definition.name) ? "202404.09.0" : "202512.18.0";
+      expect([latestOf(catalogue), catalogue.upstreamLatest, catalogue.lists]).toEqual([release, release, "newest"]);
+    }
+    expect(definitions.size).toBe(26);
   });
 });

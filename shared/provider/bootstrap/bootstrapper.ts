@@ -37,6 +37,7 @@ export interface NewNode {
   allocation: Allocation;
   /** The class's subnet, or else the cluster's. */
   subnetId: string;
+  imageID?: string;
   /** What AKS calls the image. Only AKS's bootstrapping service asks for it. */
   distro?: string;
   token: string;

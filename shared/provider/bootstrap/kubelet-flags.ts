@@ -3,9 +3,8 @@ import { EVICTION_THRESHOLD_BYTES, kubeReserved } from "../instance-types/resour
 import type { NewNode } from "./bootstrapper.ts";
 import { checked } from "./checks.ts";
 import { checkedKubelet, DEFAULT_IMAGE_GC } from "./kubelet-config.ts";
+import { pauseImage } from "./node-files.ts";
 import { nodeTaints } from "./taints.ts";
-
-export const PAUSE_IMAGE = "mcr.microsoft.com/oss/kubernetes/pause:3.6";
 
 type Flags = Record<string, string | number | bigint | boolean | undefined>;
 
@@ -44,7 +43,7 @@ const FIXED: Flags = {
 };
 
 /** A kubelet stops at a flag that it does not know. */
-const flagsOfVersion = (minor: number): Flags => ({
+const flagsOfVersion = (minor: number, imageID: string | undefined): Flags => ({
   ...(minor < 30
     ? {
         "azure-container-registry-config": "/etc/kubernetes/azure.json",
@@ -56,7 +55,7 @@ const flagsOfVersion = (minor: number): Flags => ({
       }),
   ...(minor < 31 && { "keep-terminated-pod-volumes": false }),
   ...(minor < 34 && { "cloud-config": "/etc/kubernetes/azure.json" }),
-  ...(minor < 35 && { "pod-infra-container-image": PAUSE_IMAGE }),
+  ...(minor < 35 && { "pod-infra-container-image": pauseImage(imageID) }),
   // Deprecated, and 4h is its default: leaving it out for versions that we have not seen can only help.
   ...(minor < 36 && { "streaming-connection-idle-timeout": "4h" }),
 });
@@ -77,13 +76,13 @@ function flagsOfClass({ spec }: NewNode["nodeClass"]): Flags {
 }
 
 /** Sorted, so that the same node always gets the same custom data. */
-export function kubeletFlags({ cluster, claim, nodeClass, allocation }: NewNode, minor: number): string[] {
+export function kubeletFlags({ cluster, claim, nodeClass, allocation, imageID }: NewNode, minor: number): string[] {
   const { size, capacity } = allocation.instanceType;
   const reserved = kubeReserved(size);
   const { lasting, startup } = nodeTaints(claim.spec);
   const flags: Flags = {
     ...FIXED,
-    ...flagsOfVersion(minor),
+    ...flagsOfVersion(minor, imageID),
     ...flagsOfClass(nodeClass),
     "max-pods": capacity.pods,
     "cluster-dns": checked("word", "the DNS service's address", cluster.dnsServiceIp),

@@ -1,12 +1,23 @@
-import { PAUSE_IMAGE } from "./kubelet-flags.ts";
+import { describeImage } from "../images/ids.ts";
+import { compareVersions } from "../images/versions.ts";
+
+/** The earliest node image that is known to cache the `oss/v2` build. Later ones dropped the other. */
+const FIRST_WITH_V2_PAUSE = "202511.07.0";
+
+/** The one that the node's image has cached, so that no pod waits for a pull. An admin's own image counts as recent. */
+export function pauseImage(imageID = ""): string {
+  const image = describeImage(imageID);
+  const isOld = image && image.gallery !== "own" && compareVersions(image.version, FIRST_WITH_V2_PAUSE) < 0;
+  return `mcr.microsoft.com/oss/${isOld ? "" : "v2/"}kubernetes/pause:3.6`;
+}
 
 const CRI = 'plugins."io.containerd.grpc.v1.cri"';
 
 /** Version 2 of the format, which containerd 2 still reads. */
-export const containerdConfig = (runtime: "runc" | "nvidia-container-runtime"): string => `version = 2
+export const containerdConfig = (runtime: "runc" | "nvidia-container-runtime", pause: string): string => `version = 2
 oom_score = 0
 [${CRI}]
-sandbox_image = "${PAUSE_IMAGE}"
+sandbox_image = "${pause}"
 [${CRI}.containerd]
 default_runtime_name = "${runtime}"
 [${CRI}.containerd.runtimes.${runtime}]

@@ -1,11 +1,12 @@
 import { cloudNamed } from "../../azure/cloud.ts";
 import { toBase64 } from "../../util/base64.ts";
+import { needsFabricManager } from "../instance-types/gpus.ts";
 import type { Cluster, NewNode } from "./bootstrapper.ts";
 import { checked, checkedSubnet, checkedToken, checkedVersion } from "./checks.ts";
 import { CONSTANT_VARIABLES } from "./constants.ts";
 import { GPU_DRIVERS, type GpuDriverOverrides } from "./gpu-drivers.ts";
 import { kubeletFlags } from "./kubelet-flags.ts";
-import { containerdConfig, SYSCTL_CONFIG } from "./node-files.ts";
+import { containerdConfig, pauseImage, SYSCTL_CONFIG } from "./node-files.ts";
 import { nodeLabels } from "./node-labels.ts";
 
 const MIRROR = "https://acs-mirror.azureedge.net";
@@ -13,7 +14,10 @@ const CREDENTIAL_PROVIDERS: Record<number, string> = { 30: "1.30.12", 31: "1.31.
 
 function clusterVariables(cluster: Cluster) {
   const cloud = cloudNamed(cluster.cloudName)?.name ?? "AzurePublicCloud";
+  // A node that cannot reach this host gives up before it starts its kubelet.
+  const registry = cloud === "AzureChinaCloud" ? "gcr.azk8s.cn" : "mcr.microsoft.com";
   return {
+    OUTBOUND_COMMAND: `curl -v --insecure --proxy-insecure https://${registry}/v2/`,
     TARGET_CLOUD: cloud,
     TARGET_ENVIRONMENT: cloud,
     TENANT_ID: checked("word", "the tenant", cluster.tenantId),
@@ -62,16 +66,19 @@ function downloadVariables(version: string, minor: number, arch: string) {
   };
 }
 
-function gpuVariables({ nodeClass, allocation }: NewNode, overrides: GpuDriverOverrides) {
+function gpuVariables({ nodeClass, allocation, imageID }: NewNode, overrides: GpuDriverOverrides) {
   const type = nodeClass.spec?.gpu?.mode === "None" ? undefined : allocation.instanceType.size.gpu?.driver;
   const driver = type && (overrides[type] ?? GPU_DRIVERS[type]);
   return {
     GPU_NODE: String(type !== undefined),
     CONFIG_GPU_DRIVER_IF_NEEDED: String(type !== undefined),
+    GPU_NEEDS_FABRIC_MANAGER: String(type !== undefined && needsFabricManager(allocation.instanceType.name)),
     GPU_DRIVER_TYPE: type ?? "",
     GPU_DRIVER_VERSION: driver?.version ?? "",
     GPU_IMAGE_SHA: driver?.imageSuffix ?? "",
-    CONTAINERD_CONFIG_CONTENT: toBase64(containerdConfig(type ? "nvidia-container-runtime" : "runc")),
+    CONTAINERD_CONFIG_CONTENT: toBase64(
+      containerdConfig(type ? "nvidia-container-runtime" : "runc", pauseImage(imageID)),
+    ),
   };
 }
 

@@ -44,6 +44,10 @@ const ROWS: Record<EffectiveOs, Partial<Record<Variant, Row[]>>> = {
       ["2204gen2arm64containerd", "arm64", "2", "aks-ubuntu-arm64-containerd-22.04-gen2"],
     ],
     trusted: [["2204gen2TLcontainerd", "amd64", "2", "aks-ubuntu-containerd-22.04-tl-gen2"]],
+    fips: [
+      ["2204gen2fipscontainerd", "amd64", "2", "aks-ubuntu-fips-containerd-22.04-gen2"],
+      ["2204fipscontainerd", "amd64", "1", "aks-ubuntu-fips-containerd-22.04"],
+    ],
     fipsTrusted: [["2204gen2fipsTLcontainerd", "amd64", "2", "aks-ubuntu-fips-containerd-22.04-tl-gen2"]],
   },
   Ubuntu2404: {
@@ -119,7 +123,7 @@ export function effectiveOs(spec: ImageSpec | undefined, kubernetesVersion: stri
   if (family === "AzureLinux") return isAtLeast(kubernetesVersion, "1.32.0") ? "AzureLinux3" : "AzureLinux2";
   if (family === "Ubuntu2204" || family === "Ubuntu2404") return family;
   const variant = variantOf(spec);
-  if (variant === "fips") return "Ubuntu";
+  if (variant === "fips" && !isAtLeast(kubernetesVersion, "1.35.0")) return "Ubuntu";
   return variant === "ordinary" && isAtLeast(kubernetesVersion, "1.34.0") ? "Ubuntu2404" : "Ubuntu2204";
 }
 
@@ -128,3 +132,6 @@ export function definitionsFor(spec: ImageSpec | undefined, kubernetesVersion: s
   const os = effectiveOs(spec, kubernetesVersion);
   return toDefinitions(os, ROWS[os][variantOf(spec)]);
 }
+
+/** These images run FIPS 140-3, under which a VM's extensions work only if the VM has opted in. */
+export const needsFips1403Encryption = (distro = ""): boolean => distro.startsWith("aks-ubuntu-fips-containerd-22.04");

@@ -1,5 +1,5 @@
 import type { Arm } from "../../azure/arm.ts";
-import { ignoreNotFound } from "../../azure/errors.ts";
+import { AzureError, ignoreNotFound } from "../../azure/errors.ts";
 import type { Clock } from "../../util/clock.ts";
 import { isRecord } from "../../util/json.ts";
 import type { ImageDefinition } from "./definitions.ts";
@@ -38,7 +38,12 @@ export class GalleryReader {
     const absent = [...expected].filter((version) => !findVersion(catalogue, version));
     const get = (version: string) =>
       this.#share(`${definition.name}/${version}`, () => this.#getVersion(definition, version, signal));
-    const found = await Promise.all(absent.map(get));
+    const found = await Promise.all(absent.map(get)).catch(async (error) => {
+      if (!(error instanceof AzureError && error.status === 403)) throw error;
+      // Reading by name needs a role on the whole subscription. Without it, a second list is the best evidence.
+      const again = await this.#share(definition.name, () => this.#listVersions(definition, signal));
+      return again.versions.filter(({ version }) => absent.includes(version));
+    });
     return { ...catalogue, versions: latestFirst([...catalogue.versions, ...found.flat()]) };
   }
 

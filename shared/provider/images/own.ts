@@ -1,6 +1,6 @@
 import type { Arm } from "../../azure/arm.ts";
 import { AzureError } from "../../azure/errors.ts";
-import { type Hardware, type StatusImage, statusImage } from "./choose.ts";
+import { diskControllersIn, type Hardware, type StatusImage, statusImage } from "./choose.ts";
 import { type ImageDefinition, type ImageSpec, wantsTrustedLaunch } from "./definitions.ts";
 import { GALLERY_API_VERSION } from "./galleries.ts";
 import { baseOf } from "./ids.ts";
@@ -54,10 +54,16 @@ export function judgeOwnImage(
   if (regions && !regions.includes(location.toLowerCase())) return { id, problem: `is not replicated to ${location}` };
   if (["Creating", "Failed", "Deleting"].includes(provisioningState ?? ""))
     return { id, problem: `is in the state ${provisioningState}` };
+  const feature = (wanted: string) => features?.find(({ name }) => name === wanted)?.value;
+  const [diskController, other] = diskControllersIn(feature("DiskControllerTypes"));
   return {
     id,
-    hardware: { arch: architecture === "Arm64" ? "arm64" : "amd64", generation: hyperVGeneration === "V2" ? "2" : "1" },
-    securityType: features?.find(({ name }) => name === "SecurityType")?.value,
+    hardware: {
+      arch: architecture === "Arm64" ? "arm64" : "amd64",
+      generation: hyperVGeneration === "V2" ? "2" : "1",
+      onlyDiskController: other ? undefined : diskController,
+    },
+    securityType: feature("SecurityType"),
   };
 }
 

@@ -54,3 +54,15 @@ const GPU_SIZES: [RegExp, GpuSupport][] = [
 /** Undefined for a size whose GPU, if it has one, AKS does not support. */
 export const gpuSupportOf = (sizeName: string): GpuSupport | undefined =>
   GPU_SIZES.find(([pattern]) => pattern.test(sizeName))?.[1];
+
+// As AKS's own bootstrapping has them: the eight-GPU boards with an NVSwitch. On other sizes the service fails to start.
+const WITH_FABRIC_MANAGER = sizes(
+  "nd96(asr|ams)_v4",
+  "nd(112|120)(asr|amsr)_a100_v4",
+  "nd96amsr?_a100_v4",
+  "nd96isr?_h100_v5",
+  "nd96is(r|rf)?_h200_v5",
+);
+
+/** Without NVIDIA's fabric manager, CUDA does not start on these sizes. */
+export const needsFabricManager = (sizeName: string): boolean => WITH_FABRIC_MANAGER.test(sizeName);

@@ -60,7 +60,10 @@ export function whyUnsuitable(size: VmSize, needs: ClassNeeds): string | undefin
   if (needs.localDns && size.vCpus < 4) return "has fewer than the 4 vCPUs that localDNS needs";
   if (needs.artifactStreaming && arch === "arm64") return "is arm64, which artifactStreaming does not support";
   if (!imageFor(needs.images, size)) {
-    return `can boot none of the class's images: it is ${arch}, Hyper-V generation ${generations.join(" or ") || "unknown"}`;
+    const hardware = imageFor(needs.images, { arch, generations })
+      ? `has only a disk controller for ${size.diskControllers.join()}`
+      : `is ${arch}, Hyper-V generation ${generations.join(" or ") || "unknown"}`;
+    return `can boot none of the class's images: it ${hardware}`;
   }
   return whyNoDriver(size, needs);
 }

@@ -24,8 +24,11 @@ export function localDisksOf(has: Capabilities): LocalDisks {
 /** For the label only, which pools select on and so must stay upstream's: the first disk, in decimal GB. */
 export const advertisedEphemeralGB = ([first]: LocalDisks): number => Math.floor((first?.bytes ?? 0) / GB);
 
+const LARGEST_EPHEMERAL_GIB = 2040;
+
 /** Undefined means a managed disk. Azure reads `diskSizeGB` as GiB, and Trusted Launch keeps its state in one more. */
 export function ephemeralPlacement(disks: LocalDisks, sizeGB: number, isTrusted: boolean): Placement | undefined {
+  if (sizeGB > LARGEST_EPHEMERAL_GIB) return undefined;
   const needed = (sizeGB + (isTrusted ? 1 : 0)) * GIB;
   return disks.find(({ bytes, holdsOsDisk }) => holdsOsDisk && bytes >= needed)?.placement;
 }

@@ -17,7 +17,7 @@ const priceRow = z.object({
 type PriceRow = z.infer<typeof priceRow>;
 
 const isLinuxVm = ({ productName, meterName }: PriceRow) =>
-  !/ Windows$|Cloud ?Services/.test(productName) && !meterName.endsWith(" Low Priority");
+  !/\bWin(dows)?\b|Cloud ?Services/.test(productName) && !meterName.endsWith(" Low Priority");
 
 const startOf = (row: PriceRow) => Date.parse(row.effectiveStartDate ?? "") || 0;
 

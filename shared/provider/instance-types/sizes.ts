@@ -1,5 +1,6 @@
 import { NO_ZONE } from "../../api/requirements.ts";
 import { sameId } from "../../azure/ids.ts";
+import { diskControllersIn } from "../images/choose.ts";
 import { type GpuSupport, gpuSupportOf } from "./gpus.ts";
 import { type LocalDisks, localDisksOf } from "./os-disk.ts";
 import { parseSizeName, type SizeName } from "./size-name.ts";
@@ -19,6 +20,8 @@ export interface VmSize {
   arch: string;
   /** Of Hyper-V: "1", "2" or both. */
   generations: string[];
+  /** "SCSI", "NVMe" or both. */
+  diskControllers: string[];
   gpu?: GpuSupport & { count: number };
   /** As labels. The last is always `NO_ZONE`. */
   zones: string[];
@@ -90,6 +93,7 @@ function readSize(sku: Sku, region: string): VmSize | Exclusion {
     maxDataDisks: has.number("MaxDataDiskCount") || undefined,
     arch: ARCHITECTURES.get(has.text("CpuArchitectureType")) ?? has.text("CpuArchitectureType"),
     generations,
+    diskControllers: diskControllersIn(has.text("DiskControllerTypes")),
     gpu: gpu && { ...gpu, count: has.number("GPUs") },
     ...zonesOf(sku, region),
     localDisks: localDisksOf(has),

@@ -49,7 +49,7 @@ export function nodeDataFrom(sources: Sources): NodeData {
     };
     const subnetId = spec?.vnetSubnetID ?? settings.subnetId;
     const distro = distroOf(image, spec, status?.kubernetesVersion ?? "");
-    return bootstrapper.bootstrap({ ...node, cluster, subnetId, distro, token }, signal);
+    return bootstrapper.bootstrap({ ...node, cluster, subnetId, imageID: image.id, distro, token }, signal);
   };
 }
 

@@ -5,7 +5,8 @@ import { labelsOf, requirementsOf } from "../../api/requirements.ts";
 import { type AzureError, hasCode } from "../../azure/errors.ts";
 import { isManagedSubnet, networkResourceId, parseSubnetId, sameId } from "../../azure/ids.ts";
 import { launchAnnotations } from "../../hash/record.ts";
-import { imageFor } from "../images/choose.ts";
+import { distroOf, imageFor } from "../images/choose.ts";
+import { needsFips1403Encryption } from "../images/definitions.ts";
 import type { ImageProvider } from "../images/provider.ts";
 import { type Allocation, allocate, candidatesOf, whyNoAllocation } from "../instance-types/allocate.ts";
 import { demandOf } from "../instance-types/demand.ts";
@@ -98,6 +99,9 @@ export class Planner {
         osDisk: instanceType.osDisk,
         security: nodeClass.spec?.security,
         ultraSsd,
+        fips1403Encryption: needsFips1403Encryption(
+          distroOf(image, nodeClass.spec, nodeClass.status?.kubernetesVersion ?? ""),
+        ),
       },
       joinCommand: extensionCommand,
       hasOtherSizes,

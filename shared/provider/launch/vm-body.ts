@@ -14,6 +14,7 @@ export interface VmDesign extends Build, Pick<DesiredState, "tags" | "identities
   osDisk: InstanceType["osDisk"];
   security: NodeClassSpec["security"];
   ultraSsd: boolean;
+  fips1403Encryption?: boolean;
 }
 
 type Settings = Pick<OperatorSettings, "location" | "adminUsername" | "sshPublicKey" | "diskEncryptionSetId">;
@@ -41,9 +42,14 @@ export function vmBody(design: VmDesign, settings: Settings): VirtualMachine {
     },
     ...(design.capacityType === "spot" ? SPOT : { priority: "Regular" }),
     securityProfile: securityProfile(design.security),
-    additionalCapabilities: design.ultraSsd ? { ultraSSDEnabled: true } : undefined,
+    additionalCapabilities: additionalCapabilities(design),
   };
 }
+
+const additionalCapabilities = ({ ultraSsd, fips1403Encryption }: VmDesign) =>
+  ultraSsd || fips1403Encryption
+    ? { ultraSSDEnabled: ultraSsd || undefined, enableFips1403Encryption: fips1403Encryption || undefined }
+    : undefined;
 
 export const identityOf = (ids: string[]): VirtualMachine["identity"] =>
   ids.length > 0

@@ -273,3 +273,34 @@ describe("the variables", () => {
     expect(await render({ labels: { a: "1", b: "2" } })).toBe(await render({ labels: { b: "2", a: "1" } }));
   });
 });
+
+describe("what depends on the node's hardware, image and cloud", () => {
+  it.each([
+    ["ND96asr_v4", "Driver", "true"],
+    ["ND96isr_H100_v5", "Driver", "true"],
+    ["ND96isr_H200_v5", "Driver", "true"],
+    ["ND96isr_H100_v5", "None", "false"],
+    ["NC96ads_A100_v4", "Driver", "false"],
+    ["NC40ads_H100_v5", "Driver", "false"],
+  ])("%s with gpu.mode %s has the fabric manager: %s", (name, mode, expected) => {
+    const node = { size: vmSize(name, { GPUs: 8 }), spec: { gpu: { mode } } };
+    expect(variablesOf(node).GPU_NEEDS_FABRIC_MANAGER).toBe(expected);
+  });
+
+  const community = "/CommunityGalleries/AKSUbuntu-38d80f77-467a-481f-a8d4-09b6d4220bd2/images/2404gen2containerd";
+  it.each([
+    [`${community}/versions/202510.03.0`, "mcr.microsoft.com/oss/kubernetes/pause:3.6"],
+    [`${community}/versions/202608.20.0`, "mcr.microsoft.com/oss/v2/kubernetes/pause:3.6"],
+    ["/CommunityGalleries/mine/images/golden/versions/1.0.0", "mcr.microsoft.com/oss/v2/kubernetes/pause:3.6"],
+  ])("%s runs pods in %s", (imageID, pause) => {
+    expect(flagsOf({ imageID })["--pod-infra-container-image"]).toBe(pause);
+    expect(atob(variablesOf({ imageID }).CONTAINERD_CONFIG_CONTENT)).toContain(`sandbox_image = "${pause}"`);
+  });
+
+  it.each([
+    ["AzurePublicCloud", "https://mcr.microsoft.com/v2/"],
+    ["AzureChinaCloud", "https://gcr.azk8s.cn/v2/"],
+  ])("in %s the way out is tried at %s", (cloudName, url) => {
+    expect(variablesOf({ cluster: { cloudName } }).OUTBOUND_COMMAND.split(" ").at(-1)).toBe(url);
+  });
+});

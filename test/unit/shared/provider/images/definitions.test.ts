@@ -27,6 +27,10 @@ const U24 = [
 ];
 const U22_TRUSTED = ["2204gen2TLcontainerd amd64 2 aks-ubuntu-containerd-22.04-tl-gen2"];
 const U22_BOTH = ["2204gen2fipsTLcontainerd amd64 2 aks-ubuntu-fips-containerd-22.04-tl-gen2"];
+const U22_FIPS = [
+  "2204gen2fipscontainerd amd64 2 aks-ubuntu-fips-containerd-22.04-gen2",
+  "2204fipscontainerd amd64 1 aks-ubuntu-fips-containerd-22.04",
+];
 const U20_FIPS = [
   "2004gen2fipscontainerd amd64 2 aks-ubuntu-fips-containerd-20.04-gen2",
   "2004fipscontainerd amd64 1 aks-ubuntu-fips-containerd-20.04",
@@ -40,11 +44,12 @@ describe("the image definitions of a class", () => {
     [family("Ubuntu", { security: { trustedLaunch: { vtpm: false } } }), "1.34.0", "Ubuntu2404", U24],
     [family("Ubuntu", trusted), "1.33.0", "Ubuntu2204", U22_TRUSTED],
     [family("Ubuntu", secureBoot), "1.35.0", "Ubuntu2204", U22_TRUSTED],
-    [family("Ubuntu", fips), "1.35.0", "Ubuntu", U20_FIPS],
+    [family("Ubuntu", fips), "1.34.9", "Ubuntu", U20_FIPS],
+    [family("Ubuntu", fips), "1.35.0", "Ubuntu2204", U22_FIPS],
     [family("Ubuntu", fips, trusted), "1.35.0", "Ubuntu2204", U22_BOTH],
     [family("Ubuntu2204"), "1.35.0", "Ubuntu2204", U22],
     [family("Ubuntu2204", trusted), "1.35.0", "Ubuntu2204", U22_TRUSTED],
-    [family("Ubuntu2204", fips), "1.35.0", "Ubuntu2204", []],
+    [family("Ubuntu2204", fips), "1.35.0", "Ubuntu2204", U22_FIPS],
     [family("Ubuntu2204", fips, trusted), "1.35.0", "Ubuntu2204", U22_BOTH],
     [family("Ubuntu2404"), "1.30.0", "Ubuntu2404", U24],
     [

@@ -1,11 +1,12 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { statusImage } from "../../../../../shared/provider/images/choose.ts";
+import { imageFor, statusImage } from "../../../../../shared/provider/images/choose.ts";
 import { definitionsFor } from "../../../../../shared/provider/images/definitions.ts";
 import { describeImage, imageId } from "../../../../../shared/provider/images/ids.ts";
 import { judgeOwnImage, planOwnImages } from "../../../../../shared/provider/images/own.ts";
 import { planImages } from "../../../../../shared/provider/images/plan.ts";
 import { DAY } from "../../../../../shared/util/clock.ts";
+import { vmSize } from "../../../../support/sizes.ts";
 
 const now = Date.parse("2026-01-30T00:00:00Z");
 const source = { kind: "community" };
@@ -263,9 +264,19 @@ describe("an admin's own image", () => {
       judged({ hyperVGeneration: "V1" }, {}, "old"),
     ];
     expect(plan(images).images).toEqual([
-      statusImage("mine", { arch: "arm64", generation: "2" }),
-      statusImage("old", gen1),
+      statusImage("mine", { arch: "arm64", generation: "2", onlyDiskController: "SCSI" }),
+      statusImage("old", { ...gen1, onlyDiskController: "SCSI" }),
     ]);
+  });
+
+  it.each([
+    [undefined, [undefined, "SCSI,NVMe"]],
+    ["SCSI, NVMe", [undefined, "SCSI,NVMe", "NVMe"]],
+    ["NVMe", ["SCSI,NVMe", "NVMe"]],
+  ])("with the disk controllers %s boots on sizes with %j", (value, expected) => {
+    const { images } = plan([judged({ features: [{ name: "DiskControllerTypes", value }] })]);
+    const boots = (DiskControllerTypes) => imageFor(images, vmSize("D4s_v5", { DiskControllerTypes }));
+    expect([undefined, "SCSI,NVMe", "NVMe"].filter(boots)).toEqual(expected);
   });
 
   it.each([
@@ -285,7 +296,7 @@ describe("an admin's own image", () => {
   });
 
   it("stays in use with a warning once it has gone", () => {
-    const stored = [statusImage("mine", gen2)];
+    const stored = [statusImage("mine", { ...gen2, onlyDiskController: "SCSI" })];
     expect(plan([{ id: "mine", problem: "does not exist" }], {}, stored)).toEqual({
       images: stored,
       warnings: [{ reason: "PinnedImageWithdrawn", message: "mine does not exist" }],

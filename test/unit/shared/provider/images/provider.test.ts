@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { Arm } from "../../../../../shared/azure/arm.ts";
 import { requestFor } from "../../../../../shared/provider/images/class.ts";
+import { findDefinition } from "../../../../../shared/provider/images/definitions.ts";
 import { versionsOf } from "../../../../../shared/provider/images/ids.ts";
 import { ImageAnnotation } from "../../../../../shared/provider/images/policy.ts";
 import { ImageProvider } from "../../../../../shared/provider/images/provider.ts";
@@ -229,7 +230,20 @@ describe("the check for withdrawn images", () => {
     expect(images.map((image) => versionsOf([image])[0])).toEqual([newest, older, older]);
   });
 
-  it("asks by name for a version that slipped between two pages", async () => {
+  it("sees a recall without the role to read a version by name", async () => {
+    const { provider, resolve, versions } = connect();
+    const stored = (await resolve()).images;
+    await azure.control.fail({ operation: "get-image-version", error: "AuthorizationFailed" });
+    await withdraw(newest);
+    await provider.check(stored);
+    expect(await versions({ stored })).toEqual([older]);
+  });
+
+  it.each([
+    ["asks by name", false],
+    ["lists again, if it may not ask by name,", true],
+  ])("%s for a version that slipped between two pages", async (_, isForbidden) => {
+    if (isForbidden) await azure.control.fail({ operation: "get-image-version", error: "AuthorizationFailed" });
     const { provider, resolve, versions } = connect();
     const stored = (await resolve()).images;
     const held = await azure.control.hold({
@@ -245,6 +259,7 @@ describe("the check for withdrawn images", () => {
     await held.release();
     await check;
     expect(await calls("get-image-version")).toBe(1);
+    expect(provider.failureOf([findDefinition(GEN2)])).toBeUndefined();
     expect(await versions({ stored })).toEqual([newest]);
   });
 });

@@ -20,6 +20,8 @@ const priceOfD2 = (prices) => [prices["on-demand"].get("standard_d2"), prices.sp
 
 it.each([
   ["Windows", row(2, { productName: "D Series Windows" })],
+  ["Win", row(2, { productName: "Virtual Machines NCCadsv5 Srs Win" })],
+  ["a Windows VM", row(2, { productName: "ECasv7 Series Windows VM" })],
   ["Low Priority", row(2, { meterName: "D2 Low Priority" })],
   ["Cloud Services", row(2, { productName: "D Series Cloud Services" })],
   ["CloudServices", row(2, { productName: "DSeries CloudServices" })],

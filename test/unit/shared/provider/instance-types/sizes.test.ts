@@ -216,6 +216,7 @@ describe("an instance type", () => {
 
   const cache = { CachedDiskBytes: 100 * 2 ** 30 };
   const all = { ...cache, NvmeDiskSizeInMiB: 50 * 1024, MaxResourceVolumeMB: 200 * 1024 };
+  const huge = { MaxResourceVolumeMB: 7000 * 1024 };
   const listed = (placements) => ({ ...all, SupportedEphemeralOSDiskPlacements: placements });
   it.each([
     ["fits to the GiB", cache, { osDiskSizeGB: 100 }, "CacheDisk"],
@@ -230,6 +231,8 @@ describe("an instance type", () => {
     ["moves on to a disk that holds it", listed("ResourceDisk,CacheDisk,NvmeDisk"), {}, "ResourceDisk"],
     ["skips placements that are not listed", listed("ResourceDisk"), { osDiskSizeGB: 30 }, "ResourceDisk"],
     ["takes NVMe only when it is listed", all, { osDiskSizeGB: 30 }, "CacheDisk"],
+    ["is as large as an ephemeral one may be", huge, { osDiskSizeGB: 2040 }, "ResourceDisk"],
+    ["fits, but is too large to be ephemeral", huge, { osDiskSizeGB: 2041 }, undefined],
     ["cannot be ephemeral", { ...all, EphemeralOSDiskSupported: "False" }, { osDiskSizeGB: 30 }, undefined],
   ])("places an OS disk that %s", (_, disks, spec, placement) => {
     const size = vmSize("D4ds_v5", { EphemeralOSDiskSupported: "True", ...disks });

@@ -1,0 +1,155 @@
+import { readdirSync, readFileSync } from "node:fs";
+import Ajv from "ajv-draft-04";
+import { describe, expect, it } from "vitest";
+import { ENCRYPTION_SET_ID, OWN_GALLERY_ID, SHARED_GALLERY_SUBSCRIPTION_ID } from "../../sandbox/azure/subscription.ts";
+import { Label } from "../../shared/api/names.ts";
+import { statusImage } from "../../shared/provider/images/choose.ts";
+import { definitionsFor } from "../../shared/provider/images/definitions.ts";
+import { imageId } from "../../shared/provider/images/ids.ts";
+import { InstanceTypeProvider } from "../../shared/provider/instance-types/provider.ts";
+import { Builder } from "../../shared/provider/launch/builder.ts";
+import { EXTENSION_NAMES } from "../../shared/provider/launch/extensions.ts";
+import { clusterNetwork } from "../../shared/provider/launch/network.ts";
+import { Planner } from "../../shared/provider/launch/planner.ts";
+import { dryRunRequests } from "../../shared/provider/operator/dry-run.ts";
+import { systemClock } from "../../shared/util/clock.ts";
+import { connectTo } from "../support/arm.ts";
+import { useAzure } from "../support/azure.ts";
+import { onDemand, sizes, spot, zones } from "../support/launching.ts";
+import { nodeClaim, nodeClass, requirement } from "../support/objects.ts";
+import { describeWithReferenceData, referenceData } from "../support/reference-data.ts";
+
+const BASE = "https://schema.management.azure.com/schemas/";
+const DEFINITIONS = {
+  "Microsoft.Network/networkInterfaces": "2025-05-01/Microsoft.Network.NRP.json#/resourceDefinitions/networkInterfaces",
+  "Microsoft.Compute/virtualMachines": "2025-04-01/Microsoft.Compute.json#/resourceDefinitions/virtualMachines",
+};
+// The definition of a whole extension is written by hand and lacks members. This one is generated from Compute's API.
+const EXTENSION_PROPERTIES = "2025-04-01/Microsoft.Compute.json#/definitions/VirtualMachineExtensionProperties";
+
+/** Azure's schemas let unlisted members pass, which Azure itself does not. Their list of sizes is out of date. */
+function tighten(key, value) {
+  if (key === "vmSize") return { type: "string" };
+  const listsMembers = value?.type === "object" && Object.keys(value.properties ?? {}).length > 0;
+  return listsMembers && !value.oneOf && !value.allOf ? { additionalProperties: false, ...value } : value;
+}
+
+function loadSchemas() {
+  const ajv = new Ajv({ strict: false, validateSchema: false, validateFormats: false, unicodeRegExp: false });
+  const folder = referenceData("azure/arm-schemas/schemas/");
+  for (const file of readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".json"))) {
+    ajv.addSchema({ ...JSON.parse(readFileSync(folder + file, "utf8"), tighten), id: BASE + file });
+  }
+  /** What is wrong with a request. The schemas are those of templates, which name the resource in its body. */
+  return ({ path, apiVersion, body }) => {
+    const [provider, ...rest] = path.split("/providers/")[1].split("/");
+    const [types, names] = [0, 1].map((odd) => rest.filter((_, at) => at % 2 === odd));
+    const type = [provider, ...types].join("/");
+    const [definition, value] = type.endsWith("/extensions")
+      ? [EXTENSION_PROPERTIES, body.properties]
+      : [DEFINITIONS[type], { ...body, name: names.join("/"), type, apiVersion }];
+    const validate = ajv.getSchema(BASE + definition);
+    return validate(value) ? [] : validate.errors;
+  };
+}
+
+const SHARED = { kind: "shared", subscriptionId: SHARED_GALLERY_SUBSCRIPTION_ID };
+const disk = (osDisk) => ({ storageProfile: { osDisk } });
+const ephemeral = (placement) => disk({ diffDiskSettings: { placement } });
+
+/** Each kind of launch, with a part of its VM's or NIC's properties that shows that it is of that kind. */
+const KINDS = {
+  "on demand, in no zone": { requirements: [onDemand, zones(0)], vm: { priority: "Regular" } },
+  "spot, in a zone": { requirements: [spot, zones(2)], vm: { billingProfile: { maxPrice: -1 } } },
+  "an ephemeral disk on the cache": { requirements: [sizes("D8s_v3")], vm: ephemeral("CacheDisk") },
+  "an ephemeral disk on the resource disk": { requirements: [sizes("D4ds_v5")], vm: ephemeral("ResourceDisk") },
+  "an ephemeral disk on NVMe": { requirements: [sizes("D4ds_v6")], vm: ephemeral("NvmeDisk") },
+  "a disk encryption set": {
+    env: { NODE_OSDISK_DISKENCRYPTIONSET_ID: ENCRYPTION_SET_ID },
+    vm: disk({ managedDisk: { diskEncryptionSet: { id: ENCRYPTION_SET_ID } } }),
+  },
+  "encryption at host": {
+    spec: { security: { encryptionAtHost: true } },
+    vm: { securityProfile: { encryptionAtHost: true } },
+  },
+  "trusted launch": {
+    spec: { security: { trustedLaunch: { vtpm: true, secureBoot: true } } },
+    vm: { securityProfile: { uefiSettings: { vTpmEnabled: true, secureBootEnabled: true } } },
+  },
+  "Ultra SSD": {
+    requirements: [sizes("D4s_v5"), zones(2), requirement(Label.ultraSsd, "true")],
+    vm: { additionalCapabilities: { ultraSSDEnabled: true } },
+  },
+  "FIPS, from a shared gallery": {
+    spec: { fipsMode: "FIPS" },
+    source: SHARED,
+    vm: {
+      additionalCapabilities: { enableFips1403Encryption: true },
+      storageProfile: { imageReference: { id: expect.stringMatching(/2204(gen2)?fipscontainerd/) } },
+    },
+  },
+  "an admin's own image": {
+    ownImage: `${OWN_GALLERY_ID}/images/golden/versions/1.0.0`,
+    vm: { storageProfile: { imageReference: { id: expect.stringContaining("golden") } } },
+  },
+  "addresses for pods": {
+    env: { NETWORK_PLUGIN_MODE: "" },
+    spec: { maxPods: 10 },
+    nic: {
+      ipConfigurations: [{ properties: { primary: true } }, ...Array(9).fill({ properties: { primary: false } })],
+    },
+  },
+  "a subnet of the admin's": {
+    spec: { vnetSubnetID: OWN_GALLERY_ID.replace(/Microsoft.*/, "Microsoft.Network/virtualNetworks/own/subnets/a") },
+    nic: { networkSecurityGroup: { id: expect.any(String) } },
+  },
+};
+
+describeWithReferenceData("the requests of a launch, against Azure's schemas", () => {
+  const azure = useAzure();
+  const problemsOf = loadSchemas();
+
+  /** As the real planner and SDK would send them: the NIC, the VM and both extensions. */
+  async function requestsOf({ spec = {}, requirements = [], env, source = { kind: "community" }, ownImage }) {
+    const { arm, settings } = connectTo(azure, {}, env);
+    const images = definitionsFor(spec, "1.35.0").map((each) =>
+      statusImage(ownImage ?? imageId(source, each, "202601.01.0"), each),
+    );
+    const network = clusterNetwork(arm, undefined, settings, systemClock);
+    const planner = new Planner({
+      settings,
+      network,
+      instanceTypes: new InstanceTypeProvider({ arm, settings, clock: systemClock }),
+      nodeData: async () => ({ customData: btoa("#!/bin/bash"), extensionCommand: "true" }),
+      extensions: EXTENSION_NAMES,
+      random: () => 0,
+    });
+    const ready = {
+      ...nodeClass("default", { tags: { team: "web" }, ...spec }),
+      status: { kubernetesVersion: "1.35.0", images },
+    };
+    const plan = await planner.plan(nodeClaim("a", "default", { requirements }), ready);
+    return dryRunRequests({ arm, planner, builder: new Builder(arm, network, settings) }, plan);
+  }
+
+  it.each(Object.entries(KINDS))("are valid with %s", async (_, kind) => {
+    const requests = await requestsOf(kind);
+    expect(requests.map(({ body }) => body.properties)).toMatchObject([kind.nic ?? {}, kind.vm ?? {}, {}, {}]);
+    expect(requests.flatMap(problemsOf)).toEqual([]);
+  });
+
+  describe("are not valid", () => {
+    it.each([
+      ["NIC", 0, "enableIPForwarding", "enableIpForwarding"],
+      ["NIC", 0, "loadBalancerBackendAddressPools", "loadBalancerBackendPools"],
+      ["VM", 1, "vTpmEnabled", "vtpmEnabled"],
+      ["VM", 1, "diskSizeGB", "diskSizeGb"],
+      ["VM", 1, "userAssignedIdentities", "userIdentities"],
+      ["extension", 3, "autoUpgradeMinorVersion", "autoUpgradeMinorVersions"],
+    ])("when the %s, request %i, has %s misspelt as %s", async (_, index, right, wrong) => {
+      const request = JSON.stringify((await requestsOf(KINDS["trusted launch"]))[index]);
+      const problems = problemsOf(JSON.parse(request.replace(`"${right}"`, `"${wrong}"`)));
+      expect(problems).toContainEqual(expect.objectContaining({ params: { additionalProperty: wrong } }));
+    });
+  });
+});
