@@ -74,22 +74,32 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     return pMap(orphans, attempt, { concurrency: AT_ONCE });
   }
 
+  /**
+   * A cache may be stale for any length of time, so only the API server's own answer justifies a deletion. Each page
+   * clears the suspects that it accounts for and is then dropped: 5,000 whole Nodes would double our memory.
+   */
+  async function confirm(suspects: { vms: Machine[]; nics: Nic[] }, signal: AbortSignal) {
+    let left = suspects;
+    for await (const { items } of kube.claims.pages({ signal }))
+      left = findOrphans({ ...left, claims: items, nodes: [] });
+    for await (const { items } of kube.nodes.pages({ signal }))
+      left = findOrphans({ ...left, claims: [], nodes: items });
+    return left;
+  }
+
   return periodic("garbagecollection", settings.collectionMs, async (signal) => {
     // Azure first: a claim is older than its VM, so whatever is listed here has its claim in any later list.
     const azure = { vms: await machines.list(signal), nics: await machines.listNics(signal) };
     const candidates = findOrphans({ ...azure, claims: caches.claims.list(), nodes: caches.nodes.list() });
-    const due = new Set([
-      ...orphanedVms.pastGracePeriod(candidates.vms, clock.now()),
-      ...orphanedNics.pastGracePeriod(candidates.nics, clock.now()),
-    ]);
-    const isDue = (orphan: Machine | Nic) => due.has(orphan);
+    const due = {
+      vms: orphanedVms.pastGracePeriod(candidates.vms, clock.now()),
+      nics: orphanedNics.pastGracePeriod(candidates.nics, clock.now()),
+    };
 
-    if (due.size > 0) {
-      // A cache may be stale for any length of time. Only the API server's own answer justifies a deletion.
-      const [claims, nodes] = [await kube.claims.list({ signal }), await kube.nodes.list({ signal })];
-      const confirmed = findOrphans({ ...azure, claims, nodes });
-      await collectEach(confirmed.vms.filter(isDue), removeOrphan, signal);
-      await collectEach(confirmed.nics.filter(isDue), removeOrphanNic, signal);
+    if (due.vms.length + due.nics.length > 0) {
+      const { vms, nics } = await confirm(due, signal);
+      await collectEach(vms, removeOrphan, signal);
+      await collectEach(nics, removeOrphanNic, signal);
     }
     await collectEach(candidates.claims, retireIfVmIsGone, signal);
   });

@@ -4,6 +4,7 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { hasFinalizer, isDeleting } from "../../shared/api/objects.ts";
 import { lifetimeOf } from "../../shared/disruption/expiry.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
+import { claimNameOf } from "../../shared/provider/launch/machine.ts";
 import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
 import { messageOf } from "../../shared/util/errors.ts";
 import { claimOf, nodeOf } from "../runtime/caches.ts";
@@ -62,6 +63,11 @@ export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics
     concurrency: 500,
     watch(enqueue) {
       caches.onClaimChange((claim) => enqueue(claim.metadata.name));
+      // Until it is Launched, a claim has no provider ID by which its Node would wake it.
+      caches.nodes.onChange((node, before) => {
+        const name = node?.spec?.providerID && !before?.spec?.providerID && claimNameOf(node.metadata.name);
+        if (name) enqueue(name);
+      });
     },
     async reconcile(name, signal) {
       const found = claimOf(caches, name);

@@ -1,8 +1,11 @@
 import type { Verdict } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
+import { sameId } from "../../../shared/azure/ids.ts";
 import { isConflict } from "../../../shared/kube/errors.ts";
+import { machineName } from "../../../shared/provider/launch/machine.ts";
 import { isCreatingVm } from "../../../shared/provider/launch/progress.ts";
+import { SECOND } from "../../../shared/util/clock.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
 import type { Outcome } from "../../runtime/controller.ts";
 import { annotateClaim, writeClaimStatus } from "../../runtime/status.ts";
@@ -10,10 +13,18 @@ import type { Annotations } from "./claim-writes.ts";
 import { LaunchFailures } from "./failures.ts";
 import type { LaunchMetrics } from "./metrics.ts";
 
+/**
+ * Azure asks for polls up to 35 s apart, and a Node takes no pods until its claim is Launched. So once the Node is
+ * there we ask this often, within the limit for each operation that the pacer keeps to.
+ */
+const JOINED_POLL_MS = 2 * SECOND;
+
 /** What a step has to tell the claim, and what to do next. Nothing follows the last step. */
 export interface Next {
   step?: Step;
   waitMs?: number;
+  /** The wait is for work on the VM, and so is cut short by the Node that the VM registers. */
+  isPoll?: boolean;
   /** For the Launched condition. */
   verdict?: Verdict;
   annotations?: Annotations;
@@ -29,6 +40,7 @@ export class Launch {
   readonly failures: LaunchFailures;
   #next: Next;
   #dueAt = 0;
+  #dueOnceJoinedAt = 0;
 
   constructor(
     readonly context: ControllerContext,
@@ -48,11 +60,20 @@ export class Launch {
       await this.#report();
       const { step } = this.#next;
       if (!step) break;
-      if (this.#dueAt > clock.now()) return { requeueAfterMs: this.#dueAt - clock.now() };
+      const leftMs = (this.#hasJoined() ? this.#dueOnceJoinedAt : this.#dueAt) - clock.now();
+      if (leftMs > 0) return { requeueAfterMs: leftMs };
       this.#next = await step(this).catch((error) => this.#stumble(error));
-      this.#dueAt = clock.now() + (this.#next.waitMs ?? 0);
+      const { waitMs = 0, isPoll } = this.#next;
+      this.#dueAt = clock.now() + waitMs;
+      this.#dueOnceJoinedAt = clock.now() + (isPoll ? Math.min(waitMs, JOINED_POLL_MS) : waitMs);
     }
     return {};
+  }
+
+  #hasJoined(): boolean {
+    const { caches, operator } = this.context;
+    const { name } = this.claim.metadata;
+    return sameId(caches.nodes.get(machineName(name))?.spec?.providerID, operator.machines.providerID(name));
   }
 
   /** A step can wait long for its turn at Azure, and the claim may be deleted meanwhile. */

@@ -36,6 +36,7 @@ const nameOf = ({ claim }: Launch) => claim.metadata.name;
 const classOf = ({ context, claim }: Launch) => context.caches.classes.get(claim.spec.nodeClassRef.name);
 const pace = ({ context }: Launch, { retryAfterMs }: Operation = {}) =>
   retryAfterMs ?? context.operator.settings.launchPollMs;
+const polling = (launch: Launch, operation?: Operation) => ({ waitMs: pace(launch, operation), isPoll: true });
 const recording = ({ claim }: Launch, attempt: Attempt): Annotations => ({
   [ATTEMPT_ANNOTATION]: attemptAnnotation(claim, attempt),
 });
@@ -64,7 +65,7 @@ export const look: Step = async (launch) => {
   if (machine.state === "Failed") return vmFailed(launch, vm, await builder.vmFailure(machine.name, signal));
   // With no operation to follow, the VM itself is watched.
   const step = status.is === "running" ? awaitVm(vm) : look;
-  return { step, waitMs: pace(launch), verdict: creating(vm.attempt) };
+  return { step, ...polling(launch), verdict: creating(vm.attempt) };
 };
 
 /** A VM that failed may still have registered, and its Node would pass for that of the next one. */
@@ -133,7 +134,7 @@ const createVm =
       const attempt = { ...planned.attempt, operation: operation.url };
       return {
         step: awaitVm({ attempt, tags: planned.vm.tags, plan: planned }),
-        waitMs: pace(launch, operation),
+        ...polling(launch, operation),
         annotations: recording(launch, attempt),
         verdict: creating(attempt),
       };
@@ -156,7 +157,7 @@ const awaitVm =
   (vm: Vm): Step =>
   async (launch) => {
     const status = await poll(launch.context.operator.arm, vm.attempt.operation, launch.signal);
-    if (status.is === "running") return { step: awaitVm(vm), waitMs: pace(launch, status) };
+    if (status.is === "running") return { step: awaitVm(vm), ...polling(launch, status) };
     if (status.is === "failed") return vmFailed(launch, vm, status.error);
     return { step: status.is === "done" ? extendAll(vm) : look };
   };
@@ -182,7 +183,7 @@ const extend =
         ? undefined
         : await builder.extensionStatus(machineName(nameOf(launch)), name, operation?.url, launch.signal);
     if (status?.is === "done") return { step: extend(vm, rest) };
-    if (status?.is === "running") return { step: extend(vm, names, operation), waitMs: pace(launch, status) };
+    if (status?.is === "running") return { step: extend(vm, names, operation), ...polling(launch, status) };
     if (status?.is === "failed") return review(launch, vm, status.error, extend(vm, rest));
     return install(launch, vm, name, rest);
   };
@@ -202,7 +203,7 @@ async function install(launch: Launch, vm: Vm, name: ExtensionName, rest: Extens
     const target = { name: machineName(nameOf(launch)), tags: vm.tags, joinCommand };
     const operation = await builder.createExtension(target, name, signal);
     const verdict = unknownBecause(INSTALLING_EXTENSIONS, `installing ${name} on ${describeBuild(vm.attempt)}`);
-    return { step: extend(vm, [name, ...rest], operation), waitMs: pace(launch, operation), verdict };
+    return { step: extend(vm, [name, ...rest], operation), ...polling(launch, operation), verdict };
   } catch (error) {
     if (isNotFound(error)) return { step: look, waitMs: pace(launch) };
     if (!isRefusal(error)) throw error;

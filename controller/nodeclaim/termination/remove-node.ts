@@ -1,5 +1,5 @@
 import { Finalizer } from "../../../shared/api/names.ts";
-import type { Node } from "../../../shared/api/objects.ts";
+import { hasFinalizer, isDeleting, type Node } from "../../../shared/api/objects.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isNotFound } from "../../../shared/kube/errors.ts";
 
@@ -9,6 +9,6 @@ export async function removeNode(kube: KubeClient, node: Node, signal: AbortSign
   const released = await kube.nodes
     .setFinalizer(node, Finalizer.termination, false, { signal })
     .catch(ignoring(isNotFound));
-  await kube.nodes.delete(name, { uid, signal });
-  return released !== undefined;
+  const deleted = await kube.nodes.delete(name, { uid, signal });
+  return hasFinalizer(node, Finalizer.termination) ? released !== undefined : deleted && !isDeleting(node);
 }

@@ -110,8 +110,9 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
     // Only now, when no kubelet is left to register it again.
     const node = await findNode(claim, providerID, signal);
     if (node && (await removeNode(kube, node, signal))) metrics.nodeRemoved(claim);
-    await kube.claims.setFinalizer(claim, Finalizer.termination, false, { signal }).catch(ignoring(isNotFound));
-    metrics.terminated(claim);
+    const release = kube.claims.setFinalizer(claim, Finalizer.termination, false, { signal });
+    // A cache that is behind brings us here again for a claim that is already gone.
+    if (await release.catch(ignoring(isNotFound))) metrics.terminated(claim);
     return {};
   };
 }
