@@ -198,6 +198,15 @@ describe("a new VM", () => {
     expect((await launch(azure, changes, bearing(body.Token))).provisioningState).toBe("Succeeded");
   });
 
+  it("boots on a size that has only NVMe only if the admin's image names it", async () => {
+    const on = async (definition, diskControllerTypes) => {
+      const id = await azure.control.addOwnImage({ definition, version: "1.0.0", diskControllerTypes });
+      return launch(azure, { size: "Standard_D4ds_v6", imageReference: { id } });
+    };
+    await expect(on("scsi", undefined)).rejects.toThrow("cannot boot with OS image or disk");
+    expect((await on("both", "SCSI, NVMe")).provisioningState).toBe("Succeeded");
+  });
+
   it("boots from the admin's own gallery where the version is replicated", async () => {
     const here = await azure.control.addOwnImage({ definition: "gold", version: "1.0.0" });
     const away = await azure.control.addOwnImage({ definition: "gold", version: "2.0.0", regions: ["East US"] });
