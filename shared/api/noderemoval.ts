@@ -2,10 +2,18 @@ import * as z from "zod/mini";
 import type { KubeObject } from "./objects.ts";
 import { define, flag, type Infer, integer, list, object, text, time } from "./schema.ts";
 
-/** With these bounds a record stays under about 40 kB, and a usual one is 2 kB. */
-export const RECORD_LIMITS = { pods: 250, podBytes: 16_000, reasons: 20, replacements: 20, text: 1024, value: 256 };
+/** With these bounds a record stays under about 60 kB, and a usual one is 2 kB. */
+export const RECORD_LIMITS = {
+  pods: 250,
+  podBytes: 16_000,
+  reasons: 20,
+  replacements: 20,
+  text: 1024,
+  name: 512,
+  value: 256,
+};
 
-const name = (description: string) => text(description, { maxLength: 512 });
+const name = (description: string) => text(description, { maxLength: RECORD_LIMITS.name });
 const names = (description: string, maxItems: number) => list(description, name("A name."), { maxItems });
 const anyValue = (description: string) =>
   define<unknown>(z.unknown(), { description, "x-kubernetes-preserve-unknown-fields": true });

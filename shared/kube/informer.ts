@@ -12,8 +12,9 @@ export type ChangeHandler<T> = (object: T | undefined, before: T | undefined) =>
 
 export interface InformerOptions<T> extends Pick<ListOptions, "labelSelector" | "fieldSelector"> {
   indexes?: Indexes<T>;
-  /** Drops what is not worth keeping in memory. `managedFields` always goes. */
+  /** Drops what is not worth keeping in memory. `managedFields` goes too, unless it is kept. */
   trim?: (object: T) => T;
+  keepManagedFields?: boolean;
   /** How long one watch lasts. A silent stall goes unnoticed for at most a quarter longer. */
   watchMs?: number;
   clock?: Clock;
@@ -132,7 +133,7 @@ export class Informer<T extends KubeObject> {
     const key = keyOf(object);
     if (this.get(key)?.metadata.resourceVersion === object.metadata.resourceVersion) return;
     const { managedFields: _, ...metadata } = object.metadata;
-    const lean = { ...object, metadata };
+    const lean = this.options.keepManagedFields ? object : { ...object, metadata };
     this.#change(key, this.options.trim?.(lean) ?? lean);
   }
 

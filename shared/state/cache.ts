@@ -54,6 +54,8 @@ export function createCache(
       ...options,
       indexes: INDEXES[kind],
       trim: KINDS[kind].trim,
+      // They tell who made the edit behind a removal.
+      keepManagedFields: kind === "classes" || kind === "pools",
       labelSelector: isPoolMember(kind) ? poolSelector(poolNames) : undefined,
       // A watch takes one selector, so a kind that is read by several is followed whole.
       fieldSelector: KINDS[kind].fieldSelectors?.length === 1 ? KINDS[kind].fieldSelectors[0] : undefined,

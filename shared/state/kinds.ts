@@ -2,6 +2,7 @@ import type * as objects from "../api/objects.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { ResourceClient } from "../kube/resource.ts";
 import { pick } from "../util/collections.ts";
+import { CONTROLLER_LEASE, OBSERVER_LEASE } from "./ownership.ts";
 import * as trim from "./trim.ts";
 
 /** Each has the name of its client. */
@@ -19,7 +20,9 @@ export type Kind =
   | "storageClasses"
   | "csiNodes"
   | "volumeAttachments"
-  | "events";
+  | "events"
+  | "removals"
+  | "leases";
 
 export type ObjectOf<K extends Kind> =
   KubeClient[K] extends ResourceClient<infer T extends objects.KubeObject> ? T : never;
@@ -68,6 +71,13 @@ export const KINDS: { [K in Kind]: KindSpec<ObjectOf<K>> } = {
     plural: "Events",
     trim: (event) => ({ ...event, metadata: trim.trimMetadata(event.metadata) }),
     fieldSelectors: ["source=karpenter", "source=karpenter-events", "source=aks-karpenter"],
+  },
+  removals: { plural: "NodeRemovals", trim: ({ metadata, spec }) => ({ metadata: { name: metadata.name }, spec }) },
+  // Only our own, which tell when removals were being recorded.
+  leases: {
+    plural: "Leases",
+    trim: trim.withoutManagedFields,
+    fieldSelectors: [CONTROLLER_LEASE, OBSERVER_LEASE].map((name) => `metadata.name=${name}`),
   },
 };
 

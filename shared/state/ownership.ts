@@ -7,6 +7,7 @@ import { ignoring, isForbidden } from "../kube/errors.ts";
 import { MINUTE, SECOND } from "../util/clock.ts";
 
 export const CONTROLLER_LEASE = "aks-karpenter-controller";
+export const OBSERVER_LEASE = "aks-karpenter-observer";
 const UPSTREAM_LEASE = "karpenter-leader-election";
 const MANAGED_RELEASES = "aks-managed-karpenter-overlay,aks-managed-karpenter-overlay-base";
 /** The name in upstream's code, and the one in AKS's documentation. */
@@ -112,7 +113,7 @@ export async function autoProvisioningHint(kube: KubeClient): Promise<string | u
     : undefined;
 }
 
-const lastSeen = (event: Event): number =>
+export const lastSeen = (event: Event): number =>
   Date.parse(
     event.series?.lastObservedTime ?? event.lastTimestamp ?? event.eventTime ?? event.metadata.creationTimestamp ?? "",
   );

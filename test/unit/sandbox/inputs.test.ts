@@ -18,6 +18,7 @@ it("takes the given CRDs, and ours for the kinds that they lack", async () => {
   const { crds } = await inputsWith(OLD_POOLS);
   expect(crds.map(({ metadata, spec }) => [metadata.name, spec.names.kind])).toEqual([
     ["nodepools.karpenter.sh", "OldPool"],
+    ["noderemovals.aks-karpenter.io", "NodeRemoval"],
     ["aksnodeclasses.karpenter.azure.com", "AKSNodeClass"],
     ["nodeclaims.karpenter.sh", "NodeClaim"],
   ]);

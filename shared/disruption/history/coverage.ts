@@ -1,0 +1,59 @@
+// When removals were being recorded. The times ride on the recorder's Lease, whose every renewal extends the last period.
+import * as z from "zod/mini";
+import { ours } from "../../api/names.ts";
+import type { Lease } from "../../api/objects.ts";
+import { MINUTE, SECOND, timestamp } from "../../util/clock.ts";
+
+export const WATCHED = ours("watched");
+
+const MOST_PERIODS = 200;
+/** A Lease is renewed every few seconds, and the reader's clock may differ from the writer's. */
+const STILL_WATCHING_MS = MINUTE;
+
+/** In milliseconds since 1970. */
+export interface Period {
+  from: number;
+  to: number;
+}
+
+const stored = z.array(z.tuple([z.iso.datetime(), z.iso.datetime()]));
+
+export function periodsOn(lease: Lease | undefined): Period[] {
+  try {
+    const periods = stored.parse(JSON.parse(lease?.metadata.annotations?.[WATCHED] ?? "[]"));
+    return periods.map(([from, to]) => ({ from: Date.parse(from), to: Date.parse(to) }));
+  } catch {
+    return [];
+  }
+}
+
+/** The annotation's next value, for a recorder that has been at work from `since` until `now`. */
+export function withPeriod(lease: Lease | undefined, since: number, now: number): string {
+  const periods = joined([...periodsOn(lease), { from: Math.floor(since / SECOND) * SECOND, to: now }]);
+  return JSON.stringify(periods.slice(-MOST_PERIODS).map(({ from, to }) => [timestamp(from), timestamp(to)]));
+}
+
+/** The parts of `window`, which ends now, in which none of the Leases' holders was recording. */
+export function gapsIn(window: Period, leases: readonly Lease[]): Period[] {
+  const gaps: Period[] = [];
+  let from = window.from;
+  const periods = joined(leases.flatMap(periodsOn));
+  for (const period of periods) {
+    if (period.from > from && from < window.to) gaps.push({ from, to: Math.min(period.from, window.to) });
+    from = Math.max(from, period.to);
+  }
+  return isWatching(leases, window.to) || from >= window.to ? gaps : [...gaps, { from, to: window.to }];
+}
+
+export const isWatching = (leases: readonly Lease[], now: number): boolean =>
+  leases.some((lease) => lease.spec?.holderIdentity && periodsOn(lease).some(({ to }) => now - to < STILL_WATCHING_MS));
+
+function joined(periods: Period[]): Period[] {
+  const all: Period[] = [];
+  for (const { from, to } of periods.toSorted((a, b) => a.from - b.from)) {
+    const last = all.at(-1);
+    if (last && from <= last.to) last.to = Math.max(last.to, to);
+    else all.push({ from, to });
+  }
+  return all;
+}

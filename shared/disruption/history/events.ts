@@ -1,0 +1,71 @@
+import type { NodeRemoval, NodeRemovalSpec } from "../../api/noderemoval.ts";
+import type { Event } from "../../api/objects.ts";
+import type { ClusterState } from "../../state/cluster-state.ts";
+import { lastSeen } from "../../state/ownership.ts";
+import { MINUTE, timestamp } from "../../util/clock.ts";
+import { groupBy } from "../../util/collections.ts";
+import { UNKNOWN, type Verdict } from "./infer.ts";
+import { recordName, toRecord } from "./record.ts";
+
+/** Events that only a node on its way out gets. They do not say why. */
+const LEAVING = [
+  "FailedDraining",
+  "TerminationGracePeriodExpiring",
+  "Drained",
+  "VolumesDetached",
+  "InstanceTerminating",
+];
+const LAUNCH_ERRORS = ["InsufficientCapacityError", "AsyncProvisioningError"];
+
+/** What Karpenter's Events still tell of the claims that are gone. The API server keeps Events for about an hour. */
+export function removalsInEvents(state: ClusterState, now: number): NodeRemoval[] {
+  const about = (kind: string) =>
+    state.events.filter(({ involvedObject }) => involvedObject.kind === kind && involvedObject.name);
+  const onNodes = groupBy(about("Node"), ({ involvedObject }) => involvedObject.name);
+  const onClaims = groupBy(about("NodeClaim"), ({ involvedObject: { name, uid } }) => `${name} ${uid}`);
+
+  return [...onClaims.values()].flatMap((own) => {
+    const { name = "", uid } = own[0]?.involvedObject ?? {};
+    const live = state.claim(name);
+    if (live && (!uid || live.metadata.uid === uid)) return [];
+    const node = `aks-${name}`;
+    const events = [...own, ...((!live && onNodes.get(node)) || [])].sort((a, b) => firstSeen(a) - firstSeen(b));
+    const ending = endingIn(events, now);
+    // A pool's claims are named after it, with five random characters.
+    const nodePool = state.pools.get(name.replace(/-[a-z0-9]{5}$/, ""))?.metadata.name;
+    if (!ending) return [];
+    return toRecord(recordName({ name, uid }), {
+      nodeClaim: name,
+      node: onNodes.has(node) ? node : undefined,
+      nodePool,
+      ...ending,
+    });
+  });
+}
+
+function endingIn(events: Event[], now: number): (Verdict & Pick<NodeRemovalSpec, "removedAt" | "goneAt">) | undefined {
+  const lastAt = Math.max(...events.map(lastSeen));
+  const at = (removedAt: number) => ({ removedAt: timestamp(removedAt), goneAt: timestamp(now) });
+  for (const event of events) {
+    const verdict = statementIn(event);
+    if (verdict) return { ...verdict, ...at(firstSeen(event)) };
+  }
+  const unknown = (message: string) => ({ cause: UNKNOWN, inferred: true, message });
+  const leaving = events.find(({ reason = "" }) => LEAVING.includes(reason));
+  if (leaving) return { ...unknown("its Events show that it went, but not why"), ...at(firstSeen(leaving)) };
+  // The Event of a claim that is newer than the list of claims is no sign of a removal.
+  if (!(now - lastAt > MINUTE)) return undefined;
+  return { ...unknown("it went some time after this, its last Event"), ...at(lastAt) };
+}
+
+function statementIn({ reason = "", message = "", involvedObject }: Event): Verdict | undefined {
+  if (involvedObject.kind !== "NodeClaim") return undefined;
+  const [, ours] = /^deleting the claim: (.*)/s.exec(message) ?? [];
+  if (ours) return { cause: reason, inferred: false, message: ours };
+  const [, cause] = (reason === "DisruptionTerminating" && /: (\w+)$/.exec(message)) || [];
+  if (cause) return { cause, inferred: false, message: `Karpenter said "${message}"` };
+  return LAUNCH_ERRORS.includes(reason) ? { cause: "LaunchFailed", inferred: false, message } : undefined;
+}
+
+const firstSeen = (event: Event): number =>
+  Date.parse(event.firstTimestamp ?? event.eventTime ?? event.metadata.creationTimestamp ?? "");

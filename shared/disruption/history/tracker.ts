@@ -1,0 +1,335 @@
+import { isTrue } from "../../api/conditions.ts";
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodeClass } from "../../api/nodeclass.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import type { NodeRemoval, RemovalEdit } from "../../api/noderemoval.ts";
+import { createdAt, isDeleting, type KubeObject, keyOf, type Node, type Pod } from "../../api/objects.ts";
+import { isOwnedBy } from "../../api/pods.ts";
+import { poolNameOf } from "../../state/cluster-state.ts";
+import { HOUR, MINUTE, SECOND, timestamp } from "../../util/clock.ts";
+import type { DriftCause } from "../drift/cause.ts";
+import { removalOf } from "../removal.ts";
+import { EditLog } from "./edits.ts";
+import { type Evidence, inferCause, UNKNOWN, type Verdict } from "./infer.ts";
+import { PodsByNode } from "./pods.ts";
+import { factsOf, recordName, toRecord } from "./record.ts";
+import { controllerOf, ReplacementsFirst } from "./replacements.ts";
+
+/** Each kind has a watch of its own, so what happened first may arrive this much later. */
+const WATCH_SKEW_MS = 5 * SECOND;
+/** How long after a deletion a new node may still be its replacement. */
+const REPLACED_WITHIN_MS = 20 * MINUTE;
+/** How long a finished removal waits to be written. */
+const KEPT_FOR_MS = HOUR;
+
+export interface TrackerOptions {
+  standalone: boolean;
+  now(): number;
+  driftOf(claim: NodeClaim): DriftCause[];
+  /** Hears the name of each record that has changed. */
+  onChange(name: string): void;
+  /** Hears of each removal once, when its claim has gone. */
+  onGone?(name: string): void;
+}
+
+interface Removal {
+  name: string;
+  evidence: Omit<Evidence, "nodeFirst">;
+  /** The resource version at which the deletion was first seen, and when that was. */
+  version: number;
+  seenAt: number;
+  goneAt?: number;
+  /** The deletion itself was never seen: the claim was there before a break in the watch, and gone after it. */
+  missed: boolean;
+  /** Of a static pool: the claims that were neither leaving nor being replaced, itself included. */
+  members: number;
+  trace?: NodeTrace;
+  drift: DriftCause[];
+  edits: RemovalEdit[];
+  pods: Map<string, { isDaemon: boolean }>;
+  /** Whether its replacements came before its deletion, so that later nodes are not. */
+  replacedFirst: boolean;
+  replacedBy: Set<string>;
+}
+
+interface NodeTrace {
+  node: Node;
+  deletion?: { at: number; version?: number };
+  goneAt?: number;
+}
+
+/**
+ * Turns the changes of claims, Nodes, pods, pools and classes into records. Each method takes an object and its last
+ * version, as an informer gives them. Of the objects that exist at the start, the claims must come last.
+ */
+export class RemovalTracker {
+  readonly #removals = new Map<string, Removal>();
+  readonly #removalOnNode = new Map<string, Removal>();
+  readonly #claims = new Map<string, NodeClaim>();
+  readonly #claimOnNode = new Map<string, NodeClaim>();
+  readonly #nodes = new Map<string, NodeTrace>();
+  readonly #pods = new PodsByNode(WATCH_SKEW_MS);
+  /** By a pod's controller: one entry for each of its pods that has not come back elsewhere yet. */
+  readonly #awaited = new Map<string, Removal[]>();
+  readonly #edits = new EditLog();
+  readonly #replacements = new ReplacementsFirst();
+  #sweptAt = 0;
+
+  constructor(private readonly options: TrackerOptions) {}
+
+  names(): string[] {
+    return [...this.#removals.keys()];
+  }
+
+  /** All that is known of a removal so far. */
+  get(name: string): { record: NodeRemoval; witnessed: boolean } | undefined {
+    const removal = this.#removals.get(name);
+    if (!removal) return undefined;
+    const { claim, removedAt, witnessed } = removal.evidence;
+    const verdict = this.#verdictOn(removal);
+    const stated = removalOf(claim);
+    const replacedBy = stated?.replacedBy?.length ? stated.replacedBy : undefined;
+    const podsWhere = (isDaemon: boolean) =>
+      [...removal.pods].flatMap(([key, pod]) => (pod.isDaemon === isDaemon ? key : []));
+    const record = toRecord(name, {
+      ...factsOf(claim),
+      ...verdict,
+      removedAt: timestamp(removedAt),
+      goneAt: removal.goneAt === undefined ? undefined : timestamp(removal.goneAt),
+      reasons: verdict.cause === "Drifted" ? removal.drift : undefined,
+      edits: ["Drifted", "ScaledDown"].includes(verdict.cause) ? removal.edits : undefined,
+      replacedBy: replacedBy ?? [...removal.replacedBy],
+      replacementInferred: replacedBy ? false : removal.replacedBy.size > 0 || undefined,
+      hourlySaving: stated?.hourlySaving,
+      pods: podsWhere(false),
+      daemonPods: podsWhere(true),
+    });
+    return { record, witnessed };
+  }
+
+  classChanged(nodeClass: NodeClass | undefined, before: NodeClass | undefined): void {
+    this.#edits.classChanged(nodeClass, before, this.options.now());
+  }
+
+  poolChanged(pool: NodePool | undefined, before: NodePool | undefined): void {
+    const now = this.options.now();
+    this.#edits.poolChanged(pool, before, now);
+    for (const removal of this.#removals.values()) {
+      if (
+        now - removal.seenAt > WATCH_SKEW_MS ||
+        poolNameOf(removal.evidence.claim) !== (pool ?? before)?.metadata.name
+      )
+        continue;
+      // A deletion comes without a version. One that follows a claim's this closely is taken to have caused it.
+      if (pool && versionOf(pool) > removal.version) continue;
+      this.#readPool(removal);
+      this.options.onChange(removal.name);
+    }
+  }
+
+  nodeChanged(node: Node | undefined, before: Node | undefined): void {
+    const last = node ?? before;
+    if (!last) return;
+    const { name, uid, deletionTimestamp } = last.metadata;
+    const now = this.options.now();
+    const known = this.#nodes.get(name);
+    const trace = known && known.node.metadata.uid === uid ? known : { node: last };
+    this.#nodes.set(name, Object.assign(trace, { node: last, goneAt: node ? undefined : now }));
+    const isNews = !trace.deletion && (!node || deletionTimestamp !== undefined);
+    if (isNews) trace.deletion = { at: deletedAt(last) ?? now, version: node && before && versionOf(node) };
+
+    const removal = this.#removalOnNode.get(name);
+    const isEarlier = removal && node && versionOf(node) < removal.version;
+    if (isEarlier) removal.evidence.node = node;
+    if (removal && (isNews || isEarlier)) this.options.onChange(removal.name);
+    this.#sweep(now);
+  }
+
+  podChanged(pod: Pod | undefined, before: Pod | undefined): void {
+    const now = this.options.now();
+    const to = this.#pods.update(pod, before, now);
+    if (!pod || !to) return;
+    const removal = this.#removalOnNode.get(to);
+    if (!removal) this.#followPod(pod, to, now);
+    else if (this.#addPod(removal, pod)) this.options.onChange(removal.name);
+  }
+
+  claimChanged(claim: NodeClaim | undefined, before: NodeClaim | undefined): void {
+    // After a break in the watch, a namesake may stand where the claim stood.
+    if (claim && before && claim.metadata.uid !== before.metadata.uid) {
+      this.claimChanged(undefined, before);
+      this.claimChanged(claim, undefined);
+      return;
+    }
+    const last = claim ?? before;
+    if (!last) return;
+    const now = this.options.now();
+    this.#index(last, claim !== undefined);
+    if (claim) this.#replacements.claimChanged(claim, before, now);
+    if (claim && !isDeleting(claim)) {
+      if (!before) this.#refill(claim, now);
+      return;
+    }
+
+    const name = recordName(last.metadata);
+    const removal = this.#removals.get(name) ?? this.#begin(name, last, before, claim === undefined);
+    if (!claim) {
+      removal.goneAt = now;
+      removal.evidence.final = last;
+      this.options.onGone?.(name);
+    }
+    this.options.onChange(name);
+    this.#sweep(now);
+  }
+
+  #index(claim: NodeClaim, exists: boolean): void {
+    const nodeName = claim.status?.nodeName;
+    if (exists) this.#claims.set(claim.metadata.name, claim);
+    else this.#claims.delete(claim.metadata.name);
+    if (!nodeName) return;
+    if (exists) this.#claimOnNode.set(nodeName, claim);
+    else this.#claimOnNode.delete(nodeName);
+    // The Node's name has passed to a new machine.
+    if (exists && !isDeleting(claim)) this.#removalOnNode.delete(nodeName);
+  }
+
+  #begin(name: string, last: NodeClaim, before: NodeClaim | undefined, isGone: boolean): Removal {
+    const { now, standalone, driftOf } = this.options;
+    const seenAt = now();
+    const removedAt = deletedAt(last) ?? seenAt;
+    const claim = { ...last, metadata: { ...last.metadata, deletionTimestamp: timestamp(removedAt) } };
+    // Without a finalizer a claim goes in one step.
+    const missed = isGone && !isDeleting(last) && Boolean(last.metadata.finalizers?.length);
+    const witnessed = before !== undefined && !missed && seenAt - removedAt < MINUTE;
+    const nodeName = claim.status?.nodeName ?? "";
+    const stated = removalOf(claim);
+    const isDrift = stated ? stated.cause === "Drifted" : isTrue(claim, "DisruptionReason") && isTrue(claim, "Drifted");
+    const isMember = (other: NodeClaim) =>
+      poolNameOf(other) === poolNameOf(claim) && !isDeleting(other) && !isTrue(other, "DisruptionReason");
+    // Upstream waits for its replacements, so one that is not ready was made for something else.
+    const replacements = this.#replacements
+      .take(claim.metadata.name)
+      .filter((each) => isTrue(this.#claims.get(each), "Initialized"));
+    const removal: Removal = {
+      name,
+      evidence: { claim, removedAt, witnessed, standalone, node: this.#nodes.get(nodeName)?.node, poolDeleted: false },
+      version: isGone ? Infinity : versionOf(claim),
+      trace: this.#nodes.get(nodeName),
+      seenAt,
+      missed,
+      members: this.#isStatic(claim) ? [...this.#claims.values()].filter(isMember).length + 1 : 0,
+      drift: isDrift ? (stated?.reasons ?? driftOf(last)) : [],
+      edits: [],
+      pods: new Map(),
+      replacedFirst: Boolean(stated?.replacedBy?.length) || (!standalone && replacements.length > 0),
+      replacedBy: new Set(standalone ? [] : replacements),
+    };
+    this.#readPool(removal);
+    this.#removals.set(name, removal);
+    if (nodeName) this.#removalOnNode.set(nodeName, removal);
+
+    for (const pod of this.#pods.on(nodeName, removal.version)) this.#addPod(removal, pod);
+    return removal;
+  }
+
+  #readPool(removal: Removal): void {
+    const { claim } = removal.evidence;
+    const pool = this.#edits.pool(poolNameOf(claim));
+    const owner = claim.metadata.ownerReferences?.find(({ kind }) => kind === "NodePool");
+    const replicas = pool?.spec.replicas;
+    removal.evidence.poolDeleted =
+      owner !== undefined && (!pool || pool.metadata.uid !== owner.uid || isDeleting(pool));
+    removal.evidence.size = replicas === undefined ? undefined : { replicas, claims: removal.members };
+    removal.edits = this.#edits.behind(claim, removal.drift);
+  }
+
+  #verdictOn(removal: Removal): Verdict {
+    const { evidence, missed } = removal;
+    const verdict = inferCause({ ...evidence, nodeFirst: missed ? undefined : this.#nodeFirst(removal) });
+    if (!missed || !verdict.inferred) return verdict;
+    return { cause: UNKNOWN, inferred: true, message: "it went during a break in the watch, some time before this" };
+  }
+
+  #nodeFirst({ evidence, version, trace }: Removal): boolean | undefined {
+    const { claim, removedAt, witnessed } = evidence;
+    if (!claim.status?.nodeName) return false;
+    if (!trace) return undefined;
+    if (!trace.deletion) return false;
+    // Times are in whole seconds. Within one, the order of two writes shows in their resource versions.
+    if (trace.deletion.at !== removedAt) return trace.deletion.at < removedAt;
+    return witnessed && trace.deletion.version ? trace.deletion.version < version : undefined;
+  }
+
+  #addPod(removal: Removal, pod: Pod): boolean {
+    if (removal.pods.has(keyOf(pod))) return false;
+    const isDaemon = isOwnedBy(pod, "DaemonSet") || isOwnedBy(pod, "Node");
+    removal.pods.set(keyOf(pod), { isDaemon });
+    const controller = controllerOf(pod);
+    if (controller && !isDaemon && !this.#awaited.get(controller)?.push(removal))
+      this.#awaited.set(controller, [removal]);
+    return true;
+  }
+
+  /** A new node that takes in the successor of an evicted pod has replaced that pod's node. */
+  #followPod(pod: Pod, nodeName: string, now: number): void {
+    const waiting = this.#awaited.get(controllerOf(pod) ?? "") ?? [];
+    const at = waiting.findIndex((each) => mayBeReplaced(each, now) && createdAt(pod) >= each.evidence.removedAt);
+    const [removal] = at < 0 ? [] : waiting.splice(at, 1);
+    if (!removal) return;
+    // A pod may be bound a moment before the claim names its Node.
+    const providerID = this.#nodes.get(nodeName)?.node.spec?.providerID;
+    const host =
+      this.#claimOnNode.get(nodeName) ??
+      [...this.#claims.values()].find(({ status }) => providerID && status?.providerID === providerID);
+    if (!host || removal.replacedFirst || createdAt(host) < removal.evidence.removedAt) return;
+    removal.replacedBy.add(host.metadata.name);
+    this.options.onChange(removal.name);
+  }
+
+  /** A static pool makes up for a node that it lost. */
+  #refill(claim: NodeClaim, now: number): void {
+    if (!this.#isStatic(claim)) return;
+    const isLost = (removal: Removal) =>
+      poolNameOf(removal.evidence.claim) === poolNameOf(claim) &&
+      mayBeReplaced(removal, now) &&
+      !removal.replacedFirst &&
+      removal.replacedBy.size === 0 &&
+      createdAt(claim) >= removal.evidence.removedAt &&
+      this.#verdictOn(removal).cause !== "ScaledDown";
+    const removal = [...this.#removals.values()].find(isLost);
+    if (!removal) return;
+    removal.replacedBy.add(claim.metadata.name);
+    this.options.onChange(removal.name);
+  }
+
+  #isStatic(claim: NodeClaim): boolean {
+    return this.#edits.pool(poolNameOf(claim))?.spec.replicas !== undefined;
+  }
+
+  #sweep(now: number): void {
+    if (now - this.#sweptAt < MINUTE) return;
+    this.#sweptAt = now;
+    const isOld = ({ goneAt = now }: { goneAt?: number }) => now - goneAt > KEPT_FOR_MS;
+    for (const removals of [this.#removals, this.#removalOnNode]) {
+      for (const [key, removal] of removals) if (isOld(removal)) removals.delete(key);
+    }
+    for (const [controller, removals] of this.#awaited) {
+      if (!removals.some((removal) => mayBeReplaced(removal, now))) this.#awaited.delete(controller);
+      else
+        this.#awaited.set(
+          controller,
+          removals.filter((removal) => mayBeReplaced(removal, now)),
+        );
+    }
+    for (const [name, trace] of this.#nodes) {
+      if (isOld(trace) && !this.#claimOnNode.has(name) && !this.#removalOnNode.has(name)) this.#nodes.delete(name);
+    }
+  }
+}
+
+const mayBeReplaced = ({ goneAt = Infinity }: Removal, now: number) => now - goneAt <= REPLACED_WITHIN_MS;
+
+const versionOf = ({ metadata }: KubeObject): number => Number(metadata.resourceVersion);
+
+const deletedAt = ({ metadata }: KubeObject): number | undefined =>
+  Date.parse(metadata.deletionTimestamp ?? "") || undefined;
