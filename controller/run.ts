@@ -1,14 +1,13 @@
-import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { hostname } from "node:os";
 import { createOperator } from "../shared/provider/operator/operator.ts";
 import type { ServiceContext } from "../shared/service/run.ts";
 import { createCache } from "../shared/state/cache.ts";
 import { SCHEDULING_KINDS } from "../shared/state/kinds.ts";
 import { CONTROLLER_LEASE, otherKarpenterFinder } from "../shared/state/ownership.ts";
+import { Observer } from "./observer/observer.ts";
 import { allControllers } from "./reconcilers.ts";
 import { Events } from "./runtime/events.ts";
-import { Election } from "./runtime/leader.ts";
+import { Election, replicaName } from "./runtime/leader.ts";
 import { Leadership } from "./runtime/leadership.ts";
 import { manage } from "./runtime/manager.ts";
 import type { ControllerSettings } from "./settings/controller.ts";
@@ -19,17 +18,16 @@ export async function runController(service: ServiceContext<ControllerSettings>)
 
   // The lease has a client of its own, so that its renewal never queues behind other work.
   const leaseClient = connect();
-  const election = new Election({
+  const election: Election = new Election({
     leases: leaseClient.leases.in(settings.systemNamespace),
     name: CONTROLLER_LEASE,
-    identity: settings.podName ?? `${hostname()}-${randomUUID()}`,
+    identity: replicaName(settings.podName),
     leaseMs: settings.leaseMs,
+    annotate: (lease) => observer.annotate(lease),
     clock,
     log,
   });
-  const beforeWrite = () => {
-    if (!election.isLeading) throw new Error("this replica is not the leader");
-  };
+  const beforeWrite = () => election.assertLeading();
 
   const kube = connect({ beforeWrite });
   const inClusterKube = service.connectInCluster();
@@ -47,9 +45,12 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   let leaderSince = clock.now();
   const context = { kube, caches, operator, events, metrics, settings, log, clock, leaderSince: () => leaderSince };
   const reconcileAll = manage(allControllers(context), context);
+  // A client of its own, so that records neither wait for the work that they tell of nor hold it up.
+  const observer = new Observer({ ...context, kube: connect({ beforeWrite }) });
 
   health.ready = () => "waiting for the caches to fill; are Karpenter's CRDs installed?";
   await caches.start(shutdown);
+  observer.watch();
   // A standby is ready too, or a rolling update could never finish.
   health.ready = () => undefined;
 
@@ -68,6 +69,6 @@ export async function runController(service: ServiceContext<ControllerSettings>)
     await Promise.race([caches.start(shutdown), once(term, "abort")]);
     if (term.aborted) return;
     leaderSince = clock.now();
-    await Promise.all([operator.run(term), reconcileAll(term)]);
+    await Promise.all([operator.run(term), reconcileAll(term), observer.run(term)]);
   }, shutdown);
 }

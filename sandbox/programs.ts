@@ -10,7 +10,7 @@ import { LOOPBACK, reservePorts } from "./runtime/ports.ts";
 
 const MOST_PROBES = 30;
 
-/** A replica of our webhook or controller, as its own service account and with no more than ordinary settings. */
+/** A replica of our webhook, controller or observer, as its own service account and with no more than ordinary settings. */
 export async function program(
   context: SandboxContext,
   kind: Program,
@@ -29,16 +29,16 @@ export async function program(
     BIND_ADDRESS: LOOPBACK,
     METRICS_PORT: String(ports.metrics),
     HEALTH_PROBE_PORT: String(ports.health),
-    ...(kind === "webhook"
-      ? webhookEnv(context, (isFirst ? context.ports : ports).webhook)
-      : controllerEnv(context, cloud)),
+    ...(kind === "webhook" && webhookEnv(context, (isFirst ? context.ports : ports).webhook)),
+    ...(kind === "controller" && controllerEnv(context, cloud)),
+    ...(kind === "observer" && { OBSERVE: "true", ...context.plan.observerEnv }),
     ...overrides,
   };
   const name = isFirst ? kind : `${kind}-${replica}`;
   return {
     name,
     command: context.node,
-    args: [join(context.plan.dist, "cluster", `aks-karpenter-${kind}.js`)],
+    args: [join(context.plan.dist, "cluster", `aks-karpenter-${kind === "webhook" ? "webhook" : "controller"}.js`)],
     env,
     log: context.folder.log(name),
     url: `http://${LOOPBACK}:${env.METRICS_PORT}/metrics`,

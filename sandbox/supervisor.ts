@@ -58,6 +58,7 @@ export class Supervisor {
     const programs = {
       webhook: await program(context, "webhook", 0, cloud),
       controller: await program(context, "controller", 0, cloud),
+      observer: await program(context, "observer", 0, cloud),
     };
     const rest = [
       ...workloadControllers(context),
@@ -74,7 +75,11 @@ export class Supervisor {
       ...cloud.envOf("reader"),
     };
     await writeShellFiles(context, env);
-    const programEnv = { webhook: programs.webhook.env, controller: programs.controller.env };
+    const programEnv = {
+      webhook: programs.webhook.env,
+      controller: programs.controller.env,
+      observer: programs.observer.env,
+    };
     const description = { env, readerKubeconfig: kubeconfigOf(context, "reader"), programEnv, azure: cloud.control };
     this.#running = { context, cloud, description };
   }

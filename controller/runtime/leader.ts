@@ -1,3 +1,5 @@
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
 import type { Lease } from "../../shared/api/objects.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
@@ -9,9 +11,13 @@ export interface ElectionOptions {
   name: string;
   identity: string;
   leaseMs: number;
+  /** What to write on the Lease along with each renewal. A write of its own would make a renewal conflict. */
+  annotate?(lease: Lease | undefined): Record<string, string>;
   clock: Clock;
   log: Logger;
 }
+
+export const replicaName = (podName: string | undefined): string => podName ?? `${hostname()}-${randomUUID()}`;
 
 /**
  * Leader election on a Lease. A leader stops acting a third of the lease before any other replica may take over.
@@ -31,6 +37,10 @@ export class Election {
   /** Reads the clock, where a timer would not do: a process that was paused may reach a write before its timers fire. */
   get isLeading(): boolean {
     return this.options.clock.monotonic() < this.#mayActUntil;
+  }
+
+  assertLeading(): void {
+    if (!this.isLeading) throw new Error("this replica is not the leader");
   }
 
   /** Whether the lease is free or already ours. */
@@ -55,7 +65,9 @@ export class Election {
       leaseTransitions: (lease?.spec?.leaseTransitions ?? -1) + (isRenewal ? 0 : 1),
     };
     const call = { signal, timeoutMs: leaseMs / 3 };
-    const write = lease ? leases.replace({ ...lease, spec }, call) : leases.create({ metadata: { name }, spec }, call);
+    const annotations = { ...lease?.metadata.annotations, ...this.options.annotate?.(lease) };
+    const renewed = { ...lease, metadata: { ...lease?.metadata, name, annotations }, spec };
+    const write = lease ? leases.replace(renewed, call) : leases.create(renewed, call);
     if (!(await write.catch(ignoring(isConflict)))) return false;
     this.#mayActUntil = startedAt + (leaseMs * 2) / 3;
     return true;

@@ -41,3 +41,42 @@ controller:
     labels: { severity: warning }
     annotations:
       summary: Claims are timing out before they become nodes. Their events say why.
+# From the observer, or from the controller in standalone.
+nodes:
+  # A budget of 0, as in a freeze or outside a window, is somebody's wish.
+  - alert: AksKarpenterRollStuck
+    expr: >-
+      sum by (nodepool) (aks_karpenter_nodes_drifted) > 0
+      unless max by (nodepool) (aks_karpenter_nodepools_drift_budget) == 0
+      unless sum by (nodepool) (increase(aks_karpenter_node_removals_total{cause="Drifted"}[15m])) > 0
+    for: 2h
+    labels: { severity: warning }
+    annotations:
+      summary: A pool has replaced none of its drifted nodes for two hours. `kubectl aks-karpenter drift` says what holds them.
+  - alert: AksKarpenterDrainStuck
+    expr: max by (nodepool) (aks_karpenter_oldest_drain_age_seconds) > 3600
+    labels: { severity: warning }
+    annotations:
+      summary: A node has been going for over an hour, and is still paid for. `kubectl aks-karpenter why` says what holds it.
+  # One roll replaces each node once.
+  - alert: AksKarpenterNodeChurn
+    expr: >-
+      sum by (nodepool) (increase(aks_karpenter_node_removals_total[3h])) > 10
+      and sum by (nodepool) (increase(aks_karpenter_node_removals_total[3h]))
+      > 2.5 * max by (nodepool) (max_over_time(aks_karpenter_nodes[3h]))
+    for: 10m
+    labels: { severity: warning }
+    annotations:
+      summary: A pool has replaced its nodes more than twice over in three hours. `kubectl aks-karpenter history` says why.
+  - alert: AksKarpenterImageStale
+    expr: max by (nodepool) (aks_karpenter_oldest_image_age_seconds) > 60 * 86400
+    for: 1h
+    labels: { severity: warning }
+    annotations:
+      summary: A pool has nodes whose image is over 60 days old. See `kubectl aks-karpenter images status`.
+  - alert: AksKarpenterNotRecording
+    expr: absent(aks_karpenter_observer_recording == 1)
+    for: 15m
+    labels: { severity: warning }
+    annotations:
+      summary: Removals of nodes are not being recorded. Read the log of the observer or, in standalone, of the controller.

@@ -27,6 +27,8 @@ podAnnotations: {}
 crds:
   # Standalone only. Turn it off where the CRDs are already there, as after upstream Karpenter.
   install: true
+  # Our own CRD, which holds the history of removals, comes with standalone and with the observer unless it is skipped.
+  skipNodeRemovals: false
 
 workloadIdentity:
   # Client ID of the managed identity that the controller acts as.
@@ -61,6 +63,20 @@ webhook:
     # A self-signed issuer is created when this is empty.
     issuerRef: {}
 
+# Records why each node went, and exports metrics, beside another Karpenter. It needs no Azure identity and no webhook.
+# In standalone the controller does the same, and this has no effect.
+observer:
+  enabled: false
+  replicas: 1
+  # HISTORY_MAX_AGE (720h) and HISTORY_MAX_RECORDS (10000), among others.
+  env: []
+  resources:
+    requests: { cpu: 50m, memory: 192Mi }
+    limits: { memory: 768Mi }
+  ports: { metrics: 8080, health: 8081 }
+  volumes: []
+  volumeMounts: []
+
 # Users and groups, as RBAC subjects, who get the read-only role that the plugin's reading commands need.
 readers: []
 
@@ -70,5 +86,7 @@ monitoring:
   # Of the ServiceMonitor. Azure Monitor's managed Prometheus reads only azmonitoring.coreos.com.
   apiGroup: monitoring.coreos.com
   alerts: false
+  # A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar. This one needs no CRD.
+  dashboard: false
   # Those that your Prometheus selects on.
   labels: {}

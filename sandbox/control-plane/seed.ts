@@ -67,7 +67,10 @@ const isEstablished = (crd?: CustomResourceDefinition) =>
 function fromChart({ plan, ports }: SandboxContext): Manifest[] {
   const chart = new Chart(plan.dist);
   const webhook = { url: `https://${LOOPBACK}:${ports.webhook}` };
-  const objects = chart.render(chart.values({ standalone: true, crds: { install: false }, webhook }), NAMESPACE);
+  const objects = [
+    ...chart.render(chart.values({ standalone: true, crds: { install: false }, webhook }), NAMESPACE),
+    ...chart.observer(NAMESPACE),
+  ];
   const kinds = ["ServiceAccount", ...(plan.webhook ? ["MutatingWebhookConfiguration"] : [])];
   return objects.filter(({ apiVersion, kind }) => apiVersion.startsWith(RBAC_GROUP) || kinds.includes(kind));
 }

@@ -3,7 +3,7 @@ import type { Binaries } from "../binaries/find.ts";
 
 export const NAMESPACE = "aks-karpenter";
 
-export const PROGRAMS = ["webhook", "controller"] as const;
+export const PROGRAMS = ["webhook", "controller", "observer"] as const;
 export type Program = (typeof PROGRAMS)[number];
 
 export const ACCOUNTS = [...PROGRAMS, "reader"] as const;
@@ -22,6 +22,7 @@ export interface SandboxPlan extends Pick<SimulatorOptions, "network" | "ownVnet
   binaries: Binaries;
   controller: boolean;
   webhook: boolean;
+  observer?: boolean;
   /** Whether kube-controller-manager and kube-scheduler run, where they exist. */
   workloads: boolean;
   /** A folder of CRDs to install in place of ours. */
@@ -33,6 +34,7 @@ export interface SandboxPlan extends Pick<SimulatorOptions, "network" | "ownVnet
   kubernetesVersion?: string;
   controllerEnv?: Variables;
   webhookEnv?: Variables;
+  observerEnv?: Variables;
   /** The sandbox ends when this process does. */
   ownerPid?: number;
 }

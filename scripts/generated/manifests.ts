@@ -3,6 +3,7 @@ import * as z from "zod";
 import { customResourceDefinitions, removalDefinition } from "../../shared/api/crds.ts";
 import { valuesSchema } from "../../shared/chart/values.ts";
 import { webhookConfiguration } from "../../shared/service/webhook-configuration.ts";
+import { dashboard } from "./dashboard.ts";
 
 // kubectl reads YAML 1.1, where words such as "True" and "no" need quotes.
 const yamlFile = (source: string, value: unknown) =>
@@ -22,6 +23,7 @@ export function manifestFiles(): Record<string, string> {
     "manifests/chart/generated/webhooks.yaml": yamlFile("shared/service/webhook-configuration.ts", {
       webhooks: unaddressed,
     }),
+    "manifests/chart/generated/dashboard.json": `${JSON.stringify(dashboard, null, 2)}\n`,
     "manifests/chart/values.schema.json": `${JSON.stringify(z.toJSONSchema(valuesSchema, { target: "draft-7" }), null, 2)}\n`,
   };
 }

@@ -63,12 +63,19 @@ export class Chart {
     const allOn = {
       standalone: true,
       webhook: { certManager: { enabled: true } },
-      monitoring: { serviceMonitor: true, alerts: true },
+      monitoring: { serviceMonitor: true, alerts: true, dashboard: true },
     };
     const objects = MONITORING_GROUPS.flatMap((apiGroup) =>
       this.render(this.values(allOn, { monitoring: { apiGroup } }), namespace),
     );
-    return [...new Map(objects.map((object) => [identityOf(object), object])).values()].sort(byRank);
+    const all = [...objects, ...this.observer(namespace)];
+    return [...new Map(all.map((object) => [identityOf(object), object])).values()].sort(byRank);
+  }
+
+  /** The observer's own objects, which no standalone install has. */
+  observer(namespace: string): Manifest[] {
+    const objects = this.render(this.values({ observer: { enabled: true } }), namespace);
+    return objects.filter(({ metadata }) => metadata.name === "aks-karpenter-observer");
   }
 
   #read(path: string): string {

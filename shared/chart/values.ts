@@ -42,7 +42,7 @@ export const valuesSchema = z.strictObject({
   allowKarpenterNodes: z.boolean().optional(),
   podLabels: labels.optional(),
   podAnnotations: labels.optional(),
-  crds: z.strictObject({ install: z.boolean() }),
+  crds: z.strictObject({ install: z.boolean(), skipNodeRemovals: z.boolean().optional() }),
   workloadIdentity: z.strictObject({ clientId: z.string().regex(/^([0-9a-fA-F-]{36})?$/, "must be a UUID") }),
   controller: z.strictObject({ ...program, ports: z.strictObject({ metrics: port, health: port }) }),
   webhook: z.strictObject({
@@ -52,6 +52,9 @@ export const valuesSchema = z.strictObject({
     url: z.string().regex(/^(https:\/\/[A-Za-z0-9.-]+(:[0-9]{1,5})?)?$/, "must be https://HOST or https://HOST:PORT"),
     certManager: z.strictObject({ enabled: z.boolean(), issuerRef: labels }),
   }),
+  observer: z
+    .strictObject({ ...program, enabled: z.boolean(), ports: z.strictObject({ metrics: port, health: port }) })
+    .optional(),
   readers: z.array(
     z.strictObject({
       kind: z.enum(["User", "Group", "ServiceAccount"]),
@@ -63,6 +66,7 @@ export const valuesSchema = z.strictObject({
     serviceMonitor: z.boolean(),
     apiGroup: z.enum(MONITORING_GROUPS).optional(),
     alerts: z.boolean(),
+    dashboard: z.boolean().optional(),
     labels,
   }),
 });

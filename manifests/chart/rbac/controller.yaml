@@ -45,6 +45,15 @@ cluster:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes, storageclasses, volumeattachments]
     verbs: [list, watch]
+  # The defaults of class fields that are newer than the controller.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [aksnodeclasses.karpenter.azure.com]
+    verbs: [get]
+  # The history of removals.
+  - apiGroups: [aks-karpenter.io]
+    resources: [noderemovals]
+    verbs: [get, list, create, update, delete]
   # The signs of another Karpenter.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

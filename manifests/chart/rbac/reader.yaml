@@ -27,10 +27,14 @@ cluster:
     resources: [customresourcedefinitions]
     resourceNames: [aksnodeclasses.karpenter.azure.com, nodeclaims.karpenter.sh, nodepools.karpenter.sh]
     verbs: [get]
+  # For `history` and `report`.
+  - apiGroups: [aks-karpenter.io]
+    resources: [noderemovals]
+    verbs: [get, list, watch]
   # Who manages the cluster.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [karpenter-leader-election, aks-karpenter-controller]
+    resourceNames: [karpenter-leader-election, aks-karpenter-controller, aks-karpenter-observer]
     verbs: [get, list]
   - apiGroups: [apps]
     resources: [deployments]

@@ -22,3 +22,8 @@ labels:
   {{- include "labels" .root | nindent 2 }}
   app.kubernetes.io/component: {{ .program }}
 {{- end }}
+
+{{- /* Not empty when removals are recorded, by the controller or by the observer. */}}
+{{- define "records" -}}
+{{- if or .Values.standalone (get (default dict .Values.observer) "enabled") }}true{{ end }}
+{{- end }}

@@ -1,8 +1,9 @@
-{{- /* What runs the webhook or the controller. Takes `root` and `program`. */}}
+{{- /* What runs the webhook, the controller or the observer. Takes `root` and `program`. */}}
 {{- define "program" }}
 {{- $all := .root.Values }}
 {{- $own := get $all .program }}
 {{- $isWebhook := eq .program "webhook" }}
+{{- $isController := eq .program "controller" }}
 {{- $mountsCertificate := and $isWebhook $all.webhook.certManager.enabled }}
 ---
 apiVersion: apps/v1
@@ -27,14 +28,14 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
         {{- include "selector" .program | nindent 8 }}
-        {{- if not $isWebhook }}
+        {{- if $isController }}
         azure.workload.identity/use: "true"
         {{- end }}
     spec:
       serviceAccountName: aks-karpenter-{{ .program }}
       priorityClassName: {{ $all.priorityClassName | quote }}
       enableServiceLinks: false
-      {{- if not $isWebhook }}
+      {{- if $isController }}
       # The cluster's DNS may be waiting for a node that the controller is yet to launch.
       dnsPolicy: Default
       {{- end }}
@@ -82,9 +83,11 @@ spec:
           {{- end }}
           imagePullPolicy: {{ $all.image.pullPolicy }}
           args:
-            - dist/cluster/aks-karpenter-{{ .program }}.js
-            {{- if not $isWebhook }}
-            - --standalone
+            {{- if $isWebhook }}
+            - dist/cluster/aks-karpenter-webhook.js
+            {{- else }}
+            - dist/cluster/aks-karpenter-controller.js
+            - {{ if $isController }}--standalone{{ else }}--observe{{ end }}
             {{- end }}
           env:
             - { name: SYSTEM_NAMESPACE, value: {{ .root.Release.Namespace | quote }} }

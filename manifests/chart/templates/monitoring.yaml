@@ -41,4 +41,9 @@ spec:
       rules:
         {{- toYaml $alerts.controller | nindent 8 }}
     {{- end }}
+    {{- if include "records" . }}
+    - name: aks-karpenter-nodes
+      rules:
+        {{- toYaml $alerts.nodes | nindent 8 }}
+    {{- end }}
 {{- end }}

@@ -6,7 +6,10 @@ import { dirFlag, folderOf } from "./flags/dir.ts";
 /** Which process to end, and how. */
 export const componentOptions = (parser: Argv) =>
   parser
-    .positional("component", { choices: ["controller", "webhook", "apiserver"] as const, demandOption: true })
+    .positional("component", {
+      choices: ["controller", "webhook", "observer", "apiserver"] as const,
+      demandOption: true,
+    })
     .options({ ...dirFlag, kill: { type: "boolean", describe: "End it with SIGKILL, as in a crash" } });
 
 export default defineCommand({

@@ -15,6 +15,7 @@ const flags = {
   ...dirFlag,
   "no-controller": { type: "boolean", describe: "Leave out our controller, as beside another Karpenter" },
   "no-webhook": { type: "boolean", describe: "Leave out our webhook" },
+  observer: { type: "boolean", describe: "Add the observer, which records removals beside another Karpenter" },
   "no-workloads": { type: "boolean", describe: "Leave out kube-controller-manager and kube-scheduler" },
   crds: { ...value, describe: "Folder of CRDs to install in place of ours" },
   skus: { ...value, describe: "File of recorded VM sizes" },
@@ -40,6 +41,7 @@ export default defineCommand({
     const choices = {
       controller: !args.noController,
       webhook: !args.noWebhook,
+      observer: args.observer,
       workloads: !args.noWorkloads,
       crds: readablePath("crds", args.crds),
       skus: readablePath("skus", args.skus),

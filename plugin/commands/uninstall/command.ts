@@ -4,7 +4,7 @@ import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isMissingKind } from "../../../shared/kube/errors.ts";
 import { WEBHOOK_NAME } from "../../../shared/service/webhook-configuration.ts";
-import { CONTROLLER_LEASE } from "../../../shared/state/ownership.ts";
+import { CONTROLLER_LEASE, OBSERVER_LEASE } from "../../../shared/state/ownership.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import { namespaceFlag, stepColumns } from "../../cli/installation.ts";
@@ -17,6 +17,7 @@ const leftoversIn = (namespace: string): Manifest[] =>
       ["v1", "Secret", `${WEBHOOK_NAME}-certificate`],
       ["v1", "ConfigMap", WEBHOOK_NAME],
       ["coordination.k8s.io/v1", "Lease", CONTROLLER_LEASE],
+      ["coordination.k8s.io/v1", "Lease", OBSERVER_LEASE],
     ] as const
   ).map(([apiVersion, kind, name]) => ({ apiVersion, kind, metadata: { name, namespace } }));
 

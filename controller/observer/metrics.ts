@@ -1,0 +1,123 @@
+import { Counter, Gauge, type Registry } from "prom-client";
+import type { NodeRemovalSpec } from "../../shared/api/noderemoval.ts";
+import { createdAt } from "../../shared/api/objects.ts";
+import { CAUSES } from "../../shared/disruption/history/infer.ts";
+import { type PoolSummary, summarizePools } from "../../shared/disruption/pool-summary.ts";
+import { pendingPods } from "../../shared/scheduling/pods.ts";
+import { startAtZero } from "../../shared/service/counters.ts";
+import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { SECOND } from "../../shared/util/clock.ts";
+
+type Sample = [labels: Record<string, string>, value: number | undefined];
+
+export interface MetricSources {
+  standalone: boolean;
+  now(): number;
+  /** Nothing on a standby, so that sums over all replicas count each node once. */
+  state(): ClusterState | undefined;
+  /** How many there are; nothing unless they are being kept. */
+  records(): number | undefined;
+}
+
+/** Gauges that are worked out at each scrape. Returns the function that counts a removal. */
+export function exportMetrics(registry: Registry, { standalone, now, state, records }: MetricSources) {
+  const view = oncePerScrape(() => {
+    const cluster = state();
+    return cluster && { pools: summarizePools(cluster, now()), waiting: pendingPods(cluster) };
+  });
+  const gauge = (name: string, help: string, labelNames: string[], samples: () => Sample[]) =>
+    new Gauge({
+      name: `aks_karpenter_${name}`,
+      help,
+      labelNames,
+      registers: [registry],
+      collect() {
+        this.reset();
+        // Without labels a gauge would stand at 0.
+        if (labelNames.length === 0) this.remove();
+        for (const [labels, value] of samples()) if (value !== undefined) this.inc(labels, value);
+      },
+    });
+  const single = (name: string, help: string, value: () => number | undefined) =>
+    gauge(name, help, [], () => [[{}, value()]]);
+  const byPool = (name: string, help: string, labelNames: string[], samples: (pool: PoolSummary) => Sample[]) =>
+    gauge(name, help, ["nodepool", ...labelNames], () =>
+      (view()?.pools ?? []).flatMap((pool) =>
+        samples(pool).map(([labels, value]): Sample => [{ nodepool: pool.name, ...labels }, value]),
+      ),
+    );
+  const ofPool = (name: string, help: string, value: (pool: PoolSummary) => number | undefined) =>
+    byPool(name, help, [], (pool) => [[{}, value(pool)]]);
+  const ageOf = (time: number | undefined) => (time === undefined ? undefined : Math.max(now() - time, 0) / SECOND);
+
+  ofPool("nodes", "Claims, whether starting, running or going", ({ claims }) => claims.length);
+  byPool("nodes_drifted", "Drifted nodes, by their first reason", ["reason"], ({ drifted }) =>
+    drifted.map(({ causes }) => [{ reason: causes[0]?.reason ?? "" }, 1]),
+  );
+  byPool(
+    "nodes_blocked",
+    "Nodes that are to go and cannot, by their first blocker",
+    ["cause", "blocker"],
+    ({ blocked }) => blocked.map(({ cause, blockers }) => [{ cause, blocker: blockers[0]?.kind ?? "" }, 1]),
+  );
+  ofPool(
+    "oldest_drift_age_seconds",
+    "How long a node has been marked Drifted; 0 if none is",
+    (pool) => ageOf(pool.driftedSince) ?? 0,
+  );
+  ofPool(
+    "oldest_drain_age_seconds",
+    "How long a claim has been in deletion; 0 if none is",
+    (pool) => ageOf(pool.drainingSince) ?? 0,
+  );
+  ofPool("oldest_image_age_seconds", "Age of the oldest image in use, by the date in its version", (pool) =>
+    ageOf(pool.oldestImageAt),
+  );
+  ofPool(
+    "next_expiry_timestamp_seconds",
+    "When the first node reaches its expireAfter",
+    ({ nextExpiryAt }) => nextExpiryAt && nextExpiryAt / SECOND,
+  );
+  ofPool("nodepools_frozen", "1 while freeze holds a pool's drift", ({ pool, frozen }) => pool && Number(frozen));
+  // In standalone the pools' own reconciler exports it, knowing also what Azure sells.
+  if (!standalone) {
+    byPool("nodepools_unhealthy", "1 while a pool is not doing its job", ["reason"], ({ problem }) =>
+      problem ? [[{ reason: problem.reason }, 1]] : [],
+    );
+  }
+  ofPool(
+    "nodepools_drift_budget",
+    "How many nodes the budgets let drift take at once, now",
+    ({ driftBudget }) => driftBudget,
+  );
+  single("pods_waiting", "Pods that kube-scheduler has found no node for", () => view()?.waiting.length);
+  single("oldest_pod_wait_seconds", "Age of the oldest of those pods; 0 if there is none", () =>
+    ageOf(view()?.waiting.reduce((oldest, pod) => Math.min(oldest, createdAt(pod)), Infinity)),
+  );
+  single("observer_recording", "1 on the replica that records removals", () => Number(records() !== undefined));
+  single("node_removal_records", "NodeRemovals that are kept", records);
+
+  const removals = new Counter({
+    name: "aks_karpenter_node_removals_total",
+    help: "Nodes that have gone, by cause",
+    labelNames: ["nodepool", "cause"],
+    registers: [registry],
+    collect() {
+      startAtZero(this, { nodepool: view()?.pools.map(({ name }) => name) ?? [], cause: CAUSES });
+    },
+  });
+  return ({ nodePool = "", cause }: NodeRemovalSpec) => removals.inc({ nodepool: nodePool, cause });
+}
+
+/** A registry asks all its metrics in one turn of the event loop. */
+function oncePerScrape<T>(compute: () => T): () => T {
+  let kept: { value: T } | undefined;
+  return () => {
+    if (!kept)
+      setImmediate(() => {
+        kept = undefined;
+      });
+    kept ??= { value: compute() };
+    return kept.value;
+  };
+}

@@ -1,0 +1,164 @@
+import type { Registry } from "prom-client";
+import type { Lease } from "../../shared/api/objects.ts";
+import { WATCHED, withPeriod } from "../../shared/disruption/history/coverage.ts";
+import { driftReader } from "../../shared/disruption/history/drift.ts";
+import { removalsInEvents } from "../../shared/disruption/history/events.ts";
+import { removedAt } from "../../shared/disruption/history/history.ts";
+import type { Retention } from "../../shared/disruption/history/record.ts";
+import { RemovalTracker } from "../../shared/disruption/history/tracker.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { isConflict, isForbidden, isMissingKind } from "../../shared/kube/errors.ts";
+import type { Logger } from "../../shared/service/log.ts";
+import type { ClusterCache } from "../../shared/state/cache.ts";
+import { KINDS } from "../../shared/state/kinds.ts";
+import { type Clock, HOUR, pause, SECOND, timestamp } from "../../shared/util/clock.ts";
+import { messageOf } from "../../shared/util/errors.ts";
+import { WorkQueue } from "../runtime/queue.ts";
+import { exportMetrics } from "./metrics.ts";
+import { Records } from "./records.ts";
+
+const UPKEEP_EVERY_MS = 5 * SECOND;
+/** To notice records that somebody else has added or deleted. */
+const RELOAD_EVERY_MS = HOUR;
+const WRITES_AT_ONCE = 4;
+
+export interface ObserverOptions {
+  kube: KubeClient;
+  caches: ClusterCache;
+  settings: Retention;
+  metrics: Registry;
+  log: Logger;
+  clock: Clock;
+}
+
+/**
+ * Keeps a NodeRemoval for each claim that goes. Every replica follows the cluster, and the leader writes. Nothing
+ * waits for it: where its CRD or its permissions are missing, it says so once and goes on trying.
+ */
+export class Observer {
+  readonly #tracker: RemovalTracker;
+  readonly #records: Records;
+  readonly #queue: WorkQueue;
+  #isLeading = false;
+  /** Since when records have been kept without a break. */
+  #recordingSince: number | undefined;
+  #loadedAt = 0;
+  #lastProblem: string | undefined;
+
+  constructor(private readonly options: ObserverOptions) {
+    const { kube, caches, settings, metrics, clock } = options;
+    this.#records = new Records(kube.removals, settings);
+    const reconcile = (name: string, signal: AbortSignal) => this.#write(name, signal);
+    this.#queue = new WorkQueue({ concurrency: WRITES_AT_ONCE, reconcile }, clock);
+    const standalone = caches.state().isStandalone;
+    const countRemoval = exportMetrics(metrics, {
+      standalone,
+      now: clock.now,
+      state: () => (this.#isLeading ? caches.state() : undefined),
+      records: () => (this.#recordingSince === undefined ? undefined : this.#records.size),
+    });
+    this.#tracker = new RemovalTracker({
+      standalone,
+      now: clock.now,
+      driftOf: driftReader(caches.state),
+      onChange: (name) => this.#queue.add(name),
+      onGone: (name) => {
+        const spec = this.#tracker.get(name)?.record.spec;
+        if (spec && this.#isLeading) countRemoval(spec);
+      },
+    });
+  }
+
+  /** Call it once, when the caches have filled. */
+  watch(): void {
+    const { classes, pools, nodes, pods, claims } = this.options.caches;
+    classes.onChange((now, before) => this.#tracker.classChanged(now, before));
+    pools.onChange((now, before) => this.#tracker.poolChanged(now, before));
+    nodes.onChange((now, before) => this.#tracker.nodeChanged(now, before));
+    pods.onChange((now, before) => this.#tracker.podChanged(now, before));
+    claims.onChange((now, before) => this.#tracker.claimChanged(now, before));
+  }
+
+  /** What the Lease is to say of the times at which records were kept. */
+  annotate(lease: Lease | undefined): Record<string, string> {
+    const since = this.#recordingSince;
+    return since === undefined ? {} : { [WATCHED]: withPeriod(lease, since, this.options.clock.now()) };
+  }
+
+  /** Writes for one term as leader. It never rejects. */
+  async run(term: AbortSignal): Promise<void> {
+    const { clock } = this.options;
+    this.#isLeading = true;
+    const writing = this.#queue.run(term);
+    do await this.#upkeep(term).catch((error) => term.aborted || this.#report(error));
+    while (await pause(clock, UPKEEP_EVERY_MS, term));
+    await writing;
+    this.#isLeading = false;
+    this.#recordingSince = undefined;
+  }
+
+  async #write(name: string, signal: AbortSignal) {
+    const removal = this.#tracker.get(name);
+    try {
+      if (removal) await this.#records.write(removal.record, removal.witnessed, signal);
+      return {};
+    } catch (error) {
+      if (!isConflict(error) && !signal.aborted) this.#report(error);
+      throw error;
+    }
+  }
+
+  async #upkeep(signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.options;
+    const startedAt = clock.now();
+    if (this.#recordingSince === undefined) {
+      await this.#catchUp(signal);
+      this.#recordingSince = startedAt;
+      this.#lastProblem = undefined;
+      log.info({ records: this.#records.size }, "recording removals");
+    } else if (startedAt - this.#loadedAt > RELOAD_EVERY_MS) await this.#load(signal);
+    await this.#records.prune(clock.now(), signal);
+  }
+
+  /** Makes up for a time in which nothing was written, as far as memory and Events allow. */
+  async #catchUp(signal: AbortSignal): Promise<void> {
+    const { kube, caches, settings, clock } = this.options;
+    const unfinished = await this.#load(signal);
+    for (const name of this.#tracker.names()) this.#queue.add(name);
+
+    const isUntracked = (name: string) => !this.#tracker.get(name);
+    for (const { metadata, spec } of unfinished.filter(({ metadata }) => isUntracked(metadata.name))) {
+      await this.#records.write({ metadata, spec: { ...spec, goneAt: timestamp(clock.now()) } }, false, signal);
+    }
+    const lists = (KINDS.events.fieldSelectors ?? []).map((fieldSelector) =>
+      kube.events.in("default").list({ fieldSelector, signal }),
+    );
+    const events = (await Promise.all(lists)).flat();
+    for (const record of removalsInEvents(caches.state().with({ events }), clock.now())) {
+      const isNew = isUntracked(record.metadata.name) && !this.#records.has(record.metadata.name);
+      if (isNew && clock.now() - removedAt(record.spec) < settings.maxAgeMs)
+        await this.#records.write(record, false, signal);
+    }
+  }
+
+  async #load(signal: AbortSignal) {
+    const unfinished = await this.#records.load(signal);
+    this.#loadedAt = this.options.clock.now();
+    return unfinished;
+  }
+
+  #report(error: unknown): void {
+    const remedy = isMissingKind(error)
+      ? "apply manifests/crds/aks-karpenter.io_noderemovals.yaml"
+      : isForbidden(error) && "install the roles of this release's chart";
+    // After any other failure the write is tried again, so nothing is lost.
+    if (remedy) this.#recordingSince = undefined;
+    const problem = remedy || messageOf(error);
+    if (problem === this.#lastProblem) return;
+    this.#lastProblem = problem;
+    this.options.log.warn(
+      { error },
+      remedy ? `removals are not being recorded; ${remedy}` : "could not keep the records of removals; will try again",
+    );
+  }
+}

@@ -1,0 +1,56 @@
+import { serviceSettings } from "../../shared/service/common-settings.ts";
+import {
+  duration,
+  integer,
+  optional,
+  type SettingsOf,
+  type SettingsTable,
+  text,
+  trueOrFalse,
+} from "../../shared/service/settings.ts";
+
+/** What the controller has in either of its modes. */
+export const eitherModeSettings = {
+  observe: {
+    variable: "OBSERVE",
+    schema: trueOrFalse,
+    default: "false",
+    describe: "Only record removals and export metrics, beside another Karpenter. It needs no Azure setting",
+  },
+  podName: {
+    variable: "POD_NAME",
+    schema: optional(text),
+    describe: "This replica's name in the Lease, which lets it resume at once after a restart; random when not set",
+  },
+  leaseMs: {
+    variable: "LEADER_ELECTION_LEASE_DURATION",
+    schema: duration,
+    default: "15s",
+    describe: "How long a silent leader keeps the Lease; it stops acting after two thirds of this",
+  },
+  maxAgeMs: {
+    variable: "HISTORY_MAX_AGE",
+    schema: duration,
+    default: "720h",
+    describe: "How long the record of a removal is kept",
+  },
+  maxRecords: {
+    variable: "HISTORY_MAX_RECORDS",
+    schema: integer(1, 100_000),
+    default: "10000",
+    describe: "How many records of removals are kept; the oldest go first",
+  },
+} satisfies SettingsTable;
+
+export const observerSettings = {
+  standalone: {
+    variable: "STANDALONE",
+    schema: trueOrFalse.refine((value) => !value, "cannot go with --observe; standalone keeps the same records itself"),
+    default: "false",
+    describe: "Launch and remove nodes as well. Leave out --observe for that",
+  },
+  ...serviceSettings,
+  ...eitherModeSettings,
+} satisfies SettingsTable;
+
+export type ObserverSettings = SettingsOf<typeof observerSettings>;

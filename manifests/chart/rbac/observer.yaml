@@ -1,0 +1,31 @@
+# What the observer may do. It writes its records and its Lease, and nothing else.
+cluster:
+  - apiGroups: [aks-karpenter.io]
+    resources: [noderemovals]
+    verbs: [get, list, create, update, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # After a restart: the removals that it missed.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+namespace:
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [aks-karpenter-observer]
+    verbs: [get, update, patch]
+kubeSystem: []
