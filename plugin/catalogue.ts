@@ -6,6 +6,8 @@ export const CATALOGUE = {
   drift: "Explain why nodes are being replaced",
   diff: "Preview which nodes a change would replace",
   plan: "Show what would be bought for pods, and its price",
+  history: "List the nodes that have gone, and why",
+  report: "Write one HTML page for an incident review",
   budgets: "Show how many nodes drift may take, and when",
   freeze: "Hold drift replacement on pools",
   unfreeze: "Restore the budgets of frozen pools",

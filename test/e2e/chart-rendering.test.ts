@@ -31,6 +31,12 @@ async function exported(values, ...flags) {
   const { stdout } = await runPlugin(["install", "--export", "-f", "-", ...flags], { input: JSON.stringify(values) });
   return stdout;
 }
+const OBSERVER_ALONE = {
+  observer: { enabled: true },
+  webhook: { enabled: false },
+  monitoring: { alerts: true, dashboard: true },
+};
+
 const byIdentity = (yaml) =>
   Object.fromEntries(objectsIn(yaml).map((object) => [`${object.kind}/${object.metadata.name}`, object]));
 
@@ -50,6 +56,7 @@ describeWithHelm("Helm", () => {
       { podLabels: null, image: { digest: null }, monitoring: { serviceMonitor: true, apiGroup: null } },
     ],
     ["the controller alone", { standalone: true, crds: { install: false }, webhook: { enabled: false } }],
+    ["the observer alone", OBSERVER_ALONE],
     ["an issuer of the user's own", { webhook: { certManager: { enabled: true, issuerRef: { name: "own" } } } }],
   ])("and install give the same objects for %s, every time", async (_, values) => {
     const [first, second, ours] = await Promise.all([
@@ -74,6 +81,21 @@ describeWithHelm("Helm", () => {
 describe("the chart", () => {
   it("is a companion by default, with no CRD and no controller", async () => {
     expect(Object.keys(byIdentity(await exported({}))).join(" ")).not.toMatch(/CustomResourceDefinition|controller/);
+  });
+
+  it("runs the observer without a webhook or an Azure identity, and never beside standalone", async () => {
+    const objects = byIdentity(await exported(OBSERVER_ALONE));
+    const { metadata, spec } = objects["Deployment/aks-karpenter-observer"].spec.template;
+    expect(spec.containers[0].args).toEqual(["dist/cluster/aks-karpenter-controller.js", "--observe"]);
+    expect(JSON.stringify(metadata)).not.toContain("azure");
+    expect(Object.keys(objects).filter((name) => /CustomResourceDefinition|webhook|controller/i.test(name))).toEqual([
+      "CustomResourceDefinition/noderemovals.aks-karpenter.io",
+    ]);
+    expect(objects["PrometheusRule/aks-karpenter"].spec.groups).toMatchObject([{ name: "aks-karpenter-nodes" }]);
+    expect(JSON.parse(objects["ConfigMap/aks-karpenter-dashboard"].data["aks-karpenter.json"]).uid).toBe(
+      "aks-karpenter",
+    );
+    expect(await exported({ ...OBSERVER_ALONE, standalone: true })).not.toContain("--observe");
   });
 
   it("holds no key, no caBundle and no namespaceSelector", async () => {

@@ -19,5 +19,7 @@ export default async function setup() {
   const binaries = await ensureBinaries(installer);
   const kubelet = await ensureTool("kubelet", `kubernetes-node=${KUBERNETES_VERSION}`, binaries);
   const helm = await ensureTool("helm", "kubernetes-helm", binaries);
-  process.env.SANDBOX_BINARIES = JSON.stringify({ ...binaries, kubelet, helm });
+  const prometheus = await ensureTool("prometheus", "prometheus", binaries);
+  const promtool = await ensureTool("promtool", "prometheus", binaries);
+  process.env.SANDBOX_BINARIES = JSON.stringify({ ...binaries, kubelet, helm, prometheus, promtool });
 }

@@ -17,7 +17,8 @@ export function useSandbox(options = {}) {
 
 function showLogs(sandbox, options) {
   for (const command of stillRunning()) process.stderr.write(`--- still running: ${command}\n`);
-  for (const name of ["supervisor", "webhook", "controller"].filter((name) => options[name] !== false)) {
+  const usual = ["supervisor", "webhook", "controller"].filter((name) => options[name] !== false);
+  for (const name of options.observer ? [...usual, "observer"] : usual) {
     const lines = sandbox.logs(name).split("\n").slice(-QUOTED_LOG_LINES);
     process.stderr.write(`--- the end of the ${name}'s log\n${lines.join("\n")}\n`);
   }

@@ -1,0 +1,98 @@
+import { groupRolls, type PastRemoval, removedAt } from "../../../shared/disruption/history/history.ts";
+import { timestamp } from "../../../shared/util/clock.ts";
+import { someOf } from "../../../shared/util/words.ts";
+import type { Context } from "../../cli/context.ts";
+import { describeCause, describeWhy, detailsOf, type Past, utc } from "../../cli/history.ts";
+import { printTallTable, remark, type TallColumn } from "../../output/layout.ts";
+import { age, wrap } from "../../output/text.ts";
+
+type Group = [PastRemoval, ...PastRemoval[]];
+
+const MOST_CHANGES = 4;
+const LABEL_WIDTH = 14;
+
+const nameOf = ({ node, nodeClaim }: PastRemoval) => node ?? nodeClaim;
+const distinct = (values: (string | undefined)[]) => [...new Set(values.flatMap((value) => value ?? []))];
+
+/** As scripts see it. Rolls are not folded here, and `rolls` says which items belong together. */
+export const historyDocument = ({ removals, watching, gaps }: Past) => ({
+  items: removals.map(({ nodeClaim, ...removal }) => ({
+    name: nodeClaim,
+    ...{ node: null, nodePool: null, goneAt: null, reasons: [], changedBy: null, replacedBy: [], pods: [] },
+    ...removal,
+  })),
+  rolls: groupRolls(removals)
+    .filter(([first]) => first.cause === "Drifted")
+    .map((roll) => ({
+      from: roll[0].removedAt,
+      to: roll.at(-1)?.removedAt,
+      changes: describeWhy(roll),
+      changedBy: roll[0].changedBy ?? null,
+      names: roll.map(({ nodeClaim }) => nodeClaim),
+    })),
+  watching,
+  gaps: gaps.map(({ from, to }) => ({ from: timestamp(from), to: timestamp(to) })),
+});
+
+export function printRemovals(context: Context, removals: PastRemoval[], wide: boolean): void {
+  const groups = wide ? removals.map((removal): Group => [removal]) : groupRolls(removals);
+  const columns: TallColumn<Group>[] = [
+    {
+      header: "REMOVED (UTC)",
+      whole: true,
+      values: ([first]) => [utc(removedAt(first)).slice(wide ? 0 : 5, wide ? 19 : 16)],
+    },
+    { header: "NODE", values: (group) => [describeNodes(group)] },
+    {
+      header: "CAUSE",
+      values: ([first]) => [describeCause(first) + (first.inferred && first.cause !== "Unknown" ? "*" : "")],
+      colour: ([{ cause }]) => (cause === "Unknown" ? "yellow" : undefined),
+    },
+    { header: "DETAIL", values: (group) => [describeDetail(group)] },
+  ];
+  if (!wide) printTallTable(context, groups, columns);
+  else {
+    context.table(groups, [
+      ...columns.map(({ header, values, colour }) => ({
+        header,
+        value: (group: Group) => values(group).join(),
+        colour,
+      })),
+      { header: "NODEPOOL", value: ([first]) => first.nodePool },
+      { header: "TYPE", value: ([first]) => first.instanceType },
+      { header: "PODS", value: ([first]) => (first.source === "events" ? "<unknown>" : (first.pods?.length ?? 0)) },
+      { header: "REPLACED BY", value: ([first]) => first.replacedBy?.join(",") },
+      { header: "SOURCE", value: ([first]) => first.source },
+    ]);
+  }
+  const hints = [
+    removals.some(({ inferred, cause }) => inferred && cause !== "Unknown") && "* Inferred: Karpenter did not say so.",
+    groups.length < removals.length && "-o wide lists each node of a roll.",
+  ].filter(Boolean);
+  if (hints.length > 0) remark(context, hints.join(" "));
+}
+
+function describeNodes(group: Group): string {
+  if (group.length === 1) return nameOf(group[0]);
+  const pools = distinct(group.map(({ nodePool }) => nodePool));
+  const lastedMs = removedAt(group.at(-1) ?? group[0]) - removedAt(group[0]);
+  return `${group.length} nodes${pools.length > 0 ? ` of ${someOf(pools, 2)}` : ""} in ${age(lastedMs)}`;
+}
+
+function describeDetail(group: Group): string {
+  const { changedBy } = group[0];
+  const going = group.filter(({ goneAt }) => !goneAt).length;
+  const progress = going === 0 ? "" : group.length === 1 ? " (still going)" : ` (${going} still going)`;
+  return `${someOf(describeWhy(group), MOST_CHANGES)}${changedBy ? `, by ${changedBy}` : ""}${progress}`;
+}
+
+export function printDetails(context: Context, removals: PastRemoval[]): void {
+  for (const [at, removal] of removals.entries()) {
+    if (at > 0) context.line();
+    for (const [label, texts] of detailsOf(removal, context.clock.now())) {
+      const lines = texts.flatMap((text) => wrap(text, context.width - LABEL_WIDTH).split("\n"));
+      for (const [index, line] of lines.entries())
+        context.line([["bold", (index === 0 ? `${label}:` : "").padEnd(LABEL_WIDTH)], line]);
+    }
+  }
+}

@@ -1,0 +1,65 @@
+import { DriftExplainer } from "../../../shared/disruption/drift/explainer.ts";
+import type { Period } from "../../../shared/disruption/history/coverage.ts";
+import { summarizePools } from "../../../shared/disruption/pool-summary.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { VERSION } from "../../../shared/util/version.ts";
+import { type Past, utc } from "../../cli/history.ts";
+import { html } from "./html.ts";
+import { budgetsSection, driftSection, poolsSection } from "./pools.ts";
+import { editsIn, removalsSection } from "./removals.ts";
+import { STYLE } from "./style.ts";
+import { timelineSection } from "./timeline.ts";
+
+export interface ReportInput {
+  title: string;
+  state: ClusterState;
+  past: Past;
+  window: Period;
+  /** All of them when empty. */
+  poolNames: readonly string[];
+  /** What the reader must know of what is missing. */
+  notes: string[];
+}
+
+/** One page with no script. Its policy forbids it to load anything, should cluster text ever get through as markup. */
+export function reportPage({ title, state, past, window, poolNames, notes }: ReportInput): string {
+  const { removals, gaps } = past;
+  const now = window.to;
+  const isChosen = (name: string) => poolNames.length === 0 || poolNames.includes(name);
+  const pools = summarizePools(state, now, new DriftExplainer().index(state)).filter(({ name }) => isChosen(name));
+  const total = (amounts: number[]) => amounts.reduce((sum, amount) => sum + amount, 0);
+  const figures = {
+    "Nodes removed": removals.length,
+    "Pods that were on them": total(removals.map(({ pods = [] }) => pods.length)),
+    "Drifted now": total(pools.map(({ drifted }) => drifted.length)),
+    "Blocked now": total(pools.map(({ blocked }) => blocked.length)),
+  };
+  const edits = editsIn(
+    window,
+    removals,
+    pools.flatMap(({ pool }) => pool ?? []),
+    state,
+  );
+  const manager = state.isStandalone ? "aks-karpenter manages this cluster" : "Another Karpenter manages this cluster";
+
+  return html`<!doctype html>
+    <html lang="en"><head><meta charset="utf-8">
+    <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+    <meta name="viewport" content="width=device-width, initial-scale=1">
+    <meta name="generator" content="aks-karpenter ${VERSION}">
+    <link rel="icon" href="data:,">
+    <title>${title}</title>${STYLE}</head>
+    <body><header><h1>${title}</h1>
+      <p class="muted">${utc(window.from).slice(0, 16)} to ${utc(now).slice(0, 16)} UTC. ${manager}.
+        ${poolNames.length > 0 && `Only the pools ${poolNames.join(", ")}.`}</p>
+      ${notes.map((note) => html`<p class="note">${note}</p>`)}
+    </header><main>
+      <div class="figures">${Object.entries(figures).map(([label, value]) => html`<div><b>${value}</b>${label}</div>`)}</div>
+      ${timelineSection({ window, removals, edits, gaps })}
+      ${removalsSection(removals, now)}
+      ${poolsSection(pools, now)}
+      ${driftSection(pools)}
+      ${budgetsSection(pools, now)}
+    </main></body></html>
+  `.markup;
+}

@@ -1,0 +1,100 @@
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import type { Budget } from "../../../shared/api/nodepool.ts";
+import { describeLimit } from "../../../shared/disruption/budgets/allowance.ts";
+import { budgetsOf, rulesFor } from "../../../shared/disruption/budgets/rules.ts";
+import { describeTime, isClosed, timeline, WEEK, type Window } from "../../../shared/disruption/budgets/timeline.ts";
+import { describeCause } from "../../../shared/disruption/drift/cause.ts";
+import type { PoolSummary } from "../../../shared/disruption/pool-summary.ts";
+import { DAY } from "../../../shared/util/clock.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
+import { someOf } from "../../../shared/util/words.ts";
+import { age } from "../../output/text.ts";
+import { type Html, html } from "./html.ts";
+import { percent } from "./timeline.ts";
+
+const MOST_ROWS = 200;
+/** A schedule that changes more often than this shows as a blur in any case. */
+const MOST_WINDOWS = 400;
+
+type Cell = Html | string | number;
+
+/** On a narrow screen each row becomes a card, whose cells carry their own labels. */
+function table(headers: string[], rows: Cell[][]): Html {
+  return html`<table><thead><tr>${headers.map((header) => html`<th>${header}</th>`)}</tr></thead><tbody>
+    ${rows.slice(0, MOST_ROWS).map((row) => html`<tr>${row.map((cell, at) => html`<td data-label="${headers[at]}"><div>${cell}</div></td>`)}</tr>`)}
+    </tbody></table>${rows.length > MOST_ROWS && html`<p class="muted">And ${rows.length - MOST_ROWS} more.</p>`}`;
+}
+
+const nameOf = ({ name, pool }: PoolSummary) => (pool ? name : name ? `${name} (deleted)` : "(no pool)");
+const nodeNames = (members: { claim: NodeClaim }[]) =>
+  someOf(
+    members.map(({ claim }) => claim.status?.nodeName ?? claim.metadata.name),
+    3,
+  );
+
+export function poolsSection(pools: PoolSummary[], now: number): Html {
+  const rows = pools.map((each) => [
+    html`${nameOf(each)}${each.frozen && html` <small>frozen</small>`}`,
+    each.pool?.spec.template.spec.nodeClassRef.name ?? "–",
+    each.claims.length,
+    each.drifted.length,
+    each.blocked.length,
+    each.oldestImageAt === undefined ? "–" : age(now - each.oldestImageAt),
+    each.nextExpiryAt === undefined ? "–" : `in ${age(each.nextExpiryAt - now)}`,
+  ]);
+  const headers = ["Pool", "Class", "Nodes", "Drifted", "Blocked", "Oldest image", "Next expiry"];
+  return html`<section id="pools"><h2>Pools <small>now</small></h2>
+    ${pools.map(({ name, problem }) => problem && html`<p class="note"><b>${name}</b>: ${problem.message}</p>`)}
+    ${rows.length > 0 ? table(headers, rows) : html`<p class="muted">The cluster has no NodePools.</p>`}</section>`;
+}
+
+export function driftSection(pools: PoolSummary[]): Html {
+  const lines = (text: string) => html`${text.split("\n").map((line) => html`<div>${line}</div>`)}`;
+  const drift = pools.flatMap((pool) =>
+    [...groupBy(pool.drifted, ({ causes }) => causes.map(describeCause).join("\n"))].map(([why, members]) => [
+      nameOf(pool),
+      members.length,
+      lines(why),
+      nodeNames(members),
+    ]),
+  );
+  const blocked = pools.flatMap((pool) =>
+    [
+      ...groupBy(pool.blocked, ({ cause, blockers }) =>
+        blockers.map(({ message }) => `${cause}: ${message}`).join("\n"),
+      ),
+    ].map(([why, members]) => [nameOf(pool), members.length, lines(why), nodeNames(members)]),
+  );
+  return html`<section id="drift"><h2>Drift <small>now</small></h2>
+    ${drift.length > 0 ? table(["Pool", "Count", "Change", "Nodes"], drift) : html`<p class="muted">No node has drifted.</p>`}</section>
+    <section id="blockers"><h2>Blockers <small>now</small></h2>
+    ${blocked.length > 0 ? table(["Pool", "Count", "Held by", "Nodes"], blocked) : html`<p class="muted">Nothing was found to hold a node that is to go.</p>`}</section>`;
+}
+
+export function budgetsSection(pools: PoolSummary[], now: number): Html {
+  const left = (time: number) => percent((time - now) / WEEK);
+  const stretch = ({ from, to, rule }: Window, nodes: number) => {
+    const limit = rule ? describeLimit(rule, nodes) : "no limit";
+    const look = rule ? (isClosed(rule) ? "closed" : "open") : "unlimited";
+    return html`<span class="${look}" style="left:${left(from)};width:${percent((to - from) / WEEK)}" title="${describeTime(from)} to ${describeTime(to)} UTC: ${limit}"><em>${limit}</em></span>`;
+  };
+  const noons = Array.from({ length: 8 }, (_, day) => (Math.floor(now / DAY) + day + 0.5) * DAY).filter(
+    (noon) => noon > now + DAY / 4 && noon < now + WEEK - DAY / 4,
+  );
+  const weeks = pools.flatMap(({ pool, name, claims }) => {
+    if (!pool) return [];
+    const windows = timeline(rulesFor(pool, "Drifted"), claims.length, now).slice(0, MOST_WINDOWS);
+    return html`<div class="lane"><b class="name">${name}</b><div class="track week">${windows.map((window) => stretch(window, claims.length))}</div>
+      <div class="rules">${budgetsOf(pool).map(describeBudget).join("; ") || "No budget"}</div></div>`;
+  });
+  return html`<section id="budgets"><h2>Budgets <small>how many nodes drift may take in the week ahead</small></h2>
+    <div class="lane"><span class="name axis-name">UTC</span><div class="track axis">${noons.map(
+      (noon) => html`<span style="left:${left(noon)}">${describeTime(noon).slice(0, 3)}</span>`,
+    )}</div></div>
+    ${weeks}
+    <p class="legend"><span><i class="key open"></i>Limited</span><span><i class="key unlimited"></i>No limit</span><span><i class="key closed"></i>None</span></p>
+  </section>`;
+}
+
+const describeBudget = ({ nodes, reasons, schedule, duration }: Budget): string =>
+  `${nodes} for ${reasons?.join(", ") ?? "any reason"}${schedule ? `, from "${schedule}" for ${duration}` : ""}`;

@@ -1,0 +1,140 @@
+import type { RemovalEdit } from "../../../shared/api/noderemoval.ts";
+import type { Period } from "../../../shared/disruption/history/coverage.ts";
+import { type PastRemoval, removedAt } from "../../../shared/disruption/history/history.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/util/clock.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
+import { count, someOf } from "../../../shared/util/words.ts";
+import { utc } from "../../cli/history.ts";
+import { type Html, html } from "./html.ts";
+
+/** Few enough that a bar can still be seen on a phone. */
+const BARS = 72;
+const MOST_TICKS = 6;
+const MOST_EDITS = 30;
+const TICK_STEPS = [
+  10 * SECOND,
+  30 * SECOND,
+  MINUTE,
+  5 * MINUTE,
+  15 * MINUTE,
+  HOUR,
+  3 * HOUR,
+  6 * HOUR,
+  12 * HOUR,
+  DAY,
+  2 * DAY,
+  7 * DAY,
+];
+
+const TONES: Record<string, RegExp> = {
+  drift: /^(Drifted|DaemonSetRoom)$/,
+  saving: /^(Empty|Underutilized)$/,
+  expiry: /^Expired$/,
+  asked: /Deleted$|^ScaledDown$/,
+  unknown: /^Unknown$/,
+};
+
+/** The class that gives a cause its colour. Whatever was neither planned nor asked for is a fault. */
+export const toneOf = (cause: string): string => Object.keys(TONES).find((tone) => TONES[tone]?.test(cause)) ?? "fault";
+
+export interface MarkedEdit extends RemovalEdit {
+  time: number;
+  /** The removals that followed from it. */
+  removals: PastRemoval[];
+  changes: string[];
+}
+
+export interface TimelineInput {
+  window: Period;
+  removals: PastRemoval[];
+  edits: MarkedEdit[];
+  gaps: Period[];
+}
+
+export const percent = (share: number): string => `${(Math.min(Math.max(share, 0), 1) * 100).toFixed(2)}%`;
+
+/** A lane for each cause, with the edits and the unwatched times drawn across all of them. */
+export function timelineSection(input: TimelineInput): Html {
+  const { removals, gaps } = input;
+  const edits = mostTelling(input.edits);
+  const window = zoomed(input.window, [...removals.slice(0, 1).map(removedAt), ...edits.map(({ time }) => time)]);
+  const shareOf = (time: number) => (time - window.from) / (window.to - window.from);
+  const barOf = (removal: PastRemoval) => Math.min(Math.floor(shareOf(removedAt(removal)) * BARS), BARS - 1);
+  const lanes = [...groupBy(removals, ({ cause }) => cause)]
+    .map(([cause, all]) => ({ cause, all, bars: groupBy(all, barOf) }))
+    .sort((a, b) => b.all.length - a.all.length);
+  const tallest = Math.max(1, ...lanes.flatMap(({ bars }) => [...bars.values()].map(({ length }) => length)));
+  const shownGaps = gaps.filter(({ to }) => to > window.from);
+  const marks = [...groupBy(edits.entries(), ([, { time }]) => Math.round(shareOf(time) * 12)).values()];
+
+  const bar = ([at, members]: [number, PastRemoval[]]) => {
+    const names = members.map(({ node, nodeClaim }) => node ?? nodeClaim);
+    const title = `${utc(removedAt(members[0] as PastRemoval))} UTC: ${someOf(names)}`;
+    const height = percent(0.25 + (0.7 * members.length) / tallest);
+    return html`<i class="bar" style="left:${percent(at / BARS)};width:${percent(1 / BARS)};height:${height}" title="${title}"></i>`;
+  };
+  const behind = html`${shownGaps.map(
+    ({ from, to }) =>
+      html`<i class="gap" style="left:${percent(shareOf(from))};right:${percent(1 - shareOf(to))}"></i>`,
+  )}${edits.map(({ time }) => html`<i class="edit-line" style="left:${percent(shareOf(time))}"></i>`)}`;
+
+  return html`<section id="timeline">
+    <h2>Timeline</h2>
+    <div class="chart" role="img" aria-label="Removals over time, by cause. The lists below hold the same.">
+      ${
+        edits.length > 0 &&
+        html`<div class="lane"><span class="name">Edits</span><div class="track marks">${marks.map((near) => {
+          const [[first, { time }] = [0, { time: 0 }]] = near;
+          const label = near.length > 1 ? `${first + 1}–${first + near.length}` : first + 1;
+          return html`<b class="mark" style="left:${percent(shareOf(time))}">${label}</b>`;
+        })}</div></div>`
+      }
+      ${lanes.map(
+        ({ cause, all, bars }) => html`<div class="lane ${toneOf(cause)}" data-cause="${cause}">
+          <span class="name"><i class="dot"></i>${cause} <b>${all.length}</b></span>
+          <div class="track">${behind}${[...bars].map(bar)}</div></div>`,
+      )}
+      ${lanes.length === 0 && html`<div class="lane"><span class="name">No removal is known</span><div class="track">${behind}</div></div>`}
+      <div class="lane"><span class="name axis-name">UTC</span><div class="track axis">${ticksIn(window).map(
+        ({ time, label }) => html`<span style="left:${percent(shareOf(time))}">${label}</span>`,
+      )}</div></div>
+    </div>
+    <p class="legend">${lanes.length > 0 && html`<span>The tallest bar is ${count(tallest, "node")}.</span>`}
+      ${shownGaps.length > 0 && html`<span><i class="key gap"></i>Nothing was watching</span>`}</p>
+    ${edits.length > 0 && html`<ol class="edits">${edits.map(editEntry)}</ol>`}
+    ${edits.length < input.edits.length && html`<p class="muted">${count(input.edits.length - edits.length, "more edit")} not shown.</p>`}
+  </section>`;
+}
+
+const editEntry = ({ time, manager = "An unknown writer", object, removals, changes }: MarkedEdit) =>
+  html`<li><div><time>${utc(time)}</time> <b>${manager}</b> wrote to ${object}.
+    ${
+      removals.length > 0
+        ? html`${count(removals.length, "node")} went: ${changes.map((change) => html`<code>${change}</code> `)}`
+        : html`<span class="muted">No removal is tied to it.</span>`
+    }</div></li>`;
+
+/** Those with the most removals, and then the latest; in order of time. */
+const mostTelling = (edits: MarkedEdit[]) =>
+  edits
+    .toSorted((a, b) => b.removals.length - a.removals.length || b.time - a.time)
+    .slice(0, MOST_EDITS)
+    .sort((a, b) => a.time - b.time);
+
+/** Leaves out the quiet start of the window, so that an hour's incident is not one bar in a week. */
+function zoomed({ from, to }: Period, times: number[]): Period {
+  if (times.length === 0) return { from, to };
+  const first = Math.min(...times);
+  return { from: first - Math.max((to - first) / 20, 5 * SECOND), to };
+}
+
+function ticksIn({ from, to }: Period): { time: number; label: string }[] {
+  const least = (to - from) / MOST_TICKS;
+  const step = TICK_STEPS.find((each) => each >= least) ?? Math.ceil(least / DAY) * DAY;
+  const ticks = [];
+  for (let time = Math.ceil(from / step) * step; time < to - least / 3; time += step) {
+    const [, day, month, , clock = ""] = new Date(time).toUTCString().split(/,? /);
+    ticks.push({ time, label: time % DAY === 0 ? `${Number(day)} ${month}` : clock.slice(0, step < MINUTE ? 8 : 5) });
+  }
+  return ticks;
+}
