@@ -1,0 +1,248 @@
+// Why nodes leave, with pods on them, under the real scheduler and controller manager.
+import { afterAll, beforeAll, describe, it } from "vitest";
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Label } from "../../shared/api/names.ts";
+import { isDeleting } from "../../shared/api/objects.ts";
+import { removalOf } from "../../shared/disruption/removal.ts";
+import { Informer } from "../../shared/kube/informer.ts";
+import { readJson } from "../support/drift/stage.ts";
+import { namesOf, podOn, until } from "../support/fleet.ts";
+import { launchesOf, onDemand, QUICK, spot } from "../support/launching.ts";
+import { nodePool, requirement } from "../support/objects.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const sandbox = useSandbox({
+  ...QUICK,
+  workloads: true,
+  controllerEnv: { ...QUICK.controllerEnv, REPAIR_DRAIN_TIMEOUT: "3s" },
+});
+const fleet = launchesOf(sandbox);
+const cpus = (count) => requirement("karpenter.azure.com/sku-cpu", String(count));
+const pods = () => sandbox.kube.pods.in("default");
+const stop = new AbortController();
+
+/** By name: each deleted claim as it was at that moment, and the other claims of its pool beside it. */
+const deletions = new Map();
+
+beforeAll(async () => {
+  await sandbox.azure.setLimits({ throttling: false });
+  await fleet.addClass();
+  const claims = new Informer(sandbox.kube.claims, {
+    indexes: { pool: ({ metadata }) => metadata.labels?.[Label.nodePool] },
+  });
+  await claims.start(stop.signal);
+  claims.onChange((claim) => {
+    if (!claim || !isDeleting(claim) || deletions.has(claim.metadata.name)) return;
+    const others = claims.byIndex("pool", claim.metadata.labels[Label.nodePool]).filter((each) => each !== claim);
+    deletions.set(claim.metadata.name, { claim, others, removal: removalOf(claim) });
+  });
+});
+afterAll(() => stop.abort());
+
+/** Each pool has a taint of its own, so that one test's pods never make room on another's nodes. */
+const addPool = (name, { requirements = [onDemand], budget = "1", expireAfter = undefined, ...spec } = {}) =>
+  sandbox.kube.pools.create(
+    nodePool(name, "default", {
+      disruption: { consolidateAfter: "Never", budgets: [{ nodes: budget }] },
+      template: { spec: { requirements, expireAfter, taints: [{ key: name, effect: "NoSchedule" }] } },
+      ...spec,
+    }),
+  );
+const edit = (name) => sandbox.kube.pools.patch(name, { spec: { template: { metadata: { labels: { v: "2" } } } } });
+const running = async (app) =>
+  (await pods().list({ labelSelector: `app=${app}` })).filter((pod) => isTrue(pod, "Ready") && !isDeleting(pod));
+
+async function addWorkload(name, replicas, cpu = "100m", spec = {}) {
+  const labels = { app: name };
+  const containers = [{ name: "app", image: "app", resources: { requests: { cpu } } }];
+  const placed = { nodeSelector: { [Label.nodePool]: name }, tolerations: [{ key: name, operator: "Exists" }] };
+  const template = { metadata: { labels }, spec: { containers, ...placed, ...spec } };
+  await sandbox.kube.deployments
+    .in("default")
+    .create({ metadata: { name }, spec: { replicas, selector: { matchLabels: labels }, template } });
+  await until(async () => (await running(name)).length, replicas);
+  return running(name);
+}
+
+async function addPdb(app, spec, allowed) {
+  const pdbs = sandbox.kube.pdbs.in("default");
+  await pdbs.create({ metadata: { name: app }, spec: { ...spec, selector: { matchLabels: { app } } } });
+  await until(async () => {
+    const { currentHealthy, disruptionsAllowed } = (await pdbs.get(app)).status;
+    return currentHealthy > 0 && disruptionsAllowed;
+  }, allowed);
+}
+
+const driftOf = async (pool) => (await readJson(sandbox, "drift", "--nodepool", pool)).items;
+const claimOfPod = (pod) => pod.spec.nodeName.replace(/^aks-/, "");
+
+describe.concurrent("a node", () => {
+  it("of a pool without replicas is replaced for drift, and says why to its claim and its pods", async ({ expect }) => {
+    await addPool("dynamic");
+    const [pod] = await addWorkload("dynamic", 1, "1");
+    const claims = await fleet.settles("dynamic", 1);
+    await edit("dynamic");
+    const [replacement] = namesOf(await fleet.settles("dynamic", 1, { replaced: claims }));
+
+    const { removal, others } = deletions.get(claimOfPod(pod));
+    expect(others.map((claim) => isTrue(claim, "Initialized"))).toEqual([true]);
+    expect(removal).toMatchObject({
+      cause: "Drifted",
+      replacedBy: [replacement],
+      reasons: [{ field: "metadata.labels.v", now: "2" }],
+    });
+    const told = `its replacement is ready; NodePoolDrifted (metadata.labels.v: (none) -> 2); replaced by ${replacement}`;
+    expect(await fleet.eventsOf(claimOfPod(pod))).toContain(`Drifted: deleting the claim: ${told}`);
+    expect(sandbox.logs("controller")).toContain(told);
+    expect(await fleet.eventsOf(pod.metadata.name)).toContain(
+      `Evicted: Evicted pod: Drifted, from node ${pod.spec.nodeName}`,
+    );
+    await until(async () => (await running("dynamic")).map(claimOfPod), [replacement]);
+  });
+
+  it("is drained within its spot notice, whatever budgets and PDBs say, and its offering is avoided", async ({
+    expect,
+  }) => {
+    await addPool("spot", { requirements: [spot], budget: "0" });
+    const [pod] = await addWorkload("spot", 1, "1", { terminationGracePeriodSeconds: 600 });
+    await addPdb("spot", { minAvailable: 1 }, 0);
+    const offeringOf = ({ metadata: { labels } }) => `${labels[Label.instanceType]} ${labels[Label.zone]}`;
+    const claims = await fleet.settles("spot", 1);
+
+    await sandbox.azure.preemptVm(pod.spec.nodeName, { noticeMs: 90_000 });
+    const [replacement] = await fleet.settles("spot", 1, { replaced: claims });
+    const { removal } = deletions.get(claimOfPod(pod));
+    expect(removal.cause).toBe("SpotInterruption");
+    expect(Date.now()).toBeLessThan(Date.parse(removal.deadline));
+    expect(offeringOf(replacement)).not.toBe(offeringOf(claims[0]));
+    await until(async () => (await running("spot")).map(claimOfPod), namesOf([replacement]));
+  });
+
+  it("whose kubelet has died holds a roll by name, and is repaired though a pod on it has a week's grace", async ({
+    expect,
+  }) => {
+    await addPool("dead", { replicas: 3 });
+    const claims = await fleet.settles("dead", 3);
+    const [pod] = await addWorkload("dead", 1, "100m", { terminationGracePeriodSeconds: 604_800 });
+    const { nodeName } = pod.spec;
+    await sandbox.azure.setHealth({ name: nodeName, health: "kubelet-dead" });
+    await edit("dead");
+    const holder = {
+      kind: "Budget",
+      name: "dead",
+      message: `budget in use by ${nodeName} (NotReady)`,
+      since: expect.any(String),
+    };
+    await until(async () => (await driftOf("dead")).map(({ blockedBy }) => blockedBy), Array(3).fill([holder]));
+
+    await sandbox.azure.setHealth({ name: nodeName, health: "not-ready", agoMs: 11 * 60_000 });
+    await sandbox.azure.setHealth({ name: nodeName, health: "kubelet-dead", agoMs: 11 * 60_000 });
+    await fleet.settles("dead", 3, { replaced: claims, timeout: 100_000 });
+    expect(deletions.get(claimOfPod(pod)).removal.cause).toBe("Unhealthy");
+    expect(await fleet.partsOf(claimOfPod(pod))).toEqual([]);
+  });
+
+  it("that was born with two others is replaced before they expire, one at a time and new node first", async ({
+    expect,
+  }) => {
+    await addPool("together", { replicas: 3, expireAfter: "100s" });
+    const claims = await fleet.settles("together", 3);
+    await addWorkload("together", 3);
+    await until(() => namesOf(claims).filter((name) => deletions.has(name)).length, 3, 110_000);
+
+    for (const { claim, others, removal } of namesOf(claims).map((name) => deletions.get(name))) {
+      const { creationTimestamp, deletionTimestamp } = claim.metadata;
+      expect(removal).toMatchObject({ cause: "Expired", replacedBy: [expect.any(String)] });
+      expect(Date.parse(deletionTimestamp) - Date.parse(creationTimestamp)).toBeLessThan(100_000);
+      expect(others.filter((each) => isTrue(each, "Initialized") && !isDeleting(each))).toHaveLength(3);
+    }
+    await sandbox.kube.pools.delete("together");
+  }, 180_000);
+
+  it("of a pool that is at its limit goes first, once the pool has opted in", async ({ expect }) => {
+    await addPool("full", { replicas: 2, limits: { nodes: 2 } });
+    const claims = await fleet.settles("full", 2);
+    await addWorkload("full", 2);
+    await edit("full");
+    await until(
+      async () => (await fleet.condition("pools", "full", "Healthy"))?.message,
+      expect.stringContaining("roll-order=old-first"),
+    );
+
+    await sandbox.kubectl(["annotate", "nodepool", "full", "aks-karpenter.io/roll-order=old-first"]);
+    await fleet.settles("full", 2, { replaced: claims });
+    for (const name of namesOf(claims))
+      expect(deletions.get(name).others.map((each) => isTrue(each, "Initialized") && !isDeleting(each))).toEqual([
+        true,
+      ]);
+  });
+
+  it("is not rolled to a size that would strand its pod, and the pool recovers when the edit is undone", async ({
+    expect,
+  }) => {
+    const resize = (count) =>
+      sandbox.kube.pools.patch("shrunk", { spec: { template: { spec: { requirements: [onDemand, cpus(count)] } } } });
+    await addPool("shrunk", { replicas: 2, requirements: [onDemand, cpus(4)] });
+    const claims = await fleet.settles("shrunk", 2);
+    await addWorkload("shrunk", 2, "3");
+    await addPdb("shrunk", { maxUnavailable: 1 }, 1);
+
+    await resize(2);
+    const stranded = [expect.stringMatching(/^pod default\/shrunk-\S+ would have nowhere to go/)];
+    await until(
+      async () => (await driftOf("shrunk")).map(({ blockedBy }) => blockedBy.map(({ message }) => message)),
+      [stranded, stranded],
+    );
+    await until(async () => (await fleet.condition("pools", "shrunk", "Healthy"))?.reason, "RollBlocked");
+    expect(namesOf(await fleet.claimsOf("shrunk"))).toEqual(namesOf(claims));
+
+    await resize(4);
+    expect(namesOf(await fleet.settles("shrunk", 2))).toEqual(namesOf(claims));
+    await until(async () => (await fleet.condition("pools", "shrunk", "Healthy")).status, "True");
+    await until(() => fleet.condition("claims", claims[0].metadata.name, "DisruptionBlocked"), undefined);
+  });
+
+  it("that is half drained names the PDB that holds it, and since when", async ({ expect }) => {
+    await addPool("half", { replicas: 1 });
+    const [{ metadata, status }] = await fleet.settles("half", 1);
+    const tolerations = [{ key: "half", operator: "Exists" }];
+    for (const name of ["half-1", "half-2"])
+      await pods().create(podOn(status.nodeName, name, { labels: { app: "half" }, tolerations }));
+    await addPdb("half", { minAvailable: 1 }, 1);
+
+    await sandbox.plugin(["roll", metadata.name, "--yes"]);
+    const holder = {
+      kind: "PodDisruptionBudget",
+      name: "default/half",
+      message: "PDB default/half allows no disruption",
+      since: expect.any(String),
+    };
+    await until(
+      async () => (await driftOf("half")).map(({ state, blockedBy }) => [state, blockedBy]),
+      [["terminating", [holder]]],
+    );
+    expect((await sandbox.plugin(["drift", metadata.name])).stdout).toContain(
+      "terminating: PDB default/half allows no disruption",
+    );
+  });
+});
+
+it("every node NotReady at once deletes nothing", async ({ expect }) => {
+  await until(() => fleet.claimsOf("together"), []);
+  await addPool("lone", { replicas: 1 });
+  const [lone] = namesOf(await fleet.settles("lone", 1));
+  const before = [...deletions.keys()];
+
+  // An outage takes all nodes in one moment, which the simulator cannot, so the controller sleeps through it.
+  await sandbox.stop("controller");
+  for (const { name } of await sandbox.azure.vms())
+    await sandbox.azure.setHealth({ name, health: "kubelet-dead", agoMs: 3_600_000 });
+  await sandbox.restart("controller");
+  for (const pool of ["lone", "dead", "spot"])
+    await until(async () => (await fleet.condition("pools", pool, "Healthy")).reason, "RepairBlocked");
+  await until(
+    () => fleet.eventsOf(lone),
+    expect.arrayContaining([expect.stringMatching(/^NodeRepairBlocked: .*not Ready/)]),
+  );
+  expect([...deletions.keys()]).toEqual(before);
+});
