@@ -1,13 +1,11 @@
 import { falseBecause, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
 import { CLASS_GROUP } from "../../shared/api/names.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
-import { asStored, storedSpecSchema } from "../../shared/api/structural.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
-import { fieldsUnlike, separateClassSpec } from "../../shared/hash/unknown-fields.ts";
+import { separateClassSpec } from "../../shared/hash/unknown-fields.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
-import { kubeletProblems } from "../../shared/provider/bootstrap/kubelet-config.ts";
-import { unsupportedFields } from "../../shared/provider/bootstrap/unsupported.ts";
+import { whyUnsupported } from "../../shared/provider/bootstrap/unsupported.ts";
 import type { OperatorSettings } from "../../shared/provider/settings.ts";
 import type { Prober } from "./probe.ts";
 import { briefly, type StepResult } from "./step.ts";
@@ -17,32 +15,17 @@ type Settings = Pick<OperatorSettings, "provisionMode" | "diskEncryptionSetId">;
 export const validationStep =
   ({ provisionMode, diskEncryptionSetId }: Settings, probe: Prober, crds: KubeClient["crds"]) =>
   async (nodeClass: NodeClass, signal: AbortSignal): Promise<StepResult> => {
-    const unknown = await unknownFieldsInUse(nodeClass, crds, signal);
-    if (unknown.length > 0) {
-      const message = `this version of aks-karpenter does not know ${unknown.join(", ")}; leave them at the CRD's defaults, or upgrade it`;
-      return { verdicts: { ValidationSucceeded: falseBecause("UnsupportedFields", message) } };
-    }
-    const fields = unsupportedFields(nodeClass.spec, provisionMode);
-    if (fields.length > 0) {
-      const message = `provision mode ${provisionMode} cannot honour ${fields.join(", ")}; leave them out, or at their defaults`;
-      return { verdicts: { ValidationSucceeded: falseBecause("UnsupportedFields", message) } };
-    }
-    const problems = kubeletProblems(nodeClass.spec);
-    if (problems.length > 0)
-      return { verdicts: { ValidationSucceeded: falseBecause("InvalidKubeletConfig", problems.join("; ")) } };
+    const hasUnknownFields = Object.keys(separateClassSpec(nodeClass.spec).unknown).length > 0;
+    const crd = hasUnknownFields
+      ? await crds.get(`aksnodeclasses.${CLASS_GROUP}`, { signal }).catch(ignoring(isForbidden))
+      : undefined;
+    const why = whyUnsupported(nodeClass, provisionMode, crd);
+    if (why) return { verdicts: { ValidationSucceeded: falseBecause(why.reason, why.message) } };
     if (!diskEncryptionSetId) return { verdicts: { ValidationSucceeded: TRUE } };
     const { error, validForMs } = await probe(diskEncryptionSetId, signal);
     const verdict = error ? encryptionSetVerdict(diskEncryptionSetId, error) : TRUE;
     return { verdicts: { ValidationSucceeded: verdict }, requeueAfterMs: validForMs };
   };
-
-/** A newer CRD fills in defaults that keep nodes as they were. Any other value asks for something that we would not do. */
-async function unknownFieldsInUse({ spec }: NodeClass, crds: KubeClient["crds"], signal: AbortSignal) {
-  const { known, unknown } = separateClassSpec(spec);
-  if (Object.keys(unknown).length === 0) return [];
-  const crd = await crds.get(`aksnodeclasses.${CLASS_GROUP}`, { signal }).catch(ignoring(isForbidden));
-  return fieldsUnlike(unknown, separateClassSpec(asStored(known, storedSpecSchema(crd) ?? {})).unknown);
-}
 
 function encryptionSetVerdict(id: string, error: unknown) {
   const status = error instanceof AzureError ? error.status : undefined;

@@ -1,12 +1,15 @@
 import type { Argv } from "yargs";
 import type { NodePool } from "../../shared/api/nodepool.ts";
-import type { FreezeStep } from "../../shared/disruption/budgets/freeze.ts";
+import { type FreezeStep, holdOf } from "../../shared/disruption/budgets/freeze.ts";
+import { handBack } from "../../shared/disruption/budgets/ownership.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
-import { isConflict } from "../../shared/kube/errors.ts";
+import { ignoring, isConflict } from "../../shared/kube/errors.ts";
+import { FIELD_MANAGER } from "../../shared/kube/resource.ts";
 import { choosePools } from "../../shared/state/live.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { dryRunFlag, outputFlags, selectorFlag } from "./command.ts";
 import type { Context } from "./context.ts";
+import { writeInTurn } from "./interruptible.ts";
 import { listLabelled } from "./select.ts";
 
 const MOST_ATTEMPTS = 5;
@@ -31,13 +34,12 @@ interface Outcome {
   detail: string;
 }
 
-/** Carries out `plan` on each chosen pool, prints the outcomes, and hands them to `advise`. One failure stops no other. */
+/** Carries out `plan` on each chosen pool, and prints the outcomes. One failure stops no other. Returns those that changed, as they were. */
 export async function changePools(
   context: Context,
   choice: PoolChoice,
   plan: (pool: NodePool) => FreezeStep,
-  advise: (changed: NodePool[]) => Promise<void>,
-): Promise<void> {
+): Promise<NodePool[]> {
   const { pools: names = [], all, selector, dryRun } = choice;
   if ([names.length > 0, all, selector].filter(Boolean).length !== 1) {
     throw new UserError("choose the pools in one way: by name, with --all or with -l");
@@ -47,21 +49,24 @@ export async function changePools(
   if (pools.length === 0)
     throw new UserError(selector ? `no NodePool matches "${selector}"` : "the cluster has no NodePools");
 
-  const outcomes: Outcome[] = [];
-  for (const pool of pools) outcomes.push({ pool, ...(await change(kube, pool, plan, dryRun)) });
-  await context.print({
-    items: outcomes.map(({ pool, action, detail }) => ({ nodePool: pool.metadata.name, action, detail })),
-    extra: { dryRun },
-    columns: [
-      { header: "NODEPOOL", value: ({ nodePool }) => nodePool },
-      { header: "ACTION", value: ({ action }) => (dryRun ? `${action} (dry run)` : action) },
-      { header: "DETAIL", value: ({ action, detail }) => (action === "failed" ? "see below" : detail) },
-    ],
-  });
-  await advise(outcomes.filter(({ action }) => action !== "failed" && action !== "unchanged").map(({ pool }) => pool));
+  const writes = pools.map(
+    (pool) => async (): Promise<Outcome> => ({ pool, ...(await change(kube, pool, plan, dryRun)) }),
+  );
+  const outcomes = await writeInTurn(context, writes, (outcomes) =>
+    context.print({
+      items: outcomes.map(({ pool, action, detail }) => ({ nodePool: pool.metadata.name, action, detail })),
+      extra: { dryRun },
+      columns: [
+        { header: "NODEPOOL", value: ({ nodePool }) => nodePool },
+        { header: "ACTION", value: ({ action }) => (dryRun ? `${action} (dry run)` : action) },
+        { header: "DETAIL", value: ({ action, detail }) => (action === "failed" ? "see below" : detail) },
+      ],
+    }),
+  );
   const failures = outcomes.filter(({ action }) => action === "failed");
   if (failures.length > 0)
     throw new UserError(failures.map(({ pool, detail }) => `pool ${pool.metadata.name}: ${detail}`).join("\n"));
+  return outcomes.filter(({ action }) => action !== "unchanged").map(({ pool }) => pool);
 }
 
 /** Budgets are replaced as a whole list, so the write rests on what was read and is planned again after a conflict. */
@@ -75,10 +80,24 @@ async function change(
     try {
       if (attempt > 1) pool = (await kube.pools.get(pool.metadata.name)) ?? pool;
       const { patch, ...outcome } = plan(pool);
-      if (patch && !dryRun) await kube.pools.patchAsRead(pool, patch);
+      if (dryRun) return outcome;
+      const written = patch ? await kube.pools.patchAsRead(pool, patch) : pool;
+      if (!holdOf(written)) await releaseBudgets(kube, written);
       return outcome;
     } catch (error) {
       if (!isConflict(error) || attempt === MOST_ATTEMPTS) return { action: "failed", detail: messageOf(error) };
     }
+  }
+}
+
+/** Also for a pool that release 0.1.0 froze and thawed, whose budgets are still ours. */
+async function releaseBudgets(kube: KubeClient, first: NodePool): Promise<void> {
+  for (
+    let pool: NodePool | undefined = first;
+    pool && !holdOf(pool);
+    pool = await kube.pools.get(first.metadata.name)
+  ) {
+    const patch = handBack(pool, FIELD_MANAGER);
+    if (!patch || (await kube.pools.patchAsRead(pool, patch).catch(ignoring(isConflict)))) return;
   }
 }

@@ -83,6 +83,9 @@ export async function carryOut(context: Context, dryRun: boolean, restamping: Re
       if (failure) Object.assign(item, { action: "failed", details: [failure] });
     }
     const [first] = failures.values();
+    const changed = items.filter(({ action }) => action === verb).map(({ name }) => name);
+    if (first && changed.length > 0)
+      remark(context, `Changed ${count(changed.length, "claim")}: ${someOf(changed, 20)}.`);
     if (first)
       throw new UserError(`failed on ${count(failures.size, "claim")} (${someOf([...failures.keys()], 3)}): ${first}`);
     remark(context, done);
@@ -96,9 +99,12 @@ async function writeAll(context: Context, steps: readonly Restamp[]): Promise<Ma
   const kube = await context.kube();
   const failures = new Map<string, string>();
   const writes = steps.filter((step) => step.action === "write");
+  const interrupted = context.host.interrupted();
   await pMap(
     writes,
     async ({ claim, annotations }, at) => {
+      if (interrupted.aborted)
+        return void failures.set(claim.metadata.name, "interrupted; run the command again for these");
       context.progress(`Writing ${at + 1} of ${writes.length}`);
       await write(kube, claim, annotations).catch((error) => failures.set(claim.metadata.name, messageOf(error)));
     },

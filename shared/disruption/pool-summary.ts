@@ -50,7 +50,7 @@ export function summarizePools(state: ClusterState, now: number, explainer?: Exp
       name,
       pool,
       problem: pool && poolProblem({ state, now, outlooks }, pool),
-      frozen: pool !== undefined && isFrozen(pool),
+      frozen: pool !== undefined && isFrozen(pool, now),
       claims,
       drifted: claims.flatMap((claim) => drift.get(claim) ?? []).filter(({ drifted }) => drifted),
       blocked: claims.flatMap((claim) => {

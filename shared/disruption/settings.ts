@@ -10,6 +10,7 @@ export interface DisruptionSettings {
   notReadyTimeoutMs: number;
   initializationTimeoutMs: number;
   repairDrainMs: number;
+  shortestLifetimeMs: number;
 }
 
 export const DEFAULT_SETTINGS: DisruptionSettings = {
@@ -19,4 +20,5 @@ export const DEFAULT_SETTINGS: DisruptionSettings = {
   notReadyTimeoutMs: 10 * MINUTE,
   initializationTimeoutMs: 30 * MINUTE,
   repairDrainMs: 2 * MINUTE,
+  shortestLifetimeMs: 10 * MINUTE,
 };

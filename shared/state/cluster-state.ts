@@ -133,6 +133,12 @@ export class ClusterState {
     return byKey(this.#list("csiNodes"));
   }
 
+  /** Those that a Karpenter once registered and whose claim is lost, as after a partial restore. */
+  get unclaimedNodes(): Node[] {
+    const isRegistered = ({ metadata: { labels = {} } }: Node) => labels[Label.registered] && labels[Label.nodeClass];
+    return [...this.nodes.values()].filter((node) => isRegistered(node) && !isDeleting(node) && !this.claimOf(node));
+  }
+
   claim(name: string): NodeClaim | undefined {
     return byKey(this.claims).get(name);
   }

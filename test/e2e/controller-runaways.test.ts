@@ -65,6 +65,11 @@ describe.concurrent("a pool", () => {
       'aks_karpenter_nodepools_unhealthy{nodepool="mute",reason="LaunchesFailing"} 1',
     );
 
+    expect(await sandbox.plugin(["doctor", "pools", "-o", "wide"])).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("pool mute:"),
+    });
+
     await sandbox.azure.clearFaults({ id });
     await fleet.settles("mute", 4);
     await until(
@@ -150,4 +155,28 @@ describe.concurrent("a claim outside a pool", () => {
     );
     expect(await fleet.partsOf("wordy")).toEqual(["claim"]);
   });
+});
+
+it("a node whose claim is lost is kept and reported, and the commands that doctor gives adopt it", async ({
+  expect,
+}) => {
+  await addPool("amnesia", { replicas: 1 });
+  const [name] = namesOf(await fleet.settles("amnesia", 1));
+  await sandbox.stop("controller");
+  await sandbox.kube.nodes.patch(`aks-${name}`, { metadata: { ownerReferences: null } });
+  await sandbox.kube.claims.patch(name, { metadata: { finalizers: null } });
+  await sandbox.kube.claims.delete(name);
+  await sandbox.restart("controller");
+  await fleet.settles("amnesia", 1);
+
+  expect((await sandbox.plugin(["status"])).stderr).toContain("1 Node runs without a claim");
+  const [leaks] = JSON.parse((await sandbox.plugin(["doctor", "leaks", "-o", "json"])).stdout).items;
+  expect(leaks).toMatchObject({ status: "failed", details: [`Node aks-${name}`] });
+  expect(await sandbox.plugin(leaks.commands[0].split(" ").slice(2))).toMatchObject({ code: 0 });
+  expect((await sandbox.kube.claims.get(name)).status.nodeName).toBe(`aks-${name}`);
+  expect(await sandbox.azure.requests({ operation: "create-vm", name: `aks-${name}` })).toHaveLength(1);
+
+  await sandbox.kubectl(leaks.commands[1].split(" ").slice(1));
+  await fleet.settles("amnesia", 1);
+  await until(async () => namesOf(await sandbox.azure.vms()).filter((vm) => vm.startsWith("aks-amnesia")).length, 1);
 });

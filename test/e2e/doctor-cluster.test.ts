@@ -31,6 +31,7 @@ describe("beside another Karpenter, with the webhook", () => {
       hashes            ok       We reproduce every stored hash (1).
       hash-versions     ok       Every claim is at its owner's hash version.
       stamps            ok       Hashes are on 1 class and 1 claim.
+      pools             n/a      The cluster has no NodePools.
       webhook           ok       It stamped a class that was created as a dry run.
       webhook-ca        ok       Its certificate is trusted, and lasts long.
       bootstrap-token   n/a      Only our controller needs it.
@@ -40,7 +41,7 @@ describe("beside another Karpenter, with the webhook", () => {
       leaks             n/a      Only our controller needs it.
       "
     `);
-    expect([code, stderr]).toEqual([0, "\n7 ok, 5 not applicable.\n"]);
+    expect([code, stderr]).toEqual([0, "\n7 ok, 6 not applicable.\n"]);
     expect(await sandbox.kube.classes.list()).toHaveLength(1);
   });
 

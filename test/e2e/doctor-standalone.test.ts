@@ -35,6 +35,7 @@ describe("with the controller running", () => {
       hashes            ok       We reproduce every stored hash (1).
       hash-versions     ok       Every claim is at its owner's hash version.
       stamps            ok       Hashes are on 1 class and 1 claim.
+      pools             n/a      The cluster has no NodePools.
       webhook           n/a      Our webhook is not installed.
       webhook-ca        n/a      Our webhook is not installed.
       bootstrap-token   ok       The bootstrap token lasts long.

@@ -4,10 +4,10 @@ import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import { nodePoolFlag } from "../../cli/select.ts";
+import { parseTime } from "../../cli/time.ts";
 import { warnAll } from "../../output/layout.ts";
 import { budgetColumns, printWeek } from "./print.ts";
 import { budgetItem, reportBudgets } from "./report.ts";
-import { parseTime } from "./time.ts";
 
 export default defineCommand({
   usage: "budgets [pools..]",
@@ -33,7 +33,7 @@ export default defineCommand({
     ["budgets --reason Underutilized", "How many may consolidation take?"],
   ],
   async run({ pools = [], nodepool = [], at: time, reason, output, noHeaders }, context) {
-    const at = time === undefined ? context.clock.now() : parseTime(time, context.clock.now());
+    const at = time === undefined ? context.clock.now() : parseTime("at", time, context.clock.now());
     const state = await (await context.cluster()).read({ poolNames: [...pools, ...nodepool] });
     const reports = [...state.pools.values()].map((pool) => reportBudgets(allowanceOf(state, pool, reason, at), at));
 

@@ -1,6 +1,5 @@
 import type { Budget } from "../../../shared/api/nodepool.ts";
 import { describeLimit } from "../../../shared/disruption/budgets/allowance.ts";
-import { isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
 import type { BudgetReason } from "../../../shared/disruption/budgets/rules.ts";
 import { describeTime, isClosed, type Window } from "../../../shared/disruption/budgets/timeline.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
@@ -25,8 +24,8 @@ export const budgetColumns = (reason: BudgetReason): Column<BudgetReport>[] => [
   { header: "DURATION", value: ({ rule }) => rule?.budget.duration, wide: true },
 ];
 
-function describeBudget({ pool, reason, rule }: BudgetReport): string {
-  if (reason === "Drifted" && isFrozen(pool)) return "frozen";
+function describeBudget({ frozen, rule }: BudgetReport): string {
+  if (frozen) return "frozen";
   return rule?.malformed ? "malformed" : (rule?.budget.nodes ?? "no limit");
 }
 

@@ -7,6 +7,7 @@ import { timestamp } from "../../../shared/util/clock.ts";
 import { missingBudgets } from "./gaps.ts";
 
 export interface BudgetReport extends Allowance {
+  frozen: boolean;
   week: Window[];
   /** What to add so that no hour is left without a limit. */
   missing: readonly Budget[];
@@ -14,7 +15,12 @@ export interface BudgetReport extends Allowance {
 
 export function reportBudgets(allowance: Allowance, at: number): BudgetReport {
   const week = timeline(allowance.rules, allowance.nodes, at);
-  return { ...allowance, week, missing: week.every(({ rule }) => rule) ? [] : remedy(allowance, at) };
+  return {
+    ...allowance,
+    frozen: isFrozen(allowance.pool, at, allowance.reason),
+    week,
+    missing: week.every(({ rule }) => rule) ? [] : remedy(allowance, at),
+  };
 }
 
 /** Budgets that only close hours mean the rest to be open, so what they lack is a cap and not another closure. */
@@ -24,14 +30,14 @@ function remedy({ rules, reason }: Allowance, at: number): readonly Budget[] {
 }
 
 /** As scripts see it. `driftAllowed` is the older name of `allowed`, and is there only for drift. */
-export const budgetItem = ({ pool, nodes, allowed, users, reason, rule, week, missing }: BudgetReport) => ({
+export const budgetItem = ({ pool, nodes, allowed, users, reason, frozen, rule, week, missing }: BudgetReport) => ({
   nodePool: pool.metadata.name,
   nodes,
   reason,
   ...allowing(reason, allowed),
   disrupted: users.length,
   budget: rule?.budget ?? null,
-  frozen: isFrozen(pool),
+  frozen,
   windows: week.map((window) => ({
     from: timestamp(window.from),
     to: timestamp(window.to),

@@ -7,6 +7,7 @@ export const CHECKS = {
   hashes: () => import("./checks/hashes.ts"),
   "hash-versions": () => import("./checks/hash-versions.ts"),
   stamps: () => import("./checks/stamps.ts"),
+  pools: () => import("./checks/pools.ts"),
   webhook: () => import("./checks/webhook.ts"),
   "webhook-ca": () => import("./checks/webhook-ca.ts"),
   "bootstrap-token": () => import("./checks/bootstrap-token.ts"),
@@ -14,6 +15,7 @@ export const CHECKS = {
   identity: () => import("./checks/identity.ts"),
   azure: () => import("./checks/azure.ts"),
   leaks: () => import("./checks/leaks.ts"),
+  takeover: () => import("./checks/takeover.ts"),
 } satisfies Record<string, () => Promise<{ default: Check }>>;
 
 export type CheckName = keyof typeof CHECKS;

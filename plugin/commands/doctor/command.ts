@@ -19,19 +19,22 @@ export default defineCommand({
       })
       .options({
         namespace: { ...namespaceFlag.namespace, describe: "Where our programs are, if they have no Deployment" },
+        takeover: { type: "boolean", describe: "Also check that our controller could take over from upstream now" },
         ...outputFlags,
       }),
   examples: [
     ["doctor", "Is everything in order?"],
     ["doctor webhook webhook-ca -o json", "Only the webhook, for a monitor"],
+    ["doctor --takeover", "With upstream still running: what would a takeover break?"],
   ],
-  async run({ checks = [], namespace, output }, context) {
+  async run({ checks = [], namespace, takeover, output }, context) {
     const kube = await context.kube();
     // Without a cluster there is one thing to say, not one for each check.
     await kube.serverVersion();
 
     const examination = new Examination(context, kube, namespace);
-    const chosen = CHECK_NAMES.filter((name) => checks.length === 0 || checks.includes(name));
+    const isByDefault = (name: string) => (name === "takeover" ? takeover : checks.length === 0);
+    const chosen = CHECK_NAMES.filter((name) => isByDefault(name) || checks.includes(name));
     const pending = new Set(chosen);
     const results = await Promise.all(
       chosen.map(async (name) => {

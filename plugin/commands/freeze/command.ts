@@ -1,37 +1,85 @@
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
+import { budgetReasonOf } from "../../../shared/disruption/budgets/allowance.ts";
 import { planFreeze } from "../../../shared/disruption/budgets/freeze.ts";
+import { BUDGET_REASONS, type BudgetReason } from "../../../shared/disruption/budgets/rules.ts";
+import { disruptionOf } from "../../../shared/disruption/disruptions.ts";
 import { expiresAt } from "../../../shared/disruption/expiry.ts";
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
-import { poolSelector } from "../../../shared/state/live.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { DAY } from "../../../shared/util/clock.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import { someOf } from "../../../shared/util/words.ts";
 import { changePools, poolChoice } from "../../cli/change-pools.ts";
 import { defineCommand } from "../../cli/command.ts";
+import { parseTime } from "../../cli/time.ts";
 import { warnAll } from "../../output/layout.ts";
 import { age } from "../../output/text.ts";
-import { whoWillUndo } from "./gitops.ts";
+import { applyWarnings } from "./gitops.ts";
+
+/** The hold's schedule comes round again after a year. */
+const LONGEST_DAYS = 300;
 
 export default defineCommand({
   usage: "freeze [pools..]",
-  describe: "Hold drift replacement on pools, until unfreeze",
-  options: poolChoice,
+  describe: "Hold drift replacement or consolidation on pools",
+  options: (parser) =>
+    poolChoice(parser).options({
+      reason: {
+        type: "string",
+        array: true,
+        nargs: 1,
+        choices: BUDGET_REASONS,
+        describe: "What to hold, if not drift alone; repeatable",
+      },
+      until: { type: "string", requiresArg: true, describe: 'When it ends by itself: a date, "mon 09:00" or +36h' },
+    }),
   examples: [
     ["freeze web", "Stop a roll in one pool"],
     ["freeze --all", "Keep a bad image from replacing any more nodes"],
+    ['freeze web --reason Drifted --reason Underutilized --until "mon 09:00"', "Leave the pods alone over the weekend"],
   ],
-  run: (args, context) =>
-    changePools(context, args, planFreeze, async (pools) => {
-      if (pools.length === 0) return;
-      const labelSelector = poolSelector(pools.map(({ metadata }) => metadata.name));
-      const claims = await (await context.kube()).claims.list({ labelSelector }).catch(ignoring(isForbidden));
-      warnAll(context, [
-        ...pools.flatMap((pool) => {
-          const undoing = whoWillUndo(pool);
-          return undoing ? [`pool ${pool.metadata.name}: ${undoing}`] : [];
-        }),
-        `only drift is held. Newly added nodes still get the new image and spec, and expiry goes on${firstExpiry(claims ?? [], context.clock.now())}`,
-      ]);
-    }),
+  async run(args, context) {
+    const now = context.clock.now();
+    const reasons = (args.reason ?? ["Drifted"]) as BudgetReason[];
+    const until = args.until === undefined ? undefined : parseTime("until", args.until, now);
+    if (until !== undefined && (until <= now || until > now + LONGEST_DAYS * DAY)) {
+      throw new UserError(`--until must be in the next ${LONGEST_DAYS} days; leave it out for a freeze without an end`);
+    }
+    const plan = (pool: NodePool) => planFreeze(pool, now, reasons, until);
+    const changed = await changePools(context, args, plan);
+    if (changed.length === 0) return;
+
+    const poolNames = changed.map(({ metadata }) => metadata.name);
+    const state = await (await context.cluster())
+      .read({ poolNames, kinds: [], fresh: true })
+      .catch(ignoring(isForbidden));
+    const held =
+      reasons.join() === "Drifted"
+        ? "only drift is held. Newly added nodes still get the new image and spec, and"
+        : "repair is not held, and";
+    warnAll(context, [
+      ...changed.flatMap((pool) => applyWarnings(pool).map((warning) => `pool ${pool.metadata.name}: ${warning}`)),
+      ...(state
+        ? goingAnyway(state, reasons)
+        : ["nodes that are already going were not looked for, as you may not list claims"]),
+      `${held} expiry goes on${firstExpiry(state?.claims ?? [], now)}`,
+    ]);
+  },
 });
+
+/** Upstream asks its budgets only before it begins. Our controller asks again before the drain. */
+function goingAnyway(state: ClusterState, reasons: readonly BudgetReason[]): string[] {
+  const isTooLate = (claim: NodeClaim) => {
+    const disruption = disruptionOf(state, claim);
+    const isBegun =
+      disruption?.isForeign && !state.isStandalone && reasons.includes(budgetReasonOf(disruption.record.cause));
+    return isDeleting(claim) || isBegun;
+  };
+  const names = state.claims.filter(isTooLate).map(({ metadata, status }) => status?.nodeName ?? metadata.name);
+  return names.length > 0 ? [`it is too late for ${someOf(names, 10)}, which will go all the same`] : [];
+}
 
 function firstExpiry(claims: readonly NodeClaim[], now: number): string {
   const [first] = claims

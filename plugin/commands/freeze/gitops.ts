@@ -1,5 +1,6 @@
 import { lastApplied, valueAt } from "../../../shared/api/last-applied.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
+import { budgetAppliers } from "../../../shared/disruption/budgets/ownership.ts";
 
 /** Each tool, by the labels and annotations that it leaves and by its field manager. The more specific come first. */
 const TOOLS = [
@@ -21,19 +22,28 @@ const TOOLS = [
   { keys: /^$/, manager: /^Terraform$/, undoes: "Terraform will undo this at its next apply; add the budget there" },
 ];
 
+/** AKS installs Node Auto Provisioning's own pools with a Flux that is not the user's to suspend. */
+const MANAGED_BY_AKS = /^karpenter-overlay.*-adapter-helmrelease$/;
+
+/** What the tools that apply the pool will make of a freeze. */
+export function applyWarnings(pool: NodePool): string[] {
+  const appliers = budgetAppliers(pool);
+  const conflict = `until unfreeze, a server-side apply by ${appliers.join(" or ")} will conflict on its budgets`;
+  return [whoWillUndo(pool) ?? [], appliers.length > 0 ? conflict : []].flat();
+}
+
 /** Who will put the pool's budgets back, and what to do about it. */
 export function whoWillUndo(pool: NodePool): string | undefined {
   const { labels, annotations, managedFields = [] } = pool.metadata;
+  if (MANAGED_BY_AKS.test(labels?.["helm.toolkit.fluxcd.io/name"] ?? "")) {
+    return "AKS manages this pool, and may undo this at any time; a pool of your own keeps its budgets";
+  }
   const keys = Object.keys({ ...labels, ...annotations });
   const tool = TOOLS.find(
     (tool) =>
       keys.some((key) => tool.keys.test(key)) || managedFields.some(({ manager = "" }) => tool.manager.test(manager)),
   );
   if (tool) return tool.undoes;
-  const isApplied =
-    valueAt(lastApplied(pool), ["spec", "disruption", "budgets"]) ||
-    managedFields.some(
-      ({ operation, fieldsV1 }) => operation === "Apply" && valueAt(fieldsV1, ["f:spec", "f:disruption", "f:budgets"]),
-    );
+  const isApplied = valueAt(lastApplied(pool), ["spec", "disruption", "budgets"]) || budgetAppliers(pool).length > 0;
   return isApplied ? "its manifest sets budgets, so applying that again will undo this" : undefined;
 }

@@ -16,6 +16,7 @@ import { count } from "../../../shared/util/words.ts";
 import { azureFlags } from "../../cli/azure.ts";
 import { dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import { type Context, durationFlag } from "../../cli/context.ts";
+import { writeInTurn } from "../../cli/interruptible.ts";
 import { wrap } from "../../output/text.ts";
 import { chooseClasses, findWindow, nodesOf, ringsOf } from "./cluster.ts";
 import { describeEffects, type Effect, effectColumns, effectOf } from "./effect.ts";
@@ -85,10 +86,14 @@ export async function changeImages(
   if (args.dryRun) return context.note("Dry run: nothing was changed.");
   if (effects.some(({ outdates, nodes }) => (outdates ?? nodes) > 0)) await context.confirm("Go ahead?");
 
-  for (const { nodeClass, changes } of edits) {
+  const writes = edits.map(({ nodeClass, changes }) => () => {
     const annotations = Object.fromEntries(Object.entries(changes).map(([key, value]) => [key, value ?? null]));
-    await kube.classes.patch(nodeClass.metadata.name, { metadata: { annotations } });
-  }
+    return kube.classes.patch(nodeClass.metadata.name, { metadata: { annotations } });
+  });
+  await writeInTurn(context, writes, (done) => {
+    if (done.length < writes.length)
+      context.note(`Changed only ${done.map(({ metadata }) => metadata.name).join(", ")}.`);
+  });
   if (timeoutMs > 0 && classes.length > 0) await awaitController(context, classes, timeoutMs);
 }
 
@@ -156,6 +161,7 @@ async function awaitController(context: Context, classes: NodeClass[], timeoutMs
   const { clock } = context;
   const kube = await context.kube();
   const names = new Set(classes.map(({ metadata }) => metadata.name));
+  const interrupted = context.host.interrupted();
   const deadline = clock.now() + timeoutMs;
   for (;;) {
     const current = (await kube.classes.list()).filter(
@@ -163,7 +169,7 @@ async function awaitController(context: Context, classes: NodeClass[], timeoutMs
     );
     const waiting = current.filter(({ metadata }) => metadata.annotations?.[ImageAnnotation.refresh]);
     if (!waiting[0]) return reportOutcome(context, current);
-    if (clock.now() >= deadline) {
+    if (clock.now() >= deadline || interrupted.aborted) {
       const why = findCondition(waiting[0], IMAGES_DEGRADED)?.message ?? "the controller has not answered";
       throw new Refusal(
         `${waiting[0].metadata.name}: ${why}. The request stays on the class and takes effect when it can.`,

@@ -8,6 +8,7 @@ import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
 import { namespaceFlag, restrictedNamespace, stepColumns } from "../../cli/installation.ts";
+import { writeInTurn } from "../../cli/interruptible.ts";
 import { layersFrom } from "./values-input.ts";
 
 const repeatable = { type: "string", array: true, requiresArg: true } as const;
@@ -65,12 +66,14 @@ export default defineCommand({
       );
     }
 
-    const steps = args.dryRun ? tried : [];
-    for (const object of args.dryRun ? [] : [namespace, ...wanted]) {
-      steps.push(await applyObject(kube, object, before.get(identityOf(object)), false));
-    }
-    for (const object of dropped) steps.push(await deleteObject(kube, object, args.dryRun));
-    await context.print({ items: steps, columns: stepColumns(args.dryRun) });
+    const writes = [
+      ...[namespace, ...wanted].map(
+        (object, at) => async () =>
+          (args.dryRun && tried[at]) || applyObject(kube, object, before.get(identityOf(object)), args.dryRun),
+      ),
+      ...dropped.map((object) => () => deleteObject(kube, object, args.dryRun)),
+    ];
+    await writeInTurn(context, writes, (items) => context.print({ items, columns: stepColumns(args.dryRun) }));
     if (!args.dryRun) context.note("Once the pods are ready, check them with `kubectl aks-karpenter doctor`.");
   },
 });

@@ -3,7 +3,7 @@ import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { allowanceOf, describePace } from "../../../shared/disruption/budgets/allowance.ts";
-import { isFrozen, wasThawedByOthers } from "../../../shared/disruption/budgets/freeze.ts";
+import { freezeWarnings, isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
 import { type ClaimDrift, driftOf, hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
 import { poolWarnings, uncomparableStamps } from "../../../shared/disruption/drift/warnings.ts";
 import { planDisruptions } from "../../../shared/disruption/plan.ts";
@@ -15,6 +15,7 @@ import { describePolicy, readPolicy } from "../../../shared/provider/images/poli
 import { type ClusterState, classNameOfPool, poolNameOf } from "../../../shared/state/cluster-state.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { groupBy } from "../../../shared/util/collections.ts";
+import { count } from "../../../shared/util/words.ts";
 
 export type Summary = ReturnType<typeof summarize>;
 
@@ -28,6 +29,7 @@ export function summarize(state: ClusterState, now: number) {
     String,
   );
   const pools = [...state.pools.values()];
+  const unclaimed = state.unclaimedNodes.length;
   const { outlooks } = planDisruptions({ state, now });
   const problems = new Map(pools.map((pool) => [pool, poolProblem({ state, now, outlooks }, pool)]));
   return {
@@ -45,9 +47,8 @@ export function summarize(state: ClusterState, now: number) {
       ),
       ...[...state.classes.values()].flatMap(classWarnings),
       ...pools.flatMap((pool) => poolWarnings(state, pool)),
-      ...pools
-        .filter(wasThawedByOthers)
-        .map(({ metadata }) => `pool ${metadata.name} was frozen, but something has put its budgets back`),
+      ...pools.flatMap((pool) => freezeWarnings(pool, now)),
+      ...(unclaimed > 0 ? [`${count(unclaimed, "Node runs", "Nodes run")} without a claim; see doctor leaks`] : []),
       ...uncomparableStamps(state, state.claims),
     ],
   };
@@ -78,7 +79,7 @@ function poolSummary(state: ClusterState, pool: NodePool, problem: PoolProblem |
     drifted: claims.filter((claim) => hasDrifted(state, claim)).length,
     driftAllowed: allowance.allowed,
     pace: describePace(allowance, now),
-    frozen: isFrozen(pool),
+    frozen: isFrozen(pool, now),
     problem: problem ?? null,
   };
 }

@@ -15,18 +15,18 @@ export default defineCommand({
     ["unfreeze web --dry-run", "How many nodes would then be replaced?"],
     ["unfreeze --all", "Let drift go on everywhere"],
   ],
-  run: (args, context) =>
-    changePools(context, args, planUnfreeze, async (pools) => {
-      if (pools.length === 0) return;
-      const poolNames = pools.map(({ metadata }) => metadata.name);
-      const read = await (await context.cluster()).read({ poolNames }).catch(ignoring(isForbidden));
-      if (!read) return;
-      const [state, now] = [read.with({ pools: pools.map(thawed) }), context.clock.now()];
-      for (const [name, pool] of state.pools) {
-        const drifted = state.claimsOf(pool).filter((claim) => hasDrifted(state, claim)).length;
-        const pace = describePace(allowanceOf(state, pool, "Drifted", now), now);
-        if (drifted > 0)
-          remark(context, `Pool ${name} has ${count(drifted, "drifted node")}. Its budgets allow ${pace}.`);
-      }
-    }),
+  async run(args, context) {
+    const pools = await changePools(context, args, planUnfreeze);
+    if (pools.length === 0) return;
+    const poolNames = pools.map(({ metadata }) => metadata.name);
+    const read = await (await context.cluster()).read({ poolNames }).catch(ignoring(isForbidden));
+    if (!read) return;
+    const [state, now] = [read.with({ pools: pools.map(thawed) }), context.clock.now()];
+    for (const [name, pool] of state.pools) {
+      const drifted = state.claimsOf(pool).filter((claim) => hasDrifted(state, claim)).length;
+      const pace = describePace(allowanceOf(state, pool, "Drifted", now), now);
+      if (drifted > 0)
+        remark(context, `Pool ${name} has ${count(drifted, "drifted node")}. Its budgets allow ${pace}.`);
+    }
+  },
 });

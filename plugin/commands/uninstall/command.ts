@@ -8,6 +8,7 @@ import { CONTROLLER_LEASE, OBSERVER_LEASE } from "../../../shared/state/ownershi
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import { namespaceFlag, stepColumns } from "../../cli/installation.ts";
+import { writeInTurn } from "../../cli/interruptible.ts";
 
 /** What the programs and cert-manager make at run time. */
 const leftoversIn = (namespace: string): Manifest[] =>
@@ -57,18 +58,19 @@ export default defineCommand({
       );
     }
 
-    const steps: Step[] = [];
-    for (const object of installed) steps.push(await deleteObject(kube, object, dryRun));
+    const exists = (object: Manifest) => resourceOf(kube, object).get(object.metadata.name);
     // After the roles have gone, so that a pod which is still stopping cannot make them again.
-    for (const leftover of leftoversIn(namespace)) {
-      if (await resourceOf(kube, leftover).get(leftover.metadata.name))
-        steps.push(await deleteObject(kube, leftover, dryRun));
-    }
-    await context.print({
-      items: steps,
-      columns: stepColumns(dryRun),
-      whenEmpty: `Nothing is installed in ${namespace}.`,
-    });
+    const leftovers = leftoversIn(namespace).map(
+      (object) => async () => (await exists(object)) && deleteObject(kube, object, dryRun),
+    );
+    const writes = [...installed.map((object) => () => deleteObject(kube, object, dryRun)), ...leftovers];
+    await writeInTurn<Step | undefined>(context, writes, (steps) =>
+      context.print({
+        items: steps.filter((step) => step !== undefined),
+        columns: stepColumns(dryRun),
+        whenEmpty: `Nothing is installed in ${namespace}.`,
+      }),
+    );
   },
 });
 

@@ -7,7 +7,7 @@ import { someOf } from "../../util/words.ts";
 import type { Blocker } from "../blockers.ts";
 import { disruptionOf, isPendingReplacement, rollsOldFirst } from "../disruptions.ts";
 import type { DisruptionCause } from "../removal.ts";
-import { isFrozen } from "./freeze.ts";
+import { holdOf, isFrozen } from "./freeze.ts";
 import { type BudgetReason, type Rule, ruleAt, rulesFor } from "./rules.ts";
 import { describeTime, isClosed, nextOpening } from "./timeline.ts";
 
@@ -111,7 +111,7 @@ function exhausted(allowance: Allowance, users: BudgetUser[], now: number): Bloc
   });
   // A percentage of no nodes is none, and yet not what holds them.
   if (!rule || (nodes === 0 && !isClosed(rule))) return undefined;
-  if (reason === "Drifted" && isFrozen(pool)) return blocker('budget "0" (frozen)');
+  if (isFrozen(pool, now, reason)) return blocker(`budget "0" (frozen${frozenUntil(pool, now)})`);
   if (rules.some(({ malformed }) => malformed)) return blocker("budget is malformed");
   if (isClosed(rule)) {
     const opening = nextOpening(rules, nodes, now);
@@ -129,7 +129,7 @@ function exhausted(allowance: Allowance, users: BudgetUser[], now: number): Bloc
 /** How fast a pool's nodes may go, and from when, in a few words. */
 export function describePace({ pool, reason, rules, rule, nodes }: Allowance, now: number): string {
   if (!isClosed(rule)) return describeLimit(rule, nodes);
-  if (reason === "Drifted" && isFrozen(pool)) return "none: frozen";
+  if (isFrozen(pool, now, reason)) return `none: frozen${frozenUntil(pool, now)}`;
   if (rules.some(({ malformed }) => malformed)) return "none: malformed budget";
   const opening = nextOpening(rules, nodes, now);
   return opening
@@ -141,4 +141,9 @@ export function describeLimit(rule: Rule | undefined, nodes: number): string {
   if (!rule) return "all at once";
   if (isClosed(rule)) return "none";
   return `${nodes > 0 ? rule.limit(nodes) : rule.budget.nodes} at a time`;
+}
+
+function frozenUntil(pool: NodePool, now: number): string {
+  const until = holdOf(pool)?.until;
+  return until ? ` until ${describeTime(Date.parse(until), now)} UTC` : "";
 }

@@ -2,7 +2,7 @@ import { classStampOf, POOL_VERSION, poolStampOf } from "../../hash/stamp.ts";
 import { readPolicy } from "../../provider/images/policy.ts";
 import { type ClusterState, classNameOfPool } from "../../state/cluster-state.ts";
 import { count, someOf } from "../../util/words.ts";
-import { isFrozen } from "../budgets/freeze.ts";
+import { holdOf } from "../budgets/freeze.ts";
 import { budgetWarnings } from "../budgets/rules.ts";
 import { contradictions } from "../drift/requirements.ts";
 import { uncomparableStamps } from "../drift/warnings.ts";
@@ -66,7 +66,7 @@ function poolCautions(after: ClusterState, { kind, name, live, next }: Proposal)
     ...(className === undefined || after.classes.has(className)
       ? []
       : [`pool ${name} names class ${className}, which is neither in the cluster nor in the files`]),
-    ...(live && isFrozen(live) && !isFrozen(next)
+    ...(live && holdOf(live) && !holdOf(next)
       ? [`pool ${name} is frozen, and applying its budgets would end the freeze`]
       : []),
     ...(fewer > 0 ? [`pool ${name} would lose ${count(fewer, "node")}, and budgets do not slow a scale-down`] : []),

@@ -1,5 +1,9 @@
 import { parseDurationMs } from "../../api/duration.ts";
-import type { NodeClassSpec } from "../../api/nodeclass.ts";
+import type { NodeClass, NodeClassSpec } from "../../api/nodeclass.ts";
+import type { CustomResourceDefinition } from "../../api/objects.ts";
+import { asStored, storedSpecSchema } from "../../api/structural.ts";
+import { fieldsUnlike, separateClassSpec } from "../../hash/unknown-fields.ts";
+import { kubeletProblems } from "./kubelet-config.ts";
 
 type ProvisionMode = "aksscriptless" | "bootstrappingclient";
 
@@ -15,4 +19,21 @@ export function unsupportedFields(spec: NodeClassSpec | undefined, mode: Provisi
     localDNS !== undefined && localDNS.mode !== "Disabled" && "localDNS",
     artifactStreaming?.enabled === true && "artifactStreaming",
   ].filter((field) => field !== false);
+}
+
+/** Why our controller would not launch the class. `crd` tells a newer field's default from a value that asks for something. */
+export function whyUnsupported({ spec }: NodeClass, mode: ProvisionMode, crd: CustomResourceDefinition | undefined) {
+  const { known, unknown } = separateClassSpec(spec);
+  const inUse = fieldsUnlike(unknown, separateClassSpec(asStored(known, storedSpecSchema(crd) ?? {})).unknown);
+  if (inUse.length > 0) {
+    const message = `this version of aks-karpenter does not know ${inUse.join(", ")}; leave them at the CRD's defaults, or upgrade it`;
+    return { reason: "UnsupportedFields", message };
+  }
+  const fields = unsupportedFields(spec, mode);
+  if (fields.length > 0) {
+    const message = `provision mode ${mode} cannot honour ${fields.join(", ")}; leave them out, or at their defaults`;
+    return { reason: "UnsupportedFields", message };
+  }
+  const problems = kubeletProblems(spec);
+  return problems.length > 0 ? { reason: "InvalidKubeletConfig", message: problems.join("; ") } : undefined;
 }

@@ -1,9 +1,8 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it } from "vitest";
 import { NEW_IMAGE, OLD_IMAGE } from "../../support/drift/objects.ts";
 import {
   editClass,
+  follow,
   grant,
   launch,
   read,
@@ -15,22 +14,8 @@ import {
 } from "../../support/drift/stage.ts";
 import { podOn } from "../../support/fleet.ts";
 import { nodeClass } from "../../support/objects.ts";
-import { PLUGIN } from "../../support/run.ts";
 
 const UNGUESSABLE = { maxPods: 57, osDiskSizeGB: 333, imageFamily: "AzureLinux" };
-
-/** A running plugin, whose output so far can be read. */
-function follow(sandbox, args) {
-  const child = spawn(process.execPath, [PLUGIN, ...args], { env: { ...process.env, ...sandbox.env } });
-  onTestFinished(() => void child.kill());
-  const running = { child, stdout: "", stderr: "", code: once(child, "close").then(([code]) => code) };
-  for (const stream of ["stdout", "stderr"]) {
-    child[stream].on("data", (text) => {
-      running[stream] += text;
-    });
-  }
-  return running;
-}
 
 /** `drift`, `budgets` and `status`, beside another Karpenter and under the read-only role. */
 export function describeExplaining(sandbox) {

@@ -1,7 +1,10 @@
-import { describe, expect, it } from "vitest";
-import { NEW_IMAGE } from "../../support/drift/objects.ts";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { Informer } from "../../../shared/kube/informer.ts";
+import { condition, NEW_IMAGE } from "../../support/drift/objects.ts";
 import {
   editClass,
+  follow,
+  launch,
   readJson,
   screen,
   settleClass,
@@ -10,6 +13,7 @@ import {
   versions,
   withBudgets,
 } from "../../support/drift/stage.ts";
+import { nodePool } from "../../support/objects.ts";
 
 /** Upstream's test, on annotations alone: the names of the claims that it would find drifted. */
 async function driftedForUpstream({ kube }, name) {
@@ -149,6 +153,113 @@ export function describeSteering(sandbox) {
       );
       const { spec, metadata } = await sandbox.kube.pools.get("ice");
       expect([spec, metadata.annotations]).toEqual([original.spec, original.metadata.annotations]);
+    });
+
+    it("warns that server-side apply will conflict, and hands the budgets back when it ends", async () => {
+      const upgrade = (nodes) =>
+        sandbox.apply(nodePool("charted", "ice", withBudgets({ nodes })), "--server-side", "--field-manager=helm");
+      const owners = async () =>
+        (await sandbox.kube.pools.get("charted")).metadata.managedFields
+          .filter(({ fieldsV1 }) => fieldsV1["f:spec"]?.["f:disruption"]?.["f:budgets"])
+          .map(({ manager }) => manager);
+      await upgrade("1");
+      expect((await sandbox.plugin(["freeze", "charted"])).stderr).toMatch(
+        /server-side\s+apply\s+by\s+helm\s+will\s+conflict/,
+      );
+      await expect(upgrade("2")).rejects.toThrow(/conflict/);
+
+      await sandbox.plugin(["unfreeze", "charted"]);
+      expect(await owners()).toEqual(["helm"]);
+      await upgrade("2");
+      const { spec, metadata } = await sandbox.kube.pools.get("charted");
+      expect([spec.disruption.budgets, metadata.annotations]).toEqual([[{ nodes: "2" }], undefined]);
+    });
+
+    it("holds other reasons until a time, and names the nodes that upstream will take all the same", async () => {
+      await stage(sandbox, "late", { nodes: 2, poolSpec: withBudgets({ nodes: "5" }) });
+      const { conditions } = (await sandbox.kube.claims.get("late-1")).status;
+      await sandbox.kube.claims.patchStatus("late-1", {
+        status: { conditions: [...conditions, condition("DisruptionReason", { reason: "Underutilized" })] },
+      });
+
+      const { code, stderr } = await sandbox.plugin(["freeze", "late", "--reason", "Underutilized", "--until", "+2h"]);
+      expect([code, stderr]).toEqual([0, expect.stringMatching(/too late for aks-late-1, which will go/)]);
+      const allowed = async (...args) => (await readJson(sandbox, "budgets", "late", ...args)).items[0].allowed;
+      expect(
+        await Promise.all([
+          allowed(),
+          allowed("--reason", "Underutilized"),
+          allowed("--reason", "Underutilized", "--at", "+3h"),
+        ]),
+      ).toEqual([2, 0, 2]);
+      expect(await sandbox.plugin(["freeze", "late", "--until", "2020-01-01"])).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining("next 300 days"),
+      });
+    });
+
+    it("says which pools it froze before Ctrl-C", async () => {
+      const [labelSelector, stop] = ["many=yes", new AbortController()];
+      onTestFinished(async () => {
+        stop.abort();
+        await sandbox.kube.request({ method: "DELETE", path: sandbox.kube.pools.path(), query: { labelSelector } });
+      });
+      await Promise.all(
+        Array.from({ length: 200 }, (_, at) =>
+          sandbox.kube.pools.create(nodePool(`many-${at}`, "ice", {}, { labels: { many: "yes" } })),
+        ),
+      );
+      const pools = new Informer(sandbox.kube.pools, { labelSelector });
+      await pools.start(stop.signal);
+
+      const freezing = follow(sandbox, ["freeze", "-l", labelSelector, "-o", "json"]);
+      const unsubscribe = pools.onChange((_, before) => before && unsubscribe() && freezing.child.kill("SIGINT"));
+      expect([await freezing.code, freezing.stderr]).toEqual([
+        2,
+        expect.stringMatching(/interrupted after \d+ of 200/),
+      ]);
+      const frozen = (await sandbox.kube.pools.list({ labelSelector })).filter(({ metadata }) => metadata.annotations);
+      expect(JSON.parse(freezing.stdout).items.map(({ nodePool }) => nodePool)).toEqual(
+        frozen.map(({ metadata }) => metadata.name),
+      );
+    });
+  });
+
+  describe("doctor", () => {
+    const findings = async (...args) => {
+      const { code, stdout } = await sandbox.plugin(["doctor", ...args, "-o", "json"]);
+      return { code, ...JSON.parse(stdout).items.at(-1) };
+    };
+
+    it("fails for a pool that is not doing its job, and says what a takeover would break", async () => {
+      await stage(sandbox, "tuned", { classSpec: { linuxOSConfig: { sysctls: { vmSwappiness: 1 } } } });
+      await launch(sandbox, "tuned", [1], { labels: { "karpenter.azure.com/sku-gpu-count": "1" } });
+      await sandbox.kube.classes.patchStatus("tuned", {
+        status: { conditions: [condition("Ready", { status: "False" })] },
+      });
+      await sandbox.azure.plant({
+        kind: "vm",
+        name: "aks-adrift",
+        tags: { "karpenter.azure.com_cluster": sandbox.env.CLUSTER_NAME },
+      });
+      const matching = (...patterns) =>
+        expect.arrayContaining(patterns.map((pattern) => expect.stringMatching(pattern)));
+
+      expect(await findings("pools")).toMatchObject({
+        code: 1,
+        details: matching(/^pool tuned: AKSNodeClass tuned is not Ready/),
+      });
+      expect(await findings("crds", "--takeover")).toMatchObject({
+        code: 1,
+        check: "takeover",
+        details: matching(
+          /^class tuned would turn not Ready: .*linuxOSConfig.sysctls/,
+          /^being replaced or deleted.*late-1/,
+          /^VM aks-adrift has no claim/,
+          /^new GPU nodes of tuned get our drivers/,
+          /^not frozen/,
+        ),
+      });
     });
   });
 }

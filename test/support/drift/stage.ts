@@ -1,6 +1,10 @@
 // Plays upstream Karpenter's part in a sandbox that has no controller: it stamps, resolves images and "launches".
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { onTestFinished } from "vitest";
 import { stringifyJson } from "../../../shared/util/json.ts";
 import { nodeClass, nodePool } from "../objects.ts";
+import { PLUGIN } from "../run.ts";
 import { classStamp, classStatus, launchedClaim, nodeOfClaim, poolStamp } from "./objects.ts";
 
 export async function settleClass({ kube }, name, image = undefined) {
@@ -91,3 +95,16 @@ export async function grant(sandbox, user, core) {
 /** Strips the indentation of a template literal, so that expected output can be written as it looks. */
 export const screen = ([text]) =>
   text.slice(1).replace(new RegExp(`^ {0,${/^ */.exec(text.slice(1))[0].length}}`, "gm"), "");
+
+/** A running plugin, whose output so far can be read. */
+export function follow(sandbox, args) {
+  const child = spawn(process.execPath, [PLUGIN, ...args], { env: { ...process.env, ...sandbox.env } });
+  onTestFinished(() => void child.kill());
+  const running = { child, stdout: "", stderr: "", code: once(child, "close").then(([code]) => code) };
+  for (const stream of ["stdout", "stderr"]) {
+    child[stream].on("data", (text) => {
+      running[stream] += text;
+    });
+  }
+  return running;
+}

@@ -1,51 +1,29 @@
-import { parseProviderID, sameId } from "../../../../shared/azure/ids.ts";
-import type { AzureResource } from "../../../../shared/provider/launch/machine.ts";
-import { Machines } from "../../../../shared/provider/launch/machines.ts";
-import { findOrphans } from "../../../../shared/provider/launch/orphans.ts";
-import { isOfCluster } from "../../../../shared/provider/tags.ts";
-import { createLogger } from "../../../../shared/service/log.ts";
-import { messageOf } from "../../../../shared/util/errors.ts";
+import { Label } from "../../../../shared/api/names.ts";
+import type { Node } from "../../../../shared/api/objects.ts";
+import { claimNameOf } from "../../../../shared/provider/launch/machine.ts";
+import { poolNameOf } from "../../../../shared/state/cluster-state.ts";
 import { shellWord } from "../../../../shared/util/shell.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { type Check, EarlyResult, ok, skipped } from "../support/check.ts";
+import { PROGRAM } from "../../../cli/help.ts";
+import { type Check, type CheckResult, ok } from "../support/check.ts";
 import { logsOf } from "../support/commands.ts";
-import type { Controller } from "../support/controller.ts";
+import { findLeaks } from "../support/leaks.ts";
 
 const leaks: Check = async (examination) => {
-  const { kube } = examination;
-  const controller = await examination.controller();
-  const { settings } = controller;
-  // With another cluster's settings in the environment, every VM of that cluster would look leaked.
-  const nodes = await kube.nodes.list();
-  const groups = nodes.flatMap(({ spec }) => parseProviderID(spec?.providerID ?? "")?.resourceGroup ?? []);
-  if (groups.length > 0 && !groups.some((group) => sameId(group, settings.nodeResourceGroup))) {
-    return skipped(`The cluster's nodes are not in ${settings.nodeResourceGroup}, which the settings name.`);
-  }
+  const { unclaimedNodes } = await examination.state();
+  if (unclaimedNodes[0]) return unclaimed(unclaimedNodes[0], unclaimedNodes);
 
-  // Azure first: a claim is older than its VM, so whatever is listed here has its claim in any later list.
-  const [vms, nics] = await listMachines(controller);
-  const claims = await kube.claims.list({ pageSize: 0 });
-
-  const straysWhere = (counts: (resource: AzureResource) => boolean) => {
-    const marked = <T extends AzureResource>(all: T[]) => all.map((each) => ({ ...each, isOurs: counts(each) }));
-    const orphans = findOrphans({ vms: marked(vms), nics: marked(nics), claims, nodes });
-    return {
-      amount: `${count(orphans.vms.length, "VM")} and ${count(orphans.nics.length, "NIC")}`,
-      details: [...orphans.vms.map(({ name }) => `VM ${name}`), ...orphans.nics.map(({ name }) => `NIC ${name}`)],
-    };
-  };
-
-  const ours = straysWhere(({ isOurs }) => isOurs);
+  const { ours, theirs } = await findLeaks(examination);
+  const { namespace, settings } = await examination.controller();
   if (ours.details.length > 0) {
     return {
       status: "failed",
       message: `${ours.amount} of ours have no claim.`,
       details: ours.details,
       fix: "The controller deletes them within minutes of finding them. If they stay, see why:",
-      commands: [logsOf("controller", controller.namespace)],
+      commands: [logsOf("controller", namespace)],
     };
   }
-  const theirs = straysWhere(({ tags }) => isOfCluster(tags, settings.clusterName));
   if (theirs.details.length === 0) return ok("No VM or NIC has outlived its claim.");
   const group = shellWord(settings.nodeResourceGroup);
   return {
@@ -57,17 +35,22 @@ const leaks: Check = async (examination) => {
   };
 };
 
-async function listMachines(controller: Controller) {
-  const { settings, signal } = controller;
-  try {
-    return await controller.asAdmin((arm) => {
-      const machines = new Machines(arm, settings, createLogger("silent"));
-      return Promise.all([machines.list(signal), machines.listNics(signal)]);
-    });
-  } catch (error) {
-    if (error instanceof EarlyResult) throw error;
-    throw new EarlyResult({ ...skipped("Azure did not list the VMs and NICs."), details: [messageOf(error)] });
-  }
+/** A claim of the VM's name adopts the VM as it is. */
+function unclaimed(first: Node, nodes: readonly Node[]): CheckResult {
+  const { name, labels } = first.metadata;
+  const [claim, nodeClass] = [claimNameOf(name) ?? name, labels?.[Label.nodeClass] ?? ""].map(shellWord);
+  const pool = poolNameOf(first);
+  return {
+    status: "failed",
+    message: `${count(nodes.length, "Node runs", "Nodes run")} without a claim, so no pool counts or replaces them.`,
+    details: nodes.map(({ metadata }) => `Node ${metadata.name}`),
+    fix: "They are kept, as they may have pods. Either give each its claim back, or drain and remove it with the last command:",
+    commands: [
+      `${PROGRAM} launch ${claim} --nodeclass ${nodeClass} --wait`,
+      ...(pool ? [`kubectl label nodeclaim ${claim} ${Label.nodePool}=${shellWord(pool)}`] : []),
+      `kubectl delete node ${shellWord(name)}`,
+    ],
+  };
 }
 
 export default leaks;

@@ -32,6 +32,8 @@ export class Examination {
     return { claims, classes, pools: pools.filter(({ spec }) => classNameOf(spec.template.spec.nodeClassRef)) };
   });
 
+  readonly state = once(async () => (await this.context.cluster()).read({ fresh: true }));
+
   /** Ours, and those of a self-hosted upstream. */
   readonly #deployments = once(() =>
     this.kube.deployments.list({ labelSelector: "app.kubernetes.io/name in (aks-karpenter,karpenter)" }),

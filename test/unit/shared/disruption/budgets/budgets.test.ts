@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { parseTime } from "../../../../../plugin/cli/time.ts";
 import { reportBudgets } from "../../../../../plugin/commands/budgets/report.ts";
-import { parseTime } from "../../../../../plugin/commands/budgets/time.ts";
 import { allowanceOf, describePace } from "../../../../../shared/disruption/budgets/allowance.ts";
 import { budgetWarnings, rulesFor } from "../../../../../shared/disruption/budgets/rules.ts";
 import { timeline } from "../../../../../shared/disruption/budgets/timeline.ts";
@@ -174,12 +174,12 @@ describe("a time given to --at", () => {
     ["09:00", "2026-01-22T09:00"],
     ["+36h", "2026-01-23T00:00"],
   ])("%s is %s UTC", (text, want) =>
-    expect(new Date(parseTime(text, WEDNESDAY)).toISOString().slice(0, 16)).toBe(want),
+    expect(new Date(parseTime("at", text, WEDNESDAY)).toISOString().slice(0, 16)).toBe(want),
   );
 
   it.each(["", "2026-02-30", "2026-13-01", "01/02/2026", "2026-03-01T25:00", "24:00", "soon", "+2d", "5"])(
     "%j is refused",
-    (text) => expect(() => parseTime(text, WEDNESDAY)).toThrow(/is not a time; try/),
+    (text) => expect(() => parseTime("at", text, WEDNESDAY)).toThrow(/is not a time; try/),
   );
 
   it("is a date or a clear error, whatever the text", () => {
@@ -201,7 +201,7 @@ describe("a time given to --at", () => {
       fc.property(fc.oneof(fc.string(), fc.string({ unit: piece, maxLength: 5 })), (text) => {
         let outcome;
         try {
-          outcome = new Date(parseTime(text, WEDNESDAY)).toISOString();
+          outcome = new Date(parseTime("at", text, WEDNESDAY)).toISOString();
         } catch (error) {
           outcome = error;
         }

@@ -118,7 +118,7 @@ describe("a preview", () => {
     expect(previewOf({ ...ofClass({ maxPods: 30 }), ...ofPool(withBudgets(...budgets)) }).pools).toMatchObject([want]);
   });
 
-  const frozen = merged(storedPool(), planFreeze(storedPool()).patch);
+  const frozen = merged(storedPool(), planFreeze(storedPool(), WEDNESDAY).patch);
   it.each([
     [/names class typo, which is neither/, ofPool({ template: { spec: { nodeClassRef: nodeClassRef("typo") } } }), {}],
     [/would lose 2 nodes/, ofPool({ replicas: 1 }), { pool: storedPool({ replicas: 3 }) }],

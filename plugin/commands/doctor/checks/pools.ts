@@ -1,0 +1,24 @@
+import { isDeleting } from "../../../../shared/api/objects.ts";
+import { planDisruptions } from "../../../../shared/disruption/plan.ts";
+import { poolProblem } from "../../../../shared/disruption/pool-health.ts";
+import { count } from "../../../../shared/util/words.ts";
+import { type Check, notApplicable, ok } from "../support/check.ts";
+
+const pools: Check = async (examination) => {
+  const [state, { now }] = [await examination.state(), examination];
+  const all = [...state.pools.values()].filter((pool) => !isDeleting(pool));
+  if (all.length === 0) return notApplicable("The cluster has no NodePools.");
+  const { outlooks } = planDisruptions({ state, now });
+  const details = all.flatMap((pool) => {
+    const problem = poolProblem({ state, now, outlooks }, pool);
+    return problem ? [`pool ${pool.metadata.name}: ${problem.message}`] : [];
+  });
+  if (details.length === 0) return ok(`No pool shows a problem (${all.length}).`);
+  return {
+    status: "failed",
+    message: `${count(details.length, "pool is not doing its job", "pools are not doing their job")}.`,
+    details,
+  };
+};
+
+export default pools;

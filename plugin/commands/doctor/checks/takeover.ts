@@ -1,0 +1,120 @@
+// What would go wrong if our controller took the cluster over now. It runs while upstream still does.
+import { Annotation, CLASS_GROUP, Label } from "../../../../shared/api/names.ts";
+import type { NodeClaim } from "../../../../shared/api/nodeclaim.ts";
+import { isFrozen } from "../../../../shared/disruption/budgets/freeze.ts";
+import { BUDGET_REASONS } from "../../../../shared/disruption/budgets/rules.ts";
+import { whyRefused } from "../../../../shared/disruption/pool-health.ts";
+import { DEFAULT_SETTINGS } from "../../../../shared/disruption/settings.ts";
+import { ignoring, isForbidden } from "../../../../shared/kube/errors.ts";
+import { GPU_DRIVERS } from "../../../../shared/provider/bootstrap/gpu-drivers.ts";
+import { whyUnsupported } from "../../../../shared/provider/bootstrap/unsupported.ts";
+import type { OperatorSettings } from "../../../../shared/provider/settings.ts";
+import type { ClusterState } from "../../../../shared/state/cluster-state.ts";
+import { count, someOf } from "../../../../shared/util/words.ts";
+import { PROGRAM } from "../../../cli/help.ts";
+import { type Check, EarlyResult, notApplicable, ok } from "../support/check.ts";
+import { findLeaks } from "../support/leaks.ts";
+
+const takeover: Check = async (examination) => {
+  const state = await examination.state();
+  if (state.isStandalone) return notApplicable("Our controller already manages the nodes.");
+  const crd = await examination.kube.crds.get(`aksnodeclasses.${CLASS_GROUP}`).catch(ignoring(isForbidden));
+  const isEarly = (error: unknown) => error instanceof EarlyResult;
+  const settings = await examination
+    .controller()
+    .then((controller) => controller.settings)
+    .catch(ignoring(isEarly));
+  const leaks = await findLeaks(examination).catch(ignoring(isEarly));
+
+  const obstacles = [
+    ...[...state.classes].flatMap(([name, nodeClass]) => {
+      const why = whyUnsupported(nodeClass, settings?.provisionMode ?? "aksscriptless", crd);
+      return why ? [`class ${name} would turn not Ready: ${why.message}`] : [];
+    }),
+    ...[...state.pools].flatMap(([name, pool]) => {
+      const why = whyRefused(pool, DEFAULT_SETTINGS.shortestLifetimeMs);
+      return why ? [`pool ${name} would be refused: ${why}`] : [];
+    }),
+    ...claimObstacles(state),
+    ...(leaks?.theirs.details ?? []).map(
+      (orphan) => `${orphan} has no claim, and only upstream would delete it; wait until it has`,
+    ),
+  ];
+  const cautions = [
+    ...gpuCautions(state, settings),
+    ...unfrozen(state, examination.now),
+    ...(leaks
+      ? []
+      : [
+          "VMs without a claim were not looked for; that needs an Azure login, and the controller's settings in your environment",
+        ]),
+  ];
+  if (obstacles.length > 0) {
+    const message = `${count(obstacles.length, "thing stands", "things stand")} in the way.`;
+    return {
+      status: "failed",
+      message,
+      details: [...obstacles, ...cautions],
+      fix: "Leave upstream running until this passes.",
+    };
+  }
+  if (cautions.length === 0) return ok("Nothing stands in the way of a takeover.");
+  const commands =
+    unfrozen(state, examination.now).length > 0
+      ? [`${PROGRAM} freeze --all ${BUDGET_REASONS.map((reason) => `--reason ${reason}`).join(" ")}`]
+      : undefined;
+  return {
+    status: "warning",
+    message: "Nothing that was checked stands in the way, but:",
+    details: cautions,
+    commands,
+  };
+};
+
+function claimObstacles(state: ClusterState): string[] {
+  const where = (what: string, applies: (claim: NodeClaim) => boolean) => {
+    const names = state.claims.filter(applies).map(({ metadata }) => metadata.name);
+    return names.length > 0 ? [`${what}: ${someOf(names)}`] : [];
+  };
+  return [
+    ...where(
+      "made through the AKS Machine API, so we could never delete them",
+      ({ metadata }) => metadata.annotations?.[Annotation.aksMachine] !== undefined,
+    ),
+    ...where(
+      "still launching; wait until they are nodes",
+      (claim) => !state.isInitialized(claim) && !state.isLeaving(claim),
+    ),
+    ...where("being replaced or deleted; wait until they have gone", (claim) => state.isLeaving(claim)),
+  ];
+}
+
+/** Drivers are built into each Karpenter, and neither the claim nor the Node says which one a node got. */
+function gpuCautions(state: ClusterState, settings: OperatorSettings | undefined): string[] {
+  const hasGpu = (claim: NodeClaim) => Number(claim.metadata.labels?.["karpenter.azure.com/sku-gpu-count"]) > 0;
+  const getsDriver = (claim: NodeClaim) => hasGpu(claim) && state.classOf(claim)?.spec?.gpu?.mode !== "None";
+  const pools = [
+    ...new Set(
+      state.claims.filter(getsDriver).map(({ metadata }) => metadata.labels?.[Label.nodePool] ?? metadata.name),
+    ),
+  ];
+  if (pools.length === 0 || (settings && settings.provisionMode !== "aksscriptless")) return [];
+  const drivers = Object.entries({ ...GPU_DRIVERS, ...settings?.gpuDrivers }).map(
+    ([type, { version }]) => `${type} ${version}`,
+  );
+  return [
+    `new GPU nodes of ${someOf(pools)} get our drivers (${drivers.join(", ")}), which may not be upstream's; GPU_DRIVERS sets others`,
+  ];
+}
+
+function unfrozen(state: ClusterState, now: number): string[] {
+  const open = [...state.pools.values()].filter(
+    (pool) => !BUDGET_REASONS.every((reason) => isFrozen(pool, now, reason)),
+  );
+  const names = open.map(({ metadata }) => metadata.name);
+  return names.length > 0
+    ? [`not frozen for every reason, so nodes may begin to move at any moment: ${someOf(names)}`]
+    : [];
+}
+
+export default takeover;
