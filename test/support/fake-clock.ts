@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setImmediate } from "node:timers/promises";
 
 /** A clock that moves only when told to. */
@@ -17,6 +18,7 @@ export function fakeClock(start = "2026-01-01T00:00:00Z") {
         signal?.throwIfAborted();
         const sleeper = { until: now + ms, wake };
         sleepers.add(sleeper);
+        if (signal) setMaxListeners(0, signal);
         signal?.addEventListener("abort", () => sleepers.delete(sleeper) && fail(signal.reason), { once: true });
       }),
     after(ms, wake) {
