@@ -4,6 +4,7 @@ import { WATCHED, withPeriod } from "../../shared/disruption/history/coverage.ts
 import { driftReader } from "../../shared/disruption/history/drift.ts";
 import { removalsInEvents } from "../../shared/disruption/history/events.ts";
 import { removedAt } from "../../shared/disruption/history/history.ts";
+import { UNKNOWN } from "../../shared/disruption/history/infer.ts";
 import type { Retention } from "../../shared/disruption/history/record.ts";
 import { RemovalTracker } from "../../shared/disruption/history/tracker.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
@@ -135,9 +136,11 @@ export class Observer {
     );
     const events = (await Promise.all(lists)).flat();
     for (const record of removalsInEvents(caches.state().with({ events }), clock.now())) {
-      const isNew = isUntracked(record.metadata.name) && !this.#records.has(record.metadata.name);
-      if (isNew && clock.now() - removedAt(record.spec) < settings.maxAgeMs)
-        await this.#records.write(record, false, signal);
+      const { name } = record.metadata;
+      const isNew = isUntracked(name) && !this.#records.has(name);
+      const tellsMore = !record.spec.inferred && this.#tracker.get(name)?.record.spec.cause === UNKNOWN;
+      const isRecent = clock.now() - removedAt(record.spec) < settings.maxAgeMs;
+      if ((isNew || tellsMore) && isRecent) await this.#records.write(record, false, signal);
     }
   }
 

@@ -80,7 +80,7 @@ function caveatsOn(state: ClusterState, watching: boolean, everWatched: boolean)
 /** `2026-01-31 09:00:00`, in UTC. */
 export const utc = (time: number): string => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 
-export const describeCause = ({ cause, possibleCauses }: NodeRemovalSpec): string =>
+const describeCause = ({ cause, possibleCauses }: NodeRemovalSpec): string =>
   possibleCauses?.length ? `${cause} (${possibleCauses.join(" or ")})` : cause;
 
 /** What changed, for drift, and otherwise the evidence. */

@@ -2,8 +2,9 @@ import { groupRolls, type PastRemoval, removedAt } from "../../../shared/disrupt
 import { timestamp } from "../../../shared/util/clock.ts";
 import { someOf } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
-import { describeCause, describeWhy, detailsOf, type Past, utc } from "../../cli/history.ts";
-import { printTallTable, remark, type TallColumn } from "../../output/layout.ts";
+import { describeWhy, detailsOf, type Past, utc } from "../../cli/history.ts";
+import { remark } from "../../output/layout.ts";
+import type { Column } from "../../output/table.ts";
 import { age, wrap } from "../../output/text.ts";
 
 type Group = [PastRemoval, ...PastRemoval[]];
@@ -36,35 +37,25 @@ export const historyDocument = ({ removals, watching, gaps }: Past) => ({
 
 export function printRemovals(context: Context, removals: PastRemoval[], wide: boolean): void {
   const groups = wide ? removals.map((removal): Group => [removal]) : groupRolls(removals);
-  const columns: TallColumn<Group>[] = [
+  const columns: Column<Group>[] = [
     {
       header: "REMOVED (UTC)",
-      whole: true,
-      values: ([first]) => [utc(removedAt(first)).slice(wide ? 0 : 5, wide ? 19 : 16)],
+      value: ([first]) => (wide ? utc(removedAt(first)) : utc(removedAt(first)).slice(5, 16)),
     },
-    { header: "NODE", values: (group) => [describeNodes(group)] },
+    { header: "NODE", value: describeNodes },
+    { header: "NODEPOOL", value: ([first]) => first.nodePool, wide: true },
+    { header: "TYPE", value: ([first]) => first.instanceType, wide: true },
+    { header: "PODS", value: ([first]) => (first.source === "events" ? "?" : (first.pods?.length ?? 0)), wide: true },
+    { header: "REPLACED BY", value: ([first]) => first.replacedBy?.join(","), wide: true },
+    { header: "SOURCE", value: ([first]) => first.source, wide: true },
     {
       header: "CAUSE",
-      values: ([first]) => [describeCause(first) + (first.inferred && first.cause !== "Unknown" ? "*" : "")],
+      value: ([{ cause, inferred }]) => (inferred && cause !== "Unknown" ? `${cause}*` : cause),
       colour: ([{ cause }]) => (cause === "Unknown" ? "yellow" : undefined),
     },
-    { header: "DETAIL", values: (group) => [describeDetail(group)] },
+    { header: "DETAIL", value: describeDetail },
   ];
-  if (!wide) printTallTable(context, groups, columns);
-  else {
-    context.table(groups, [
-      ...columns.map(({ header, values, colour }) => ({
-        header,
-        value: (group: Group) => values(group).join(),
-        colour,
-      })),
-      { header: "NODEPOOL", value: ([first]) => first.nodePool },
-      { header: "TYPE", value: ([first]) => first.instanceType },
-      { header: "PODS", value: ([first]) => (first.source === "events" ? "<unknown>" : (first.pods?.length ?? 0)) },
-      { header: "REPLACED BY", value: ([first]) => first.replacedBy?.join(",") },
-      { header: "SOURCE", value: ([first]) => first.source },
-    ]);
-  }
+  context.table(groups, columns);
   const hints = [
     removals.some(({ inferred, cause }) => inferred && cause !== "Unknown") && "* Inferred: Karpenter did not say so.",
     groups.length < removals.length && "-o wide lists each node of a roll.",
@@ -80,10 +71,11 @@ function describeNodes(group: Group): string {
 }
 
 function describeDetail(group: Group): string {
-  const { changedBy } = group[0];
+  const { changedBy, possibleCauses } = group[0];
+  const choices = possibleCauses ? `${possibleCauses.join(" or ")}: ` : "";
   const going = group.filter(({ goneAt }) => !goneAt).length;
   const progress = going === 0 ? "" : group.length === 1 ? " (still going)" : ` (${going} still going)`;
-  return `${someOf(describeWhy(group), MOST_CHANGES)}${changedBy ? `, by ${changedBy}` : ""}${progress}`;
+  return `${choices}${someOf(describeWhy(group), MOST_CHANGES)}${changedBy ? `, by ${changedBy}` : ""}${progress}`;
 }
 
 export function printDetails(context: Context, removals: PastRemoval[]): void {

@@ -60,7 +60,7 @@ section { margin-top: 1rem }
 .edits li::before { flex: none; content: counter(edit) }
 
 details { border-top: 1px solid var(--line) }
-summary { position: relative; display: grid; grid-template-columns: 6.2rem 15rem 13rem 1fr; gap: .1rem .75rem; padding: .5rem 0 .5rem 1.1rem; cursor: pointer }
+summary { position: relative; display: grid; grid-template-columns: 6.2rem 14rem 15rem 1fr; gap: .1rem .75rem; padding: .5rem 0 .5rem 1.1rem; cursor: pointer }
 summary::-webkit-details-marker { display: none }
 summary::before { position: absolute; top: .9rem; left: .1rem; border: 5px solid transparent; border-left-color: var(--muted); content: "" }
 details[open] > summary::before { transform: translate(-2px, 2px) rotate(90deg) }
@@ -96,7 +96,7 @@ td:first-child { min-width: 8rem; font-weight: 600 }
   dd { margin-bottom: .3rem }
   thead { display: none }
   tr { display: block; padding: .5rem 0; border-top: 1px solid var(--line) }
-  td { display: grid; grid-template-columns: 6.5rem 1fr; padding: .1rem 0; border: 0 }
+  td { display: grid; grid-template-columns: 7.5rem 1fr; padding: .1rem 0; border: 0 }
   td::before { color: var(--muted); font-weight: 400; content: attr(data-label) }
 }
 @media print {

@@ -59,19 +59,19 @@ export function timelineSection(input: TimelineInput): Html {
   const edits = mostTelling(input.edits);
   const window = zoomed(input.window, [...removals.slice(0, 1).map(removedAt), ...edits.map(({ time }) => time)]);
   const shareOf = (time: number) => (time - window.from) / (window.to - window.from);
-  const barOf = (removal: PastRemoval) => Math.min(Math.floor(shareOf(removedAt(removal)) * BARS), BARS - 1);
+  const barMs = (window.to - window.from) / BARS;
   const lanes = [...groupBy(removals, ({ cause }) => cause)]
-    .map(([cause, all]) => ({ cause, all, bars: groupBy(all, barOf) }))
+    .map(([cause, all]) => ({ cause, all, bars: barsOf(all, barMs) }))
     .sort((a, b) => b.all.length - a.all.length);
   const tallest = Math.max(1, ...lanes.flatMap(({ bars }) => [...bars.values()].map(({ length }) => length)));
   const shownGaps = gaps.filter(({ to }) => to > window.from);
   const marks = [...groupBy(edits.entries(), ([, { time }]) => Math.round(shareOf(time) * 12)).values()];
 
-  const bar = ([at, members]: [number, PastRemoval[]]) => {
+  const bar = ([from, members]: [number, PastRemoval[]]) => {
     const names = members.map(({ node, nodeClaim }) => node ?? nodeClaim);
-    const title = `${utc(removedAt(members[0] as PastRemoval))} UTC: ${someOf(names)}`;
+    const title = `${utc(from)} UTC: ${someOf(names)}`;
     const height = percent(0.25 + (0.7 * members.length) / tallest);
-    return html`<i class="bar" style="left:${percent(at / BARS)};width:${percent(1 / BARS)};height:${height}" title="${title}"></i>`;
+    return html`<i class="bar" style="left:${percent(Math.min(shareOf(from), 1 - 1 / BARS))};width:${percent(1 / BARS)};height:${height}" title="${title}"></i>`;
   };
   const behind = html`${shownGaps.map(
     ({ from, to }) =>
@@ -106,6 +106,15 @@ export function timelineSection(input: TimelineInput): Html {
   </section>`;
 }
 
+/** By their start. A bar starts with its first removal, so that none seems to come before the edit that caused it. */
+function barsOf(removals: PastRemoval[], barMs: number): Map<number, PastRemoval[]> {
+  let from = -Infinity;
+  return groupBy(removals, (removal) => {
+    if (removedAt(removal) >= from + barMs) from = removedAt(removal);
+    return from;
+  });
+}
+
 const editEntry = ({ time, manager = "An unknown writer", object, removals, changes }: MarkedEdit) =>
   html`<li><div><time>${utc(time)}</time> <b>${manager}</b> wrote to ${object}.
     ${
@@ -132,7 +141,7 @@ function ticksIn({ from, to }: Period): { time: number; label: string }[] {
   const least = (to - from) / MOST_TICKS;
   const step = TICK_STEPS.find((each) => each >= least) ?? Math.ceil(least / DAY) * DAY;
   const ticks = [];
-  for (let time = Math.ceil(from / step) * step; time < to - least / 3; time += step) {
+  for (let time = Math.ceil((from + least / 3) / step) * step; time < to - least / 3; time += step) {
     const [, day, month, , clock = ""] = new Date(time).toUTCString().split(/,? /);
     ticks.push({ time, label: time % DAY === 0 ? `${Number(day)} ${month}` : clock.slice(0, step < MINUTE ? 8 : 5) });
   }

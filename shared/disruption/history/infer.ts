@@ -65,7 +65,7 @@ export function inferCause(evidence: Evidence): Verdict {
   }
   return evidence.nodeFirst === undefined
     ? oneOf(["NodeClaimDeleted", "NodeDeleted"], "the claim or its Node was deleted while nothing was watching")
-    : inferred("NodeClaimDeleted", "the claim was deleted, and Karpenter had no reason to");
+    : inferred("NodeClaimDeleted", "not deleted by Karpenter, as far as can be seen");
 }
 
 const ourStatement: Rule = ({ claim }) => {
@@ -105,9 +105,7 @@ const repair: Rule = (evidence) => {
 
 const disruption: Rule = ({ claim }) => {
   const { status, reason } = findCondition(claim, "DisruptionReason") ?? {};
-  return status === "True" && reason
-    ? stated(reason, `Karpenter marked it as ${reason} before deleting it`)
-    : undefined;
+  return status === "True" && reason ? stated(reason, `Karpenter found it ${reason.toLowerCase()}`) : undefined;
 };
 
 const expiry: Rule = ({ claim, removedAt }) => {

@@ -4,8 +4,8 @@ import { hasEnded } from "../../api/pods.ts";
 /** The pods on each node, and those that have only just left it. */
 export class PodsByNode {
   readonly #running = new Map<string, Map<string, Pod>>();
-  /** Oldest first. */
-  readonly #departed: { pod: Pod; at: number }[] = [];
+  /** In two generations, of which the older is dropped whole. */
+  #departed = { since: 0, newer: new Map<string, Pod[]>(), older: new Map<string, Pod[]>() };
 
   constructor(private readonly rememberMs: number) {}
 
@@ -16,9 +16,9 @@ export class PodsByNode {
     if (before && from && from !== to) {
       const pods = this.#running.get(from);
       if (pods?.delete(keyOf(before)) && pods.size === 0) this.#running.delete(from);
-      this.#departed.push({ pod: before, at: now });
-      const firstRecent = this.#departed.findIndex(({ at }) => now - at <= this.rememberMs);
-      this.#departed.splice(0, firstRecent);
+      const { since, newer } = this.#departed;
+      if (now - since > this.rememberMs) this.#departed = { since: now, newer: new Map(), older: newer };
+      if (!this.#departed.newer.get(from)?.push(before)) this.#departed.newer.set(from, [before]);
     }
     if (pod && to) this.#running.set(to, (this.#running.get(to) ?? new Map()).set(keyOf(pod), pod));
     return from === to ? undefined : to;
@@ -26,10 +26,8 @@ export class PodsByNode {
 
   /** Those on the node at a resource version. An eviction may be heard of before the deletion that caused it. */
   on(nodeName: string, version: number): Pod[] {
-    const departed = this.#departed.map(({ pod }) => pod);
-    const evicted = departed.filter(
-      ({ metadata, spec }) => spec?.nodeName === nodeName && Number(metadata.resourceVersion) > version,
-    );
+    const departed = [this.#departed.older, this.#departed.newer].flatMap((pods) => pods.get(nodeName) ?? []);
+    const evicted = departed.filter(({ metadata }) => Number(metadata.resourceVersion) > version);
     return [...(this.#running.get(nodeName)?.values() ?? []), ...evicted];
   }
 }

@@ -2,7 +2,7 @@ import { isTrue } from "../../api/conditions.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
-import type { NodeRemoval, RemovalEdit } from "../../api/noderemoval.ts";
+import type { NodeRemoval } from "../../api/noderemoval.ts";
 import { createdAt, isDeleting, type KubeObject, keyOf, type Node, type Pod } from "../../api/objects.ts";
 import { isOwnedBy } from "../../api/pods.ts";
 import { poolNameOf } from "../../state/cluster-state.ts";
@@ -10,10 +10,10 @@ import { HOUR, MINUTE, SECOND, timestamp } from "../../util/clock.ts";
 import type { DriftCause } from "../drift/cause.ts";
 import { removalOf } from "../removal.ts";
 import { EditLog } from "./edits.ts";
-import { type Evidence, inferCause, UNKNOWN, type Verdict } from "./infer.ts";
 import { PodsByNode } from "./pods.ts";
-import { factsOf, recordName, toRecord } from "./record.ts";
+import { recordName } from "./record.ts";
 import { controllerOf, ReplacementsFirst } from "./replacements.ts";
+import { type NodeTrace, recordOf, type TrackedRemoval, verdictOn } from "./tracked.ts";
 
 /** Each kind has a watch of its own, so what happened first may arrive this much later. */
 const WATCH_SKEW_MS = 5 * SECOND;
@@ -32,45 +32,19 @@ export interface TrackerOptions {
   onGone?(name: string): void;
 }
 
-interface Removal {
-  name: string;
-  evidence: Omit<Evidence, "nodeFirst">;
-  /** The resource version at which the deletion was first seen, and when that was. */
-  version: number;
-  seenAt: number;
-  goneAt?: number;
-  /** The deletion itself was never seen: the claim was there before a break in the watch, and gone after it. */
-  missed: boolean;
-  /** Of a static pool: the claims that were neither leaving nor being replaced, itself included. */
-  members: number;
-  trace?: NodeTrace;
-  drift: DriftCause[];
-  edits: RemovalEdit[];
-  pods: Map<string, { isDaemon: boolean }>;
-  /** Whether its replacements came before its deletion, so that later nodes are not. */
-  replacedFirst: boolean;
-  replacedBy: Set<string>;
-}
-
-interface NodeTrace {
-  node: Node;
-  deletion?: { at: number; version?: number };
-  goneAt?: number;
-}
-
 /**
  * Turns the changes of claims, Nodes, pods, pools and classes into records. Each method takes an object and its last
  * version, as an informer gives them. Of the objects that exist at the start, the claims must come last.
  */
 export class RemovalTracker {
-  readonly #removals = new Map<string, Removal>();
-  readonly #removalOnNode = new Map<string, Removal>();
+  readonly #removals = new Map<string, TrackedRemoval>();
+  readonly #removalOnNode = new Map<string, TrackedRemoval>();
   readonly #claims = new Map<string, NodeClaim>();
   readonly #claimOnNode = new Map<string, NodeClaim>();
   readonly #nodes = new Map<string, NodeTrace>();
   readonly #pods = new PodsByNode(WATCH_SKEW_MS);
   /** By a pod's controller: one entry for each of its pods that has not come back elsewhere yet. */
-  readonly #awaited = new Map<string, Removal[]>();
+  readonly #awaited = new Map<string, TrackedRemoval[]>();
   readonly #edits = new EditLog();
   readonly #replacements = new ReplacementsFirst();
   #sweptAt = 0;
@@ -84,27 +58,7 @@ export class RemovalTracker {
   /** All that is known of a removal so far. */
   get(name: string): { record: NodeRemoval; witnessed: boolean } | undefined {
     const removal = this.#removals.get(name);
-    if (!removal) return undefined;
-    const { claim, removedAt, witnessed } = removal.evidence;
-    const verdict = this.#verdictOn(removal);
-    const stated = removalOf(claim);
-    const replacedBy = stated?.replacedBy?.length ? stated.replacedBy : undefined;
-    const podsWhere = (isDaemon: boolean) =>
-      [...removal.pods].flatMap(([key, pod]) => (pod.isDaemon === isDaemon ? key : []));
-    const record = toRecord(name, {
-      ...factsOf(claim),
-      ...verdict,
-      removedAt: timestamp(removedAt),
-      goneAt: removal.goneAt === undefined ? undefined : timestamp(removal.goneAt),
-      reasons: verdict.cause === "Drifted" ? removal.drift : undefined,
-      edits: ["Drifted", "ScaledDown"].includes(verdict.cause) ? removal.edits : undefined,
-      replacedBy: replacedBy ?? [...removal.replacedBy],
-      replacementInferred: replacedBy ? false : removal.replacedBy.size > 0 || undefined,
-      hourlySaving: stated?.hourlySaving,
-      pods: podsWhere(false),
-      daemonPods: podsWhere(true),
-    });
-    return { record, witnessed };
+    return removal && { record: recordOf(removal), witnessed: removal.evidence.witnessed };
   }
 
   classChanged(nodeClass: NodeClass | undefined, before: NodeClass | undefined): void {
@@ -193,7 +147,7 @@ export class RemovalTracker {
     if (exists && !isDeleting(claim)) this.#removalOnNode.delete(nodeName);
   }
 
-  #begin(name: string, last: NodeClaim, before: NodeClaim | undefined, isGone: boolean): Removal {
+  #begin(name: string, last: NodeClaim, before: NodeClaim | undefined, isGone: boolean): TrackedRemoval {
     const { now, standalone, driftOf } = this.options;
     const seenAt = now();
     const removedAt = deletedAt(last) ?? seenAt;
@@ -210,7 +164,7 @@ export class RemovalTracker {
     const replacements = this.#replacements
       .take(claim.metadata.name)
       .filter((each) => isTrue(this.#claims.get(each), "Initialized"));
-    const removal: Removal = {
+    const removal: TrackedRemoval = {
       name,
       evidence: { claim, removedAt, witnessed, standalone, node: this.#nodes.get(nodeName)?.node, poolDeleted: false },
       version: isGone ? Infinity : versionOf(claim),
@@ -232,7 +186,7 @@ export class RemovalTracker {
     return removal;
   }
 
-  #readPool(removal: Removal): void {
+  #readPool(removal: TrackedRemoval): void {
     const { claim } = removal.evidence;
     const pool = this.#edits.pool(poolNameOf(claim));
     const owner = claim.metadata.ownerReferences?.find(({ kind }) => kind === "NodePool");
@@ -243,24 +197,7 @@ export class RemovalTracker {
     removal.edits = this.#edits.behind(claim, removal.drift);
   }
 
-  #verdictOn(removal: Removal): Verdict {
-    const { evidence, missed } = removal;
-    const verdict = inferCause({ ...evidence, nodeFirst: missed ? undefined : this.#nodeFirst(removal) });
-    if (!missed || !verdict.inferred) return verdict;
-    return { cause: UNKNOWN, inferred: true, message: "it went during a break in the watch, some time before this" };
-  }
-
-  #nodeFirst({ evidence, version, trace }: Removal): boolean | undefined {
-    const { claim, removedAt, witnessed } = evidence;
-    if (!claim.status?.nodeName) return false;
-    if (!trace) return undefined;
-    if (!trace.deletion) return false;
-    // Times are in whole seconds. Within one, the order of two writes shows in their resource versions.
-    if (trace.deletion.at !== removedAt) return trace.deletion.at < removedAt;
-    return witnessed && trace.deletion.version ? trace.deletion.version < version : undefined;
-  }
-
-  #addPod(removal: Removal, pod: Pod): boolean {
+  #addPod(removal: TrackedRemoval, pod: Pod): boolean {
     if (removal.pods.has(keyOf(pod))) return false;
     const isDaemon = isOwnedBy(pod, "DaemonSet") || isOwnedBy(pod, "Node");
     removal.pods.set(keyOf(pod), { isDaemon });
@@ -289,13 +226,14 @@ export class RemovalTracker {
   /** A static pool makes up for a node that it lost. */
   #refill(claim: NodeClaim, now: number): void {
     if (!this.#isStatic(claim)) return;
-    const isLost = (removal: Removal) =>
+    const isLost = (removal: TrackedRemoval) =>
       poolNameOf(removal.evidence.claim) === poolNameOf(claim) &&
       mayBeReplaced(removal, now) &&
       !removal.replacedFirst &&
       removal.replacedBy.size === 0 &&
+      removal.members <= (removal.evidence.size?.replicas ?? 0) &&
       createdAt(claim) >= removal.evidence.removedAt &&
-      this.#verdictOn(removal).cause !== "ScaledDown";
+      verdictOn(removal).cause !== "ScaledDown";
     const removal = [...this.#removals.values()].find(isLost);
     if (!removal) return;
     removal.replacedBy.add(claim.metadata.name);
@@ -327,7 +265,7 @@ export class RemovalTracker {
   }
 }
 
-const mayBeReplaced = ({ goneAt = Infinity }: Removal, now: number) => now - goneAt <= REPLACED_WITHIN_MS;
+const mayBeReplaced = ({ goneAt = Infinity }: TrackedRemoval, now: number) => now - goneAt <= REPLACED_WITHIN_MS;
 
 const versionOf = ({ metadata }: KubeObject): number => Number(metadata.resourceVersion);
 
