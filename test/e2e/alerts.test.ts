@@ -4,7 +4,7 @@ import { expect, it } from "vitest";
 import { parse, stringify } from "yaml";
 import { CHART } from "../support/chart.ts";
 import { run, scratchFolder } from "../support/run.ts";
-import { describeWithPrometheus, promtool } from "../support/tools.ts";
+import { describeWithPromtool, promtool } from "../support/tools.ts";
 
 const groups = parse(readFileSync(join(CHART, "alerts.yaml"), "utf8"));
 const DAYS = 86_400;
@@ -72,7 +72,7 @@ const CASES = {
   ],
 };
 
-describeWithPrometheus("the alerts, under promtool", () => {
+describeWithPromtool("the alerts, under promtool", () => {
   async function promtoolWith(command, test = undefined) {
     const cwd = scratchFolder();
     const rules = { groups: Object.entries(groups).map(([name, rules]) => ({ name, rules })) };

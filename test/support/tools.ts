@@ -27,6 +27,7 @@ export const describeWithPrometheus = describeWith(
   prometheus,
   "no Prometheus; with micromamba on the PATH it is installed",
 );
+export const describeWithPromtool = describeWith(promtool, "no promtool on the PATH, and apt-get could not fetch it");
 export const describeWithChromium = describeWith(browser, "no chromium on the PATH");
 
 /** A Prometheus that scrapes one port several times a second, until the test ends. Returns its query function. */
