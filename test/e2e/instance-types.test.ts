@@ -59,6 +59,13 @@ describe("instance-types", () => {
     expect(stderr).toContain("Standard_M64s is not offered to this subscription in westus2.");
   });
 
+  it("gives the spelling that works for a near miss, in a pool and on the command line", async () => {
+    const requirements = [requirement("node.kubernetes.io/instance-type", "In", "standard_d2s_v5")];
+    await sandbox.apply([nodeClass("lower"), nodePool("lower", "lower", { template: { spec: { requirements } } })]);
+    expect((await plugin(["--nodepool", "lower"])).stderr).toMatch(/write\s+"Standard_D2s_v5"/);
+    expect((await plugin(["standard_d2s_v5"])).stderr).toContain("matches nothing; write Standard_D2s_v5");
+  });
+
   it("lists what is excluded, by quota too", async () => {
     await sandbox.azure.setQuota("standardLSv3Family", 0);
     expect(await items(["--excluded", "--capacity-type", "on-demand"])).toContainEqual({
