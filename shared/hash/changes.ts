@@ -3,9 +3,14 @@ import { isRecord } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { POOL_TABLE } from "./pool-fields.ts";
 import type { Field, Struct } from "./shape.ts";
-import { type Annotated, classStampOf } from "./stamp.ts";
+import { type Annotated, classStampOf, poolStampOf } from "./stamp.ts";
 import { hashField, UnhashableValue } from "./structure.ts";
-import { hashKnownClassFields, separateClassSpec } from "./unknown-fields.ts";
+import {
+  hashKnownClassFields,
+  hashKnownPoolFields,
+  separateClassSpec,
+  separatePoolTemplate,
+} from "./unknown-fields.ts";
 
 /** `field` is a path such as `kubelet.podPidsLimit`. A side on which the field is absent is undefined. */
 export interface FieldChange {
@@ -79,6 +84,10 @@ export function changedFields(was: unknown, now: unknown, version: string): Fiel
   return table ? structChanges(table, valuesOf(was), valuesOf(now), "") : [];
 }
 
+/** Those of them that we know, and that are therefore sure to change the hash. */
+export const changedKnownFields = (was: unknown, now: unknown, version: string): FieldChange[] =>
+  changedFields(separateClassSpec(was).known, separateClassSpec(now).known, version);
+
 /** Why a class's hash is no longer that of an `earlier` spec. An unknown field is blamed only if one counts in that hash. */
 export function changesSince(
   earlier: unknown,
@@ -87,11 +96,22 @@ export function changesSince(
 ): FieldChange[] {
   const { spec } = nodeClass;
   const onlyKnownCount = hashKnownClassFields(spec, version).hash === classStampOf(nodeClass)?.hash;
-  return onlyKnownCount
-    ? changedFields(separateClassSpec(earlier).known, separateClassSpec(spec).known, version)
-    : changedFields(earlier, spec, version);
+  return (onlyKnownCount ? changedKnownFields : changedFields)(earlier, spec, version);
 }
 
 /** As `changedFields`, for two values of a pool's `spec.template`, with paths such as `metadata.labels.team`. */
 export const changedTemplateFields = (was: unknown, now: unknown): FieldChange[] =>
   structChanges(POOL_TABLE, valuesOf(was), valuesOf(now), "");
+
+export const changedKnownTemplateFields = (was: unknown, now: unknown): FieldChange[] =>
+  changedTemplateFields(separatePoolTemplate(was).known, separatePoolTemplate(now).known);
+
+export function templateChangesSince(
+  earlier: unknown,
+  pool: Annotated & { spec: { template: unknown } },
+  version: string,
+): FieldChange[] {
+  const { template } = pool.spec;
+  const onlyKnownCount = hashKnownPoolFields(template, version).hash === poolStampOf(pool)?.hash;
+  return (onlyKnownCount ? changedKnownTemplateFields : changedTemplateFields)(earlier, template);
+}

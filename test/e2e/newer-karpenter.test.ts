@@ -52,14 +52,26 @@ describe("beside a Karpenter with fields that we do not know", () => {
       const stored = await classes.get(name);
       return { stored: stored.metadata.annotations[HASH], upstream: newerHash(stored.spec) };
     };
-    return { upstream, apply, hashes };
+    const diff = async (edit, options = {}) => {
+      const input = JSON.stringify(nodeClass(name, { ...spec, ...edit }));
+      const { code, stdout, stderr } = await sandbox.plugin(["diff", "-f", "-", "-o", "json"], { input, ...options });
+      return { code, stderr, ...(stdout && JSON.parse(stdout)) };
+    };
+    const reasons = async () =>
+      JSON.parse((await sandbox.plugin(["drift", "--nodepool", name, "-o", "json"])).stdout).items[0].reasons;
+    return { upstream, apply, hashes, diff, reasons };
   }
   const rehash = (name) => sandbox.plugin(["rehash", name, "--yes"]);
 
   it("goes on while they are shown not to count", async () => {
-    const { upstream, apply, hashes } = await fleet("idle", { comment: "a", kubelet: {} });
+    const { upstream, apply, hashes, diff, reasons } = await fleet("idle", { comment: "a", kubelet: {} });
     const { claims } = sandbox.kube;
     expect((await claims.get("idle")).metadata.annotations).toHaveProperty([RECORD]);
+    for (const readOnly of [false, true]) {
+      expect(await diff({ tags: { a: "b" } }, { readOnly })).toMatchObject({ code: 0, replaced: 0, certain: true });
+    }
+    expect(await diff({ maxPods: 50 })).toMatchObject({ code: 1, replaced: 1, certain: true });
+    expect(await diff({ coment: "b" })).toMatchObject({ code: 2, stderr: expect.stringContaining("unknown field") });
     expect(await apply({ tags: { a: "b" } })).toBe("");
     for (const maxPods of [50, 60]) {
       expect(await apply({ maxPods })).toMatch(/^Warning: .* will replace 1 node: maxPods [^,]*\n$/);
@@ -67,6 +79,10 @@ describe("beside a Karpenter with fields that we do not know", () => {
       expect(stored).toBe(upstream);
     }
     expect(await upstream.settle()).toEqual(["idle"]);
+    expect(await reasons()).toMatchObject([{ field: "maxPods", now: 60 }]);
+    expect(await diff({})).toMatchObject({ code: 0, spared: ["idle"] });
+    await claims.patch("idle", { metadata: { annotations: { [RECORD]: null } } });
+    expect(await reasons()).toMatchObject([{ field: "maxPods", now: 60 }]);
 
     await claims.create(nodeClaim("idle-unstamped", "idle"));
     await claims.patch("idle-unstamped", { metadata: { annotations: null } });
@@ -82,17 +98,23 @@ describe("beside a Karpenter with fields that we do not know", () => {
     ["top", { runtime: "Kata" }, 'runtime "Plain" -> "Kata"'],
     ["nested", { kubelet: { seccomp: "On" } }, 'kubelet.seccomp "Off" -> "On"'],
   ])("takes no proof from the hash that a change of a %s one left behind", async (name, edit, change) => {
-    const { upstream, apply, hashes } = await fleet(name, { kubelet: {} });
+    const { upstream, apply, hashes, diff, reasons } = await fleet(name, { kubelet: {} });
     const before = (await hashes()).stored;
+    expect(await diff(edit)).toMatchObject({ code: 1, replaced: 0, certain: false });
     expect(await apply(edit)).toContain(`may replace 1 node: ${change}`);
     expect(await rehash(name)).toMatchObject({ code: 1, stderr: expect.stringContaining("may not have renewed") });
     expect(await apply({ ...edit, maxPods: 50 })).toContain("may replace 1 node: maxPods");
     expect((await hashes()).stored).toBe(before);
     expect(await upstream.settle()).toEqual([name]);
+    const changes = (await reasons()).map(
+      ({ field, was, now }) => `${field} ${JSON.stringify(was)} -> ${JSON.stringify(now)}`,
+    );
+    expect(changes).toHaveLength(2);
+    expect(changes).toContain(change);
   });
 
   it("leaves the hash to Karpenter where one counts", async () => {
-    const { apply, hashes } = await fleet("counting", { diskKind: "Fast" });
+    const { apply, hashes, diff } = await fleet("counting", { diskKind: "Fast" });
     const before = (await hashes()).stored;
     expect(await rehash("counting")).toMatchObject({ code: 1, stderr: expect.stringContaining("spec.diskKind") });
     const { hashes: finding, crds } = await examine(["hashes", "crds"]);
@@ -101,6 +123,8 @@ describe("beside a Karpenter with fields that we do not know", () => {
       details: expect.arrayContaining([expect.stringMatching(/^class counting/)]),
     });
     expect(crds.details).toContain("AKSNodeClass spec.kubelet.seccomp");
+    expect(await diff({})).toMatchObject({ code: 0, certain: true });
+    expect(await diff({ maxPods: 50 })).toMatchObject({ code: 1, replaced: 1 });
     expect(await apply({ maxPods: 50 })).toContain("may replace 1 node: maxPods");
     expect((await hashes()).stored).toBe(before);
   });

@@ -26,7 +26,13 @@ export default defineCommand({
     ["diff -R -f clusters/prod --replace -o markdown", "A comment for a pull request to a GitOps repository"],
   ],
   async run(args, context) {
-    const manifests = await readManifests({ ...args, refuseUnserved: true }, context);
+    // Without a cluster, what is wrong with a file is still the more useful error.
+    let crds: ReturnType<Predictor["crds"]> | undefined;
+    const readCrds = () => {
+      crds ??= context.kube().then((kube) => new Predictor(kube).crds());
+      return crds.catch(() => undefined);
+    };
+    const manifests = await readManifests({ ...args, refuseUnserved: true, readCrds }, context);
     const kube = await context.kube();
     context.progress("Reading the cluster");
     const state = await (await context.cluster()).read({ fresh: true });

@@ -5,7 +5,7 @@ import { nodeClassSchema } from "../../../shared/api/nodeclass.ts";
 import { nodePoolSchema } from "../../../shared/api/nodepool.ts";
 import type { KubeObject } from "../../../shared/api/objects.ts";
 import { openApiOf, type Schema } from "../../../shared/api/schema.ts";
-import { asStored, type Structural } from "../../../shared/api/structural.ts";
+import { asStored, type Structural, standingUnder } from "../../../shared/api/structural.ts";
 import { validate } from "../../../shared/api/validate.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isForbidden, KubeError } from "../../../shared/kube/errors.ts";
@@ -42,7 +42,7 @@ export class Predictor {
       if (!lacksPermission) throw refusal(manifest, [messageOf(error)]);
     }
     const stored = await this.storedLocally(manifest, live, replace);
-    const problems = problemsOf(manifest, live, stored);
+    const problems = problemsOf(manifest, live, stored, await this.#schema(manifest.kind));
     if (problems.length > 0) throw refusal(manifest, problems);
     return stored;
   }
@@ -53,6 +53,12 @@ export class Predictor {
     const object = merged(live ?? { metadata: { name } }, patchFor(manifest, live, replace)) as Stored;
     const schema = await this.#schema(manifest.kind);
     return { ...object, spec: object.spec && asStored(object.spec, schema.properties?.spec ?? {}) };
+  }
+
+  /** The cluster's schemas; ours where they may not be read. */
+  async crds(): Promise<Record<Manifest["kind"], Structural>> {
+    const [AKSNodeClass, NodePool] = await Promise.all([this.#schema("AKSNodeClass"), this.#schema("NodePool")]);
+    return { AKSNodeClass, NodePool };
   }
 
   #resource(kind: Manifest["kind"]): ResourceClient<Stored> {
@@ -86,9 +92,11 @@ function patchFor({ written }: Manifest, live: Stored | undefined, replace: bool
 }
 
 /** A file that is valid alone may not be once it is merged with what is there. */
-function problemsOf({ kind }: Manifest, live: Stored | undefined, stored: Stored): string[] {
+function problemsOf({ kind }: Manifest, live: Stored | undefined, stored: Stored, crd: Structural): string[] {
   const problemsIn = (object: Stored) =>
-    validate(SCHEMAS[kind], { spec: object.spec }).problems.map(({ field, message }) => `${field}: ${message}`);
+    standingUnder(crd, validate(SCHEMAS[kind], { spec: object.spec })).problems.map(
+      ({ field, message }) => `${field}: ${message}`,
+    );
   // The cluster's CRD may allow what ours does not, and the live object is the proof.
   const tolerated = live ? problemsIn(live) : [];
   const isStatic = (object: Stored) => valueAt(object, ["spec", "replicas"]) !== undefined;

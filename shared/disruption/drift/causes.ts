@@ -4,7 +4,7 @@ import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { isDeleting, type Node } from "../../api/objects.ts";
-import { changedFields } from "../../hash/changes.ts";
+import { changesSince } from "../../hash/changes.ts";
 import { recordedSpec } from "../../hash/record.ts";
 import { classStampOf, poolStampOf, type Stamp } from "../../hash/stamp.ts";
 import { type Change, type DriftCause, describeCause } from "./cause.ts";
@@ -106,7 +106,7 @@ export const isLaunched = (claim: NodeClaim): boolean => isTrue(claim, "Launched
 /** The changes since the spec that the claim has on record. */
 function recordedChanges(claim: NodeClaim, nodeClass: NodeClass, stamp: Stamp): Change[] | undefined {
   const spec = recordedSpec(claim);
-  return spec && changedFields(spec, nodeClass.spec, stamp.version);
+  return spec && changesSince(spec, nodeClass, stamp.version);
 }
 
 /** A class that is missing, or being deleted, drifts nothing. */

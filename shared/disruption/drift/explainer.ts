@@ -3,10 +3,11 @@ import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { withClassDefaults } from "../../api/structural.ts";
-import { changedFields, changedTemplateFields } from "../../hash/changes.ts";
-import { hashClassSpec, hashPoolTemplate } from "../../hash/hash.ts";
+import { changesSince, templateChangesSince } from "../../hash/changes.ts";
+import { hashClassSpec } from "../../hash/hash.ts";
 import { recordedSpec } from "../../hash/record.ts";
 import { classStampOf, type Stamp } from "../../hash/stamp.ts";
+import { hashKnownPoolFields, separateClassSpec } from "../../hash/unknown-fields.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { groupBy } from "../../util/collections.ts";
 import type { Change } from "./cause.ts";
@@ -38,21 +39,21 @@ export class DriftExplainer implements Explainer {
       for (const claim of claims) if (!this.#records.get(key)) this.#records.set(key, recordedSpec(claim));
     }
     const specs = [...this.#records.values(), ...[...state.classes.values()].map(({ spec }) => spec)];
-    this.#knownSpecs = specs.filter((spec) => spec !== undefined);
+    this.#knownSpecs = specs.filter((spec) => spec !== undefined).map((spec) => separateClassSpec(spec).known);
     return this;
   }
 
   classChanges = (_: NodeClaim, nodeClass: NodeClass, stamp: Stamp): Change[] | undefined =>
     this.#once(`class ${revisionOf(nodeClass)} ${keyOf(stamp)}`, () => {
       const { spec, evidence } = this.#earlierSpec(nodeClass, stamp) ?? {};
-      return evidence && changedFields(spec, nodeClass.spec, stamp.version).map((change) => ({ ...change, evidence }));
+      return evidence && changesSince(spec, nodeClass, stamp.version).map((change) => ({ ...change, evidence }));
     });
 
   poolChanges = (claim: NodeClaim, pool: NodePool, stamp: Stamp): Change[] | undefined =>
     this.#once(`pool ${revisionOf(pool)} ${keyOf(stamp)}`, () => {
-      const gives = (template: unknown) => hashPoolTemplate(template, stamp.version).hash === stamp.hash;
+      const gives = (template: unknown) => hashKnownPoolFields(template, stamp.version).hash === stamp.hash;
       const changes = (template: unknown, evidence: Change["evidence"]) =>
-        changedTemplateFields(template, pool.spec.template).map((change) => ({ ...change, evidence }));
+        templateChangesSince(template, pool, stamp.version).map((change) => ({ ...change, evidence }));
       for (const template of possibleTemplates(claim, pool)) {
         if (this.#guessesLeft-- <= 0) break;
         if (gives(template)) return changes(template, "search");
@@ -73,10 +74,11 @@ export class DriftExplainer implements Explainer {
 
   /** One search for each class, which goes only as far as it is asked to and remembers what it has passed. */
   #search(nodeClass: NodeClass, { hash, version }: Stamp, applied: unknown): unknown {
-    if (hashClassSpec(nodeClass.spec, version).unhashable) return undefined;
+    const { known } = separateClassSpec(nodeClass.spec);
+    if (hashClassSpec(known, version).unhashable) return undefined;
     const key = `${revisionOf(nodeClass)} ${version}`;
     const { ahead, passed } = this.#searches.get(key) ?? {
-      ahead: nearbySpecs(nodeClass.spec, [applied, ...this.#knownSpecs.slice(0, MOST_KNOWN_SPECS)]),
+      ahead: nearbySpecs(known, [applied, ...this.#knownSpecs.slice(0, MOST_KNOWN_SPECS)]),
       passed: new Map(),
     };
     this.#searches.set(key, { ahead, passed });

@@ -1,3 +1,4 @@
+import { changedKnownFields, changedKnownTemplateFields } from "../../hash/changes.ts";
 import { classStampOf, POOL_VERSION, poolStampOf } from "../../hash/stamp.ts";
 import { readPolicy } from "../../provider/images/policy.ts";
 import { type ClusterState, classNameOfPool } from "../../state/cluster-state.ts";
@@ -18,6 +19,18 @@ export function doubts(proposal: Proposal, pinsAct: boolean): { edits: Edit[]; w
     return {
       edits,
       why: `${kind} ${name} has hash version ${version}, which may hash other fields than we know; upgrade aks-karpenter`,
+    };
+  }
+  const hashed = edits.filter(({ reason }) => reason === "NodeClassDrift" || reason === "NodePoolDrifted");
+  const known =
+    kind === "NodePool"
+      ? changedKnownTemplateFields(live.spec.template, next.spec.template)
+      : changedKnownFields(live.spec, next.spec, implemented);
+  if (hashed.length > 0 && known.length === 0) {
+    const fields = someOf(hashed.map(({ field }) => field));
+    return {
+      edits: hashed,
+      why: `${kind} ${name} changes ${fields}, which this version of aks-karpenter does not know; that may replace all its nodes`,
     };
   }
   const policy = edits.filter(({ reason }) => reason === "ImageDrift");

@@ -57,8 +57,8 @@ interface Outcome extends Impact {
 /** What applying the proposals would do to the cluster's nodes. */
 export function preview(state: ClusterState, proposals: Proposal[], now: number): Preview {
   const pinsAct = state.isStandalone;
-  const before = settle(state, proposals, false, "live");
-  const after = settle(state, proposals, pinsAct, "next");
+  const before = settle(state, proposals, false, "live", now);
+  const after = settle(state, proposals, pinsAct, "next", now);
   const opened = new Set<string | undefined>(
     proposals.filter((proposal) => opensBudgets(proposal, now)).map(({ name }) => name),
   );
@@ -93,13 +93,19 @@ export function preview(state: ClusterState, proposals: Proposal[], now: number)
   };
 }
 
-function settle(state: ClusterState, proposals: Proposal[], pinsAct: boolean, side: "live" | "next"): ClusterState {
+function settle(
+  state: ClusterState,
+  proposals: Proposal[],
+  pinsAct: boolean,
+  side: "live" | "next",
+  now: number,
+): ClusterState {
   const [classes, pools] = [new Map(state.classes), new Map(state.pools)];
   for (const proposal of proposals) {
     if (side === "live" && !proposal.live) continue;
     const { kind, name, live, next } = proposal;
-    if (kind === "NodePool") pools.set(name, settledPool(live, proposal[side] ?? next));
-    else classes.set(name, settledClass(live, proposal[side] ?? next, pinsAct));
+    if (kind === "NodePool") pools.set(name, settledPool(live, proposal[side] ?? next, now));
+    else classes.set(name, settledClass(live, proposal[side] ?? next, pinsAct, now));
   }
   return state.with({ classes: [...classes.values()], pools: [...pools.values()] });
 }

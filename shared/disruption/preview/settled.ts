@@ -1,8 +1,9 @@
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import type { KubeObject } from "../../api/objects.ts";
-import { changedFields, changedTemplateFields } from "../../hash/changes.ts";
+import { changedKnownFields, changedKnownTemplateFields } from "../../hash/changes.ts";
 import { hashClassSpec, hashPoolTemplate } from "../../hash/hash.ts";
+import { hashClass, hashPool } from "../../hash/proof.ts";
 import {
   CURRENT_VERSION,
   classStampAnnotations,
@@ -19,14 +20,15 @@ import { versionOf } from "./edits.ts";
 const ANOTHER_HASH = "changed";
 
 /**
- * The class as Karpenter would leave it after the edit. Its stored hash stays unless a hashed field changes, even where
- * we would compute another. With `pinsAct`, a pin moves its images.
+ * The class as Karpenter would leave it after the edit. Its stored hash stays unless a field that we know to be hashed
+ * changes, even where we would compute another. With `pinsAct`, a pin moves its images.
  */
-export function settledClass(live: NodeClass | undefined, next: NodeClass, pinsAct: boolean): NodeClass {
+export function settledClass(live: NodeClass | undefined, next: NodeClass, pinsAct: boolean, now: number): NodeClass {
   const stored = classStampOf(live);
   const version = stored?.version ?? CURRENT_VERSION;
-  const changed = changedFields(live?.spec, next.spec, versionOf(live ?? next)).map(({ field }) => field);
-  const hash = stored && changed.length === 0 ? stored.hash : (hashClassSpec(next.spec, version).hash ?? ANOTHER_HASH);
+  const changed = changedKnownFields(live?.spec, next.spec, versionOf(live ?? next)).map(({ field }) => field);
+  const ours = live ? hashClass(live, version, now, next) : hashClassSpec(next.spec, version);
+  const hash = stored && changed.length === 0 ? stored.hash : (ours.hash ?? ANOTHER_HASH);
 
   const { pin } = readPolicy(next.metadata.annotations).policy;
   const pinned = live?.status?.images?.map((image) =>
@@ -37,11 +39,12 @@ export function settledClass(live: NodeClass | undefined, next: NodeClass, pinsA
   return { ...stamped(live, next, classStampAnnotations({ hash, version })), status: { ...live?.status, images } };
 }
 
-export function settledPool(live: NodePool | undefined, next: NodePool): NodePool {
+export function settledPool(live: NodePool | undefined, next: NodePool, now: number): NodePool {
   const stored = poolStampOf(live);
   const version = stored?.version ?? POOL_VERSION;
-  const isSame = changedTemplateFields(live?.spec.template, next.spec.template).length === 0;
-  const hash = stored && isSame ? stored.hash : (hashPoolTemplate(next.spec.template, version).hash ?? ANOTHER_HASH);
+  const isSame = changedKnownTemplateFields(live?.spec.template, next.spec.template).length === 0;
+  const ours = live ? hashPool(live, version, now, next) : hashPoolTemplate(next.spec.template, version);
+  const hash = stored && isSame ? stored.hash : (ours.hash ?? ANOTHER_HASH);
   return stamped(live, next, poolStampAnnotations({ hash, version }));
 }
 
