@@ -3,7 +3,7 @@ import { classNameOf } from "../../shared/api/class-ref.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { isDeleting } from "../../shared/api/objects.ts";
-import { failedBoot, reportOn, ringOf, type Tolerations } from "../../shared/disruption/image-health.ts";
+import { failedBoot, reportOn, ringOf } from "../../shared/disruption/image-health.ts";
 import {
   findTaken,
   formatHistory,
@@ -27,12 +27,7 @@ export class ImageHistories {
   /** By class. `kubectl replace` drops the annotation, and applying an export puts an old one back. */
   readonly #lastSeen = new Map<string, StoredHistory>();
 
-  readonly #tolerations: Tolerations;
-
-  constructor(private readonly context: ControllerContext) {
-    const { imageFailureMs, registrationTimeoutMs } = context.settings;
-    this.#tolerations = { notReadyMs: imageFailureMs, registrationMs: registrationTimeoutMs };
-  }
+  constructor(private readonly context: ControllerContext) {}
 
   /** Stores what the class's nodes show now, and returns the class with its rings, all up to date. */
   async record(nodeClass: NodeClass, signal: AbortSignal): Promise<{ ring: Ring; rings: Rings }> {
@@ -95,7 +90,7 @@ export class ImageHistories {
     const { caches, clock } = this.context;
     const now = clock.now();
     const report = isDeleting(claim)
-      ? reportOn(claim, undefined, now, this.#tolerations)
+      ? reportOn(claim, undefined, now, this.context.settings)
       : before && failedBoot(claim, before, now);
     if (!report?.failure && report?.state !== "interrupted") return;
     const nodeClass = caches.classes.get(classNameOf(claim.spec.nodeClassRef) ?? "");
@@ -113,7 +108,7 @@ export class ImageHistories {
     const { caches } = this.context;
     const { name } = nodeClass.metadata;
     const claims = isInRing ? caches.claims.byIndex("class", name) : [];
-    const reports = claims.flatMap((claim) => reportOn(claim, nodeOf(caches, claim), now, this.#tolerations) ?? []);
+    const reports = claims.flatMap((claim) => reportOn(claim, nodeOf(caches, claim), now, this.context.settings) ?? []);
     const nodes = [...reports, ...(this.#unrecorded.get(name) ?? [])];
     return {
       ...ringOf(nodeClass, caches.pools.byIndex("class", name), nodes),

@@ -16,12 +16,6 @@ export const nodeClassSettings = {
     default: "30m",
     describe: "How often to ask the galleries whether an image that is cached or in use was withdrawn",
   },
-  imageFailureMs: {
-    variable: "IMAGE_FAILURE_TOLERATION",
-    schema: duration,
-    default: "10m",
-    describe: "How long a node in an image ring may be NotReady before that counts against its image",
-  },
   kubernetesVersionOverride: {
     variable: "KUBERNETES_VERSION_OVERRIDE",
     schema: optional(

@@ -1,6 +1,5 @@
-import * as z from "zod";
 import { findCondition, isTrue } from "../api/conditions.ts";
-import { Label, NodeCondition, ours } from "../api/names.ts";
+import { Label, NodeCondition } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodeClass } from "../api/nodeclass.ts";
 import type { NodePool } from "../api/nodepool.ts";
@@ -8,24 +7,19 @@ import { createdAt, isDeleting, type Node } from "../api/objects.ts";
 import { allows, requirementsOf } from "../api/requirements.ts";
 import { definitionsFor } from "../provider/images/definitions.ts";
 import { historyOf, stockImage } from "../provider/images/history.ts";
-import { parseNote } from "../provider/images/notes.ts";
 import type { NodeReport, Ring } from "../provider/images/rings.ts";
 import { attemptOf } from "../provider/launch/attempt.ts";
+import { type RemovalCause, removalOf } from "./removal.ts";
+import type { DisruptionSettings } from "./settings.ts";
 
-/** How long a node may be in trouble before it counts as a failure. */
-export interface Tolerations {
-  notReadyMs: number;
-  /** The time to register. A node that has registered has this and `notReadyMs` again to initialize. */
-  registrationMs: number;
-}
+/** How long a node may be in trouble before it counts as a failure: as long as repair waits. */
+type Tolerations = Pick<DisruptionSettings, "registrationTimeoutMs" | "initializationTimeoutMs" | "notReadyTimeoutMs">;
 
-const FAILED = ["Unhealthy", "RegistrationTimeout", "NeverInitialized", "ReplacementTimeout"];
-const TAKEN_BY_AZURE = ["SpotInterruption", "VmNotFound"];
+type Causes = readonly (RemovalCause | undefined)[];
+const FAILED: Causes = ["Unhealthy", "RegistrationTimeout", "NeverInitialized", "ReplacementTimeout"];
+const TAKEN_BY_AZURE: Causes = ["SpotInterruption", "VmNotFound"];
 /** Azure made the VM, and what ran inside it failed. Every other error of a launch is Azure's or the admin's. */
 const GUEST_FAILURE = /\b(OSProvisioningTimedOut|VMExtensionProvisioningError):/;
-
-const removal = z.object({ cause: z.string() });
-const removalOf = ({ metadata }: NodeClaim) => parseNote(removal, metadata.annotations?.[ours("removal")]);
 
 const changedAt = (object: NodeClaim | Node | undefined, type: string): number =>
   Date.parse(object?.status?.conditions?.find((it) => it.type === type)?.lastTransitionTime ?? "") || 0;
@@ -50,11 +44,11 @@ export function reportOn(
   const isInitialized = isTrue(claim, "Initialized");
 
   if (isDeleting(claim)) {
-    const cause = removalOf(claim)?.cause ?? "";
+    const cause = removalOf(claim)?.cause;
     const at = Math.min(Date.parse(claim.metadata.deletionTimestamp ?? ""), now);
     if (TAKEN_BY_AZURE.includes(cause)) return report("interrupted", at);
     const isOverdue =
-      !isTrue(claim, "Registered") && at >= createdAt(claim) + (tolerations?.registrationMs ?? Infinity);
+      !isTrue(claim, "Registered") && at >= createdAt(claim) + (tolerations?.registrationTimeoutMs ?? Infinity);
     if (!isOverdue && !FAILED.includes(cause)) return report("leaving", at);
     return report("leaving", at, isInitialized ? "health" : "join");
   }
@@ -66,7 +60,7 @@ export function reportOn(
       "starting",
       createdAt(claim),
       "join",
-      changedAt(claim, "Registered") + tolerations.registrationMs + tolerations.notReadyMs,
+      changedAt(claim, "Registered") + tolerations.initializationTimeoutMs,
     );
   }
   // Its claim is about to follow it, which is no sign of illness.
@@ -79,7 +73,9 @@ export function reportOn(
   const initializedAt = changedAt(claim, "Initialized");
   if (ills.length === 0) return report("healthy", Math.max(initializedAt, changedAt(node, NodeCondition.ready)));
   const since = Math.max(initializedAt, Math.min(...ills.map((type) => changedAt(node, type))));
-  return tolerations ? report("unready", since, "health", since + tolerations.notReadyMs) : report("unready", since);
+  return tolerations
+    ? report("unready", since, "health", since + tolerations.notReadyTimeoutMs)
+    : report("unready", since);
 }
 
 /** A claim tries again after its VM has failed to boot, so that shows only in the change from `before`. */

@@ -24,7 +24,7 @@ const sandbox = useSandbox({
     LAUNCH_POLL_INTERVAL: "200ms",
     TERMINATION_POLL_INTERVAL: "200ms",
     REGISTRATION_TIMEOUT: "20s",
-    IMAGE_FAILURE_TOLERATION: "2s",
+    NODE_NOT_READY_TIMEOUT: "2s",
   },
 });
 const fleet = fleetOf(sandbox);

@@ -3,7 +3,7 @@ import type { NodeClass } from "../../api/nodeclass.ts";
 import { currentImages } from "./history.ts";
 import { POLICY_REFUSED } from "./plan.ts";
 import { ImageAnnotation, Request } from "./policy.ts";
-import { parseReleases } from "./releases.ts";
+import { releasesOf } from "./releases.ts";
 import type { ImageRequest } from "./resolve.ts";
 import type { MaintenanceWindow } from "./window.ts";
 
@@ -35,7 +35,7 @@ export function requestFor(
     spec: nodeClass.spec,
     annotations,
     kubernetesVersion,
-    releases: parseReleases(annotations[ImageAnnotation.releases]) ?? presumed,
+    releases: releasesOf(nodeClass) ?? presumed,
     refresh: asked !== undefined && !asked.startsWith(Request.acknowledge),
     stored: nodeClass.status?.images ?? [],
     mayAdvance: window.state === "open" || !isSettled,

@@ -1,17 +1,18 @@
-import * as z from "zod";
+import * as z from "zod/mini";
+import { jsonAnnotation } from "../../api/annotations.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import { describeImage } from "./ids.ts";
-import { parseNote, time, version } from "./notes.ts";
+import { time, version } from "./notes.ts";
 import { ImageAnnotation } from "./policy.ts";
 import { isImageVersion } from "./versions.ts";
 
 const soak = z.object({
   /** Time in health before `since`. Absent until the class has had a node on the image. */
-  soakedMs: z.number().min(0).optional(),
+  soakedMs: z.optional(z.number().check(z.minimum(0))),
   /** Set while the time runs. */
-  since: time.optional(),
+  since: z.optional(time),
   /** The last failure that set the time back to nothing. */
-  restartedAt: time.optional(),
+  restartedAt: z.optional(time),
 });
 
 const taken = z.object({
@@ -19,7 +20,7 @@ const taken = z.object({
   takenAt: time,
   /** By image definition. */
   definitions: z.record(z.string(), soak),
-  bad: z.object({ at: time, why: z.string() }).optional(),
+  bad: z.optional(z.object({ at: time, why: z.string() })),
 });
 
 const failure = z.object({
@@ -30,11 +31,11 @@ const failure = z.object({
   kind: z.enum(["join", "health"]),
   at: time,
   /** Not held against the image, but kept to compare other images with. */
-  excused: z.boolean().optional(),
+  excused: z.optional(z.boolean()),
 });
 
 const history = z.object({ versions: z.array(taken), failures: z.array(failure) });
-const stored = history.extend({ uid: z.string().optional(), revision: z.number() });
+const stored = z.extend(history, { uid: z.optional(z.string()), revision: z.number() });
 
 export type Soak = z.infer<typeof soak>;
 export type TakenVersion = z.infer<typeof taken>;
@@ -62,8 +63,9 @@ export const currentImages = ({ status }: NodeClass): Image[] =>
   status?.images?.flatMap(({ id }) => stockImage(id) ?? []) ?? [];
 
 /** One that is damaged, or was copied from another class, counts as empty: nothing has passed then. */
-export function historyOf({ metadata }: NodeClass): StoredHistory {
-  const found = parseNote(stored, metadata.annotations?.[ImageAnnotation.history]);
+export function historyOf(nodeClass: NodeClass): StoredHistory {
+  const { metadata } = nodeClass;
+  const found = jsonAnnotation(nodeClass, ImageAnnotation.history, stored);
   return found && found.uid === metadata.uid ? found : { uid: metadata.uid, revision: 0, versions: [], failures: [] };
 }
 

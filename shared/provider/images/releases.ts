@@ -1,6 +1,9 @@
-import * as z from "zod";
+import * as z from "zod/mini";
+import { jsonAnnotation } from "../../api/annotations.ts";
+import type { NodeClass } from "../../api/nodeclass.ts";
 import { DAY } from "../../util/clock.ts";
-import { parseNote, time, version } from "./notes.ts";
+import { time, version } from "./notes.ts";
+import { ImageAnnotation } from "./policy.ts";
 import type { Listing } from "./precedence.ts";
 import { compareVersions, withdrawalOf } from "./versions.ts";
 
@@ -17,7 +20,8 @@ const releases = z.object({
 /** When a class last took up AKS's releases, and how far they went. Kept on the class, so that a restart takes none up. */
 export type Releases = z.infer<typeof releases>;
 
-export const parseReleases = (text: string | undefined): Releases | undefined => parseNote(releases, text);
+export const releasesOf = (nodeClass: NodeClass): Releases | undefined =>
+  jsonAnnotation(nodeClass, ImageAnnotation.releases, releases);
 
 export const formatReleases = (value: Releases): string => JSON.stringify(z.encode(releases, value));
 

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { Label, NodeCondition } from "../../../../shared/api/names.ts";
 import { failedBoot, reportOn, ringOf } from "../../../../shared/disruption/image-health.ts";
+import { REMOVAL_ANNOTATION, removalAnnotation } from "../../../../shared/disruption/removal.ts";
 import { definitionsFor } from "../../../../shared/provider/images/definitions.ts";
 import { imageId } from "../../../../shared/provider/images/ids.ts";
 import { ATTEMPT_ANNOTATION } from "../../../../shared/provider/launch/attempt.ts";
@@ -10,7 +11,11 @@ import { nodePool, requirement } from "../../../support/objects.ts";
 const now = Date.parse("2026-02-01T00:00:00Z");
 const [definition] = definitionsFor({}, "1.34.0");
 const imageID = imageId({ kind: "community" }, definition, "202601.05.0");
-const tolerations = { notReadyMs: 10 * MINUTE, registrationMs: 15 * MINUTE };
+const tolerations = {
+  notReadyTimeoutMs: 10 * MINUTE,
+  registrationTimeoutMs: 15 * MINUTE,
+  initializationTimeoutMs: 25 * MINUTE,
+};
 
 const since = (minutes, type, status = "True") => ({
   type,
@@ -26,7 +31,7 @@ const INITIALIZED = [since(90, "Registered"), since(90, "Initialized")];
 const removed = (conditions, cause) =>
   claim(conditions, {
     deletionTimestamp: timestamp(now),
-    annotations: { "aks-karpenter.io/removal": JSON.stringify({ cause, message: "" }) },
+    annotations: { [REMOVAL_ANNOTATION]: removalAnnotation({ cause, message: "" }, now) },
   });
 
 describe("what a claim says about its image", () => {
