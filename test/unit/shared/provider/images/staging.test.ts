@@ -62,7 +62,11 @@ function cluster(policies) {
     set: (name, policy) => Object.assign(classes[name].metadata.annotations, annotate(policy)),
     after(ms = 0) {
       now += ms;
-      for (const name of Array(3).fill(Object.keys(classes)).flat()) reconcile(name);
+      for (let passes = 0, before = ""; before !== JSON.stringify(classes); passes++) {
+        expect(passes, "the classes come to rest").toBeLessThan(5);
+        before = JSON.stringify(classes);
+        for (const name of Object.keys(classes)) reconcile(name);
+      }
     },
     publish(version) {
       published.push(version);
