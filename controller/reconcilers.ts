@@ -1,3 +1,5 @@
+import { consolidatable } from "./disruption/consolidation/consolidatable.ts";
+import { consolidation } from "./disruption/consolidation/loop.ts";
 import { disruptionController } from "./disruption/controller.ts";
 import { repairController } from "./disruption/repair.ts";
 import { garbageCollection } from "./garbage-collection/collect.ts";
@@ -27,6 +29,8 @@ export function allControllers(context: ControllerContext): Controller[] {
     inPlaceUpdates(context),
     poolLifecycle(context, metrics, retire),
     disruption.controller,
+    consolidatable(context),
+    consolidation(context, disruption.startDisruption),
     repairController(context, retire),
     provisioner(context, metrics),
     unclaimedNodes(context, metrics),

@@ -1,10 +1,12 @@
 // The writes of a disruption. The controller may stop after any of them: the planner then finishes it or calls it off.
 import { randomInt } from "node:crypto";
+import { Counter } from "prom-client";
 import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { Draft } from "../../shared/api/objects.ts";
 import { isSameTaint } from "../../shared/api/taints.ts";
 import {
+  consolidationTypeOf,
   DISRUPTION_ANNOTATION,
   type Disruption,
   type DisruptionRecord,
@@ -30,6 +32,12 @@ const NAME_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789";
 export function executor(context: ControllerContext, metrics: ClaimMetrics, retire: Retire) {
   const { kube, caches, events, clock } = context;
   const explainer = new DriftExplainer();
+  const decisions = new Counter({
+    name: "karpenter_voluntary_disruption_decisions_total",
+    help: "Disruptions that were begun",
+    labelNames: ["decision", "reason", "consolidation_type"],
+    registers: [context.metrics],
+  });
 
   /** Replacements come first. Were the old claims marked first, provisioning would buy for their pods as well. */
   async function start(state: ClusterState, move: Move, signal: AbortSignal): Promise<NodeClaim[]> {
@@ -41,6 +49,8 @@ export function executor(context: ControllerContext, metrics: ClaimMetrics, reti
     const replacements: NodeClaim[] = [];
     for (const draft of drafts) replacements.push(await createReplacement(state, draft, record, signal));
     await mark(state, { record, claims }, signal);
+    const decision = drafts.length > 0 ? "replace" : "delete";
+    decisions.inc({ decision, reason: cause.toLowerCase(), consolidation_type: consolidationTypeOf(move) });
     return replacements;
   }
 

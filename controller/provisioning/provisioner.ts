@@ -1,5 +1,6 @@
 import pMap from "p-map";
 import type { NodePool } from "../../shared/api/nodepool.ts";
+import { withoutStayingPods } from "../../shared/disruption/consolidation/failing.ts";
 import { launchAllowance } from "../../shared/disruption/launch-backoff.ts";
 import { shortUidOf } from "../../shared/scheduling/nominations.ts";
 import { isPending, podsToProvision } from "../../shared/scheduling/pods.ts";
@@ -37,7 +38,7 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
 
   function decide(state: ClusterState, offerings: Offerings) {
     const now = clock.now();
-    const pods = podsToProvision(state, now);
+    const pods = withoutStayingPods(state, offerings, podsToProvision(state, now));
     const stopTimer = pods.length > 0 ? metrics.startPlanning() : undefined;
     const request = {
       ...{ state, offerings, pods, now },

@@ -1,6 +1,7 @@
 import { operatorSettings } from "../../shared/provider/settings.ts";
 import { serviceSettings } from "../../shared/service/common-settings.ts";
 import { duration, type SettingsOf, type SettingsTable, trueOrFalse } from "../../shared/service/settings.ts";
+import { consolidationSettings } from "./consolidation.ts";
 import { disruptionSettings } from "./disruption.ts";
 import { claimSettings } from "./nodeclaim.ts";
 import { nodeClassSettings } from "./nodeclass.ts";
@@ -27,6 +28,7 @@ export const controllerSettings = {
   },
   ...provisioningSettings,
   ...disruptionSettings,
+  ...consolidationSettings,
   ...claimSettings,
   ...nodeClassSettings,
 } satisfies SettingsTable;

@@ -65,4 +65,6 @@ export const Finalizer = {
 } as const;
 
 export const UNREGISTERED_TAINT = { key: "karpenter.sh/unregistered", effect: "NoExecute" } as const;
+/** On a node that a later step of a consolidation is to remove. */
+export const CONSOLIDATION_TAINT = { key: ours("consolidation-candidate"), effect: "PreferNoSchedule" } as const;
 export const DISRUPTED_TAINT = { key: "karpenter.sh/disrupted", effect: "NoSchedule" } as const;

@@ -102,6 +102,12 @@ function foreignRecord(claim: NodeClaim): DisruptionRecord | undefined {
 /** Consolidation is a bet on the pods as they were, and is called off where a roll would wait. */
 export const isConsolidation = (cause: DisruptionCause): boolean => cause !== "Drifted" && cause !== "Expired";
 
+/** Upstream's label for its metrics. */
+export function consolidationTypeOf({ cause, claims }: Pick<Move, "cause" | "claims">): string {
+  if (cause === "Underutilized") return claims.length > 1 ? "multi" : "single";
+  return cause === "Empty" ? "empty" : "";
+}
+
 /** For a pool with no room for one more node, at the price of running a node short while the new one starts. */
 export const rollsOldFirst = (pool: NodePool): boolean =>
   pool.metadata.annotations?.[Annotation.rollOrder] === "old-first";

@@ -3,11 +3,14 @@ import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import { isDeleting, type Pod } from "../api/objects.ts";
 import { hasEnded, isDoNotDisrupt, isOwnedBy, isUndrainable } from "../api/pods.ts";
+import { podRequests } from "../scheduling/requests.ts";
 import { SECOND } from "../util/clock.ts";
 import { removalOf } from "./removal.ts";
 
 const CRITICAL_CLASSES = ["system-cluster-critical", "system-node-critical"];
 const DEFAULT_GRACE_SECONDS = 30;
+/** As in the general-purpose VM sizes. */
+const BYTES_PER_CORE = 4 * 2 ** 30;
 
 export interface DrainPlan {
   /** Every pod that the node still has to be rid of. The drain is over when there is none. */
@@ -41,10 +44,18 @@ export function planDrain(pods: readonly Pod[], now: number, deadline: number | 
   const due = remaining.filter((pod) => tierOf(pod) === tier && !isDeleting(pod) && !overdue.includes(pod));
   return {
     remaining,
-    evict: due.filter((pod) => !isDoNotDisrupt(pod, now)),
+    evict: due.filter((pod) => !isDoNotDisrupt(pod, now)).sort(largestFirst),
     force: overdue.map((pod) => ({ pod, gracePeriodSeconds })),
     held: due.filter((pod) => isDoNotDisrupt(pod, now)),
   };
+}
+
+/** Successors are scheduled about in the order of eviction, and a small one can fill a gap that a large one cannot. */
+export const largestFirst = (a: Pod, b: Pod): number => sizeOf(b) - sizeOf(a);
+
+function sizeOf(pod: Pod): number {
+  const { cpu = 0, memory = 0 } = podRequests(pod);
+  return Math.max(cpu, memory / BYTES_PER_CORE);
 }
 
 /** Workloads go before the DaemonSets that serve them, and both before critical pods. */

@@ -91,6 +91,10 @@ function whyCallOff(planning: Planning, { record, claims, replacements }: Disrup
   }
   for (const claim of replacements) {
     const { name } = claim.metadata;
+    // Waiting for capacity would keep a good node tainted, for no more than a saving.
+    if (isConsolidation(record.cause) && findCondition(claim, "Launched")?.reason === "InsufficientCapacity") {
+      return calledOff(`its replacement ${name} cannot launch (${whyNotWorking(claim)})`);
+    }
     // Were it kept, it would be replaced in its turn, and so on without end.
     if (isTrue(claim, "Drifted")) return { cause: "ReplacementDrifted", message: `${name} has drifted from the start` };
     if (!isWorking(state, claim) && now > notWorkingSince(state, claim) + settings.registrationTimeoutMs) {

@@ -12,9 +12,9 @@ const KEYS_AND_REASONS = /"reason":"\w+"|"[\w./-]+":/g;
 /**
  * A proxy for a program that logs in by token. When a new kind of write to a claim or a Node has been stored, it keeps
  * the answer back and calls `onWrite`, so that a test can kill the program at exactly that point. If that resolves to
- * true, the answer goes through after all.
+ * true, the answer goes through after all. With `creations`, that of a named claim is such a write too.
  */
-export async function startTripwire(kubeconfigPath, onWrite) {
+export async function startTripwire(kubeconfigPath, onWrite, { creations = false } = {}) {
   const config = parse(readFileSync(kubeconfigPath, "utf8"));
   const { server: target } = config.clusters[0].cluster;
   const ca = clusterAuthority(loadKubeConfig({ kubeconfig: kubeconfigPath, env: {} }));
@@ -23,14 +23,16 @@ export async function startTripwire(kubeconfigPath, onWrite) {
   const server = createServer(async (request, response) => {
     const body = await text(request).catch(() => "");
     const { method, url, headers } = request;
-    const [, object] = /\/((?:nodeclaims|nodes)\/[^?]+)/.exec(url) ?? [];
+    const isCreation = creations && method === "POST" && /\/nodeclaims(\?|$)/.test(url);
+    const path = isCreation ? `/nodeclaims/${JSON.parse(body).metadata.name}` : url;
+    const [, object] = /\/((?:nodeclaims|nodes)\/[^?]+)/.exec(path) ?? [];
     const sent = forward(target + url, { method, headers, ca }, async (answer) => {
       answer.on("error", () => {});
       const isStored = method !== "GET" && object && answer.statusCode < 300;
       const kind = `${method} ${object} ${body.match(KEYS_AND_REASONS)}`;
       if (isStored && !seen.has(kind)) {
         seen.add(kind);
-        if (!(await onWrite(`${method} ${object}`))) return;
+        if (!(await onWrite(`${method} ${object}`, body))) return;
       }
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
       answer.pipe(response);

@@ -1,0 +1,192 @@
+import { setImmediate as otherWork } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
+import { isDeleting, keyOf, type Pod } from "../../../shared/api/objects.ts";
+import { isMarkedForLater } from "../../../shared/disruption/consolidation/candidates.ts";
+import { roundedSaving, sum } from "../../../shared/disruption/consolidation/cost.ts";
+import {
+  MEMORY_ANNOTATION,
+  type Memory,
+  memoryOf,
+  review,
+  withMove,
+} from "../../../shared/disruption/consolidation/memory.ts";
+import { consolidationSteps } from "../../../shared/disruption/consolidation/plan.ts";
+import type {
+  ConsolidationPlan,
+  ConsolidationRequest,
+  KeptReason,
+  Move,
+} from "../../../shared/disruption/consolidation/types.ts";
+import type { Offerings } from "../../../shared/scheduling/types.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { MINUTE, SECOND } from "../../../shared/util/clock.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
+import type { ControllerContext } from "../../runtime/context.ts";
+import { type Controller, tryEach } from "../../runtime/controller.ts";
+import { offeringsOf, schedulingOptionsOf } from "../../runtime/offerings.ts";
+import type { StartDisruption } from "../controller.ts";
+import { markForLater } from "./later-nodes.ts";
+import { reporter } from "./reporter.ts";
+import { Validation } from "./validation.ts";
+
+const NAME = "disruption.consolidation";
+/** Nothing announces that a budget's window has opened, or that a back-off or a pod's protection has run out. */
+const PASSING_REASONS: readonly KeptReason[] = [
+  "Budget",
+  "BackingOff",
+  "Blocked",
+  "Nominated",
+  "Waiting",
+  "NotExamined",
+];
+const RECHECK_MS = { passing: MINUTE, lasting: 5 * MINUTE };
+/** Rests between searches are this many times as long as the searches, so that they leave most of a core to other work. */
+const REST_FACTOR = 2;
+const LONGEST_SLICE_MS = 20;
+
+/** Searches for moves when something has changed, and starts those that stay worth making. */
+export function consolidation(context: ControllerContext, startDisruption: StartDisruption): Controller {
+  const { kube, caches, settings, clock } = context;
+  const report = reporter(context);
+  const validation = new Validation({
+    validationMs: settings.consolidationValidationMs,
+    minAgeMs: settings.consolidationMinAgeMs,
+  });
+  let searchAt = 0;
+  let searchedOfferings: Offerings = new Map();
+  let hasChanged = true;
+  let round = 0;
+  let searchMs = 0;
+
+  async function search(request: ConsolidationRequest, signal: AbortSignal): Promise<ConsolidationPlan> {
+    const stopTimer = report.startSearch();
+    const steps = consolidationSteps(request);
+    let sliceEnd = clock.monotonic() + LONGEST_SLICE_MS;
+    for (let step = steps.next(); ; step = steps.next()) {
+      if (step.done) {
+        searchMs = stopTimer() * SECOND;
+        return step.value;
+      }
+      if (clock.monotonic() < sliceEnd) continue;
+      await otherWork(undefined, { signal });
+      sliceEnd = clock.monotonic() + LONGEST_SLICE_MS;
+    }
+  }
+
+  // Only the leader writes this annotation, and only from this loop, so the cached value is the latest.
+  async function remember(pool: NodePool, memory: Memory, signal: AbortSignal): Promise<void> {
+    const patch = { metadata: { annotations: { [MEMORY_ANNOTATION]: JSON.stringify(memory) } } };
+    caches.pools.observe(await kube.pools.patch(keyOf(pool), patch, { signal }));
+  }
+
+  async function learnFromPastMoves(offerings: Offerings, signal: AbortSignal): Promise<void> {
+    const state = caches.state();
+    for (const pool of state.pools.values()) {
+      const lesson = review(pool, { state, offerings, now: clock.now(), backoffMs: settings.consolidationBackoffMs });
+      if (!lesson) continue;
+      await remember(pool, lesson.memory, signal);
+      for (const setback of lesson.setbacks) report.setBack(pool, setback);
+    }
+  }
+
+  async function start(move: Move, state: ClusterState, signal: AbortSignal): Promise<void> {
+    const { cause, claims, message, hourlySaving, later } = move;
+    const startedAt = clock.now();
+    await markForLater(
+      context,
+      later.flatMap((claim) => state.nodeOf(claim) ?? []),
+      true,
+      signal,
+    );
+    const drafts = move.replacements.map(({ claim }) => claim);
+    const result = await startDisruption({ cause, claims, replacements: drafts, message, hourlySaving }, signal);
+    if (result.objection !== undefined) return report.rejected(state, move, result.objection);
+    const { replacements } = result;
+    const pool = caches.pools.get(keyOf(move.pool));
+    if (!pool || cause === "Empty") return;
+    await remember(pool, withMove(memoryOf(pool), move, { state, replacements, startedAt }), signal);
+  }
+
+  /** The taint lasts only while there are steps to come, and not while a budget holds them off. */
+  async function unmarkStayingNodes(state: ClusterState, { moves, kept }: ConsolidationPlan, signal: AbortSignal) {
+    const planned = new Set(moves.flatMap(({ claims, later }) => [...claims, ...later]));
+    const staying = [...state.nodes.values()].filter(isMarkedForLater).filter((node) => {
+      const claim = state.claimOf(node);
+      const [why] = (claim && kept.get(keyOf(claim))) ?? [];
+      return !(claim && planned.has(claim)) && why?.reason !== "Leaving" && why?.reason !== "Waiting";
+    });
+    await markForLater(context, staying, false, signal);
+  }
+
+  /** Returns when to search again if nothing changes. */
+  async function pass(offerings: Offerings, signal: AbortSignal): Promise<number> {
+    await learnFromPastMoves(offerings, signal);
+    const state = caches.state();
+    const request = {
+      state,
+      offerings,
+      thresholds: settings,
+      round,
+      now: clock.now(),
+      options: schedulingOptionsOf(context),
+    };
+    const plan = await search(request, signal);
+    const validated = validation.update(plan, request.now);
+    report.searched(state, plan, validated);
+    const isExplained = report.explain(state, plan.kept);
+    await unmarkStayingNodes(state, plan, signal);
+
+    const due = validated.overdue
+      ? (await search({ ...request, only: validated.overdue }, signal)).moves
+      : validated.due;
+    await tryEach(withEmptyNodesTogether(due), (move) => start(move, state, signal));
+    // A move that waits to be confirmed must be found again, so the next search looks at the same nodes.
+    if (plan.moves.length === 0) round++;
+    const mayPass = [...plan.kept.values()].flat().some(({ reason }) => PASSING_REASONS.includes(reason));
+    const recheckMs = isExplained ? RECHECK_MS[mayPass ? "passing" : "lasting"] : settings.consolidationIntervalMs;
+    return Math.min(validated.nextAt, request.now + recheckMs);
+  }
+
+  return {
+    name: NAME,
+    concurrency: 1,
+    watch(enqueue) {
+      const changed = () => {
+        hasChanged = true;
+      };
+      caches.onClaimChange(changed);
+      caches.pools.onChange(changed);
+      caches.pdbs.onChange(changed);
+      caches.pods.onChange((pod, before) => !isDeepStrictEqual(whereabouts(pod), whereabouts(before)) && changed());
+      enqueue(NAME);
+    },
+    async reconcile(_, signal) {
+      const intervalMs = settings.consolidationIntervalMs;
+      if (caches.pools.list().every(({ spec }) => spec.replicas !== undefined)) return { requeueAfterMs: intervalMs };
+      const offerings = await offeringsOf(context, caches.state());
+      const isSameMarket = [...offerings].every(
+        ([name, instanceTypes]) => searchedOfferings.get(name) === instanceTypes,
+      );
+      if (hasChanged || !isSameMarket || clock.now() >= searchAt) {
+        // If the pass fails, the next one must not be skipped.
+        [hasChanged, searchedOfferings, searchAt] = [false, offerings, 0];
+        searchAt = await pass(offerings, signal);
+      }
+      const untilDueMs = searchAt > clock.now() ? searchAt - clock.now() : intervalMs;
+      return { requeueAfterMs: Math.min(Math.max(intervalMs, searchMs * REST_FACTOR), untilDueMs) };
+    },
+  };
+}
+
+/** They wait their turns one by one, but starting a disruption reads all claims afresh. */
+function withEmptyNodesTogether(moves: readonly Move[]): Move[] {
+  const groups = groupBy(moves, (move) => (move.cause === "Empty" ? move.pool : move));
+  return [...groups.values()].flatMap((group) => {
+    const saving = sum(group, ({ hourlySaving = NaN }) => hourlySaving);
+    const together = { claims: group.flatMap(({ claims }) => claims), hourlySaving: roundedSaving(saving) };
+    return group.slice(0, 1).map((first) => ({ ...first, ...together }));
+  });
+}
+
+const whereabouts = (pod: Pod | undefined) => pod && [pod.spec?.nodeName, isDeleting(pod), pod.metadata.annotations];

@@ -1,0 +1,109 @@
+import { Counter, Gauge, Histogram } from "prom-client";
+import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
+import { keyOf } from "../../../shared/api/objects.ts";
+import { dollars } from "../../../shared/disruption/consolidation/cost.ts";
+import type { Setback } from "../../../shared/disruption/consolidation/memory.ts";
+import type { ConsolidationPlan, Kept, KeptReason, Move } from "../../../shared/disruption/consolidation/types.ts";
+import { consolidationTypeOf } from "../../../shared/disruption/disruptions.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { someOf } from "../../../shared/util/words.ts";
+import type { ControllerContext } from "../../runtime/context.ts";
+import type { Validated } from "./validation.ts";
+
+/** So that a first search of thousands of nodes does not crowd out the writes that matter. The rest follow later. */
+const MOST_EXPLAINED_AT_ONCE = 25;
+
+/** The reasons that are left out pass by themselves, or are the pool's own wish. */
+const EVENT_REASONS: Partial<Record<KeptReason, string>> = {
+  Blocked: "DisruptionBlocked",
+  Budget: "DisruptionBlocked",
+  OwnerlessPod: "Unconsolidatable",
+  LocalVolume: "Unconsolidatable",
+  BackingOff: "Unconsolidatable",
+  UnknownPrice: "Unconsolidatable",
+  Unschedulable: "Unconsolidatable",
+  Full: "Unconsolidatable",
+  Price: "Unconsolidatable",
+  Balanced: "Unconsolidatable",
+};
+
+/** Consolidation's events and metrics. All but `aks_karpenter_` metrics have upstream's names. */
+export function reporter({ events, metrics }: ControllerContext) {
+  const registers = [metrics];
+  const voluntary = (name: string, help: string, ...labelNames: string[]) => ({
+    name: `karpenter_voluntary_disruption_${name}`,
+    help,
+    labelNames,
+    registers,
+  });
+  const seconds = new Histogram(voluntary("decision_evaluation_duration_seconds", "Length of one search", "reason"));
+  const eligible = new Gauge(voluntary("eligible_nodes", "Nodes that nothing blocks", "reason"));
+  const cutShort = new Counter(voluntary("consolidation_timeouts_total", "Searches that did not come to every node"));
+  const invalid = new Counter(
+    voluntary("failed_validations_total", "Nodes that were chosen, and then not", "consolidation_type"),
+  );
+  const setbacks = new Counter({
+    name: "aks_karpenter_consolidation_setbacks_total",
+    help: "Moves that went wrong, by what is left alone for it",
+    labelNames: ["nodepool", "subject"],
+    registers,
+  });
+  /** What each claim's last event was about. One is recorded only when that changes, so an idle cluster gets none. */
+  const explained = new Map<string, string>();
+
+  function onBoth(state: ClusterState, claim: NodeClaim, reason: string, message: string): void {
+    for (const object of [claim, state.nodeOf(claim)]) if (object) events.normal(object, reason, message);
+  }
+
+  function rejected(state: ClusterState, move: Pick<Move, "cause" | "claims">, why: string): void {
+    invalid.inc({ consolidation_type: consolidationTypeOf(move) });
+    for (const claim of move.claims) onBoth(state, claim, "ConsolidationRejected", `stays after all: ${why}`);
+  }
+
+  /** Returns whether every change has been explained. */
+  function explain(state: ClusterState, kept: ReadonlyMap<string, Kept[]>): boolean {
+    for (const name of explained.keys()) if (!state.claim(name)) explained.delete(name);
+    let recorded = 0;
+    for (const [name, [first]] of kept) {
+      const [claim, reason] = [state.claim(name), first && EVENT_REASONS[first.reason]];
+      if (!claim || !first || !reason || !state.isInitialized(claim)) continue;
+      const about = `${first.reason} ${first.object?.name}`;
+      if (explained.get(name) === about) continue;
+      if (recorded++ === MOST_EXPLAINED_AT_ONCE) return false;
+      explained.set(name, about);
+      onBoth(state, claim, reason, first.message);
+    }
+    return true;
+  }
+
+  return {
+    startSearch: () => seconds.startTimer({ reason: "underutilized" }),
+    explain,
+    rejected,
+
+    searched(state: ClusterState, plan: ConsolidationPlan, validated: Validated): void {
+      for (const [reason, nodes] of Object.entries(plan.eligible))
+        eligible.set({ reason: reason.toLowerCase() }, nodes);
+      if (isPartial(plan)) cutShort.inc();
+      for (const { claims, message, hourlySaving, workloadsDown } of validated.proposed) {
+        const saving = hourlySaving ? `; saves ${dollars(hourlySaving)}` : "";
+        const down = workloadsDown.length > 0 ? `; ${someOf(workloadsDown)} would have no pod for a moment` : "";
+        for (const claim of claims)
+          onBoth(state, claim, "ConsolidationCandidate", `about to go: ${message}${saving}${down}`);
+      }
+      for (const { claim, cause } of validated.rejected) {
+        const why = plan.kept.get(keyOf(claim))?.[0]?.message;
+        if (why) rejected(state, { cause, claims: [claim] }, why);
+      }
+    },
+
+    setBack(pool: NodePool, { subject, names, because }: Setback): void {
+      setbacks.inc({ nodepool: keyOf(pool), subject });
+      events.warning(pool, "ConsolidationBackOff", `${subject} ${someOf(names)}: ${because}`);
+    },
+  };
+}
+
+const isPartial = ({ kept }: ConsolidationPlan): boolean =>
+  [...kept.values()].some(([first]) => first?.reason === "NotExamined");

@@ -1,0 +1,168 @@
+// Which nodes consolidation may consider, and what keeps each of the others. Nothing here simulates a move.
+
+import { isTrue } from "../../api/conditions.ts";
+import { CONSOLIDATION_TAINT } from "../../api/names.ts";
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import { keyOf, type Node, type Pod } from "../../api/objects.ts";
+import { amountsOf } from "../../scheduling/allocatable.ts";
+import { freeResources } from "../../scheduling/existing-nodes.ts";
+import { isAwaitingPods } from "../../scheduling/nominations.ts";
+import { movablePods } from "../../scheduling/pods.ts";
+import { claimPrice } from "../../scheduling/prices.ts";
+import { addTo } from "../../scheduling/requests.ts";
+import { type ClusterState, replacedBy } from "../../state/cluster-state.ts";
+import { timestamp } from "../../util/clock.ts";
+import { memoized } from "../../util/collections.ts";
+import { someOf } from "../../util/words.ts";
+import { nodeBlockers } from "../blockers.ts";
+import { daemonSetsLackingRoom } from "./daemon-sets.ts";
+import { activeHold, type Hold, memoryOf } from "./memory.ts";
+import { consolidatableAt, consolidateAfter, isConsolidating, policyOf } from "./timer.ts";
+import type { Candidate, ConsolidationRequest, Kept, Move } from "./types.ts";
+import { countByWorkload } from "./workloads.ts";
+
+export type Finding = { kept: Kept[] } | { cause: Move["cause"]; candidate: Candidate };
+
+export const isMarkedForLater = ({ spec }: Node): boolean =>
+  spec?.taints?.some(({ key }) => key === CONSOLIDATION_TAINT.key) ?? false;
+
+/** `nominated` has, by Node, a pod that is on its way there. */
+export function examine(
+  { state, offerings, now }: ConsolidationRequest,
+  claim: NodeClaim,
+  pool: NodePool,
+  nominated: ReadonlyMap<string, Pod>,
+): Finding {
+  const node = state.nodeOf(claim);
+  const { name } = claim.metadata;
+  if (state.isLeaving(claim)) return { kept: [{ reason: "Leaving", message: "is being removed already" }] };
+  if (pool.spec.replicas !== undefined)
+    return { kept: [byPool(pool, "StaticNodePool", "has a fixed number of replicas")] };
+
+  const pods = movablePods(state, node);
+  const lacking = node ? daemonSetsLackingRoom(state, node) : [];
+  const cause = pods.length === 0 ? "Empty" : lacking.length > 0 ? "DaemonSetRoom" : "Underutilized";
+  const price = claimPrice(state, offerings, claim) ?? NaN;
+  const kept = [
+    // Room for a DaemonSet is no matter of cost, so the pool's policy on cost has no say in it.
+    ...(cause === "DaemonSetRoom" ? [] : byPolicy(claim, pool, cause, now)),
+    ...byBlockers(state, claim, node, now),
+    ...byLoss(state, pods),
+    ...byArrivals(state, claim, nominated.get(node?.metadata.name ?? ""), now),
+    ...byHolds(
+      pool,
+      name,
+      cause === "Underutilized" ? pods : [],
+      lacking.map(({ daemonSet }) => keyOf(daemonSet)),
+      now,
+    ),
+  ];
+  if (cause === "Underutilized" && Number.isNaN(price)) {
+    kept.push({ reason: "UnknownPrice", message: "its price is not known, so no saving can be shown" });
+  }
+  if (!node || kept.length > 0) return { kept };
+  return { cause, candidate: { name, claim, node, pool, pods, price, fullest: fullestResource(state, node, pool) } };
+}
+
+const byPool = ({ metadata: { name } }: NodePool, reason: Kept["reason"], clause: string): Kept => ({
+  reason,
+  message: `NodePool "${name}" ${clause}`,
+  object: { kind: "NodePool", name },
+});
+
+function byPolicy(claim: NodeClaim, pool: NodePool, cause: Move["cause"], now: number): Kept[] {
+  if (!isConsolidating(pool)) return [byPool(pool, "Disabled", "has consolidation disabled")];
+  if (cause !== "Empty" && policyOf(pool) === "WhenEmpty") {
+    return [byPool(pool, "Policy", "has consolidation policy WhenEmpty, but node is not empty")];
+  }
+  const at = consolidatableAt(claim, pool);
+  if (at <= now || !Number.isFinite(at)) return [];
+  const clause = `waits ${consolidateAfter(pool)} after a pod comes or goes, which here is until ${timestamp(at)}`;
+  return [byPool(pool, "ConsolidateAfter", clause)];
+}
+
+function byBlockers(state: ClusterState, claim: NodeClaim, node: Node | undefined, now: number): Kept[] {
+  const found = nodeBlockers(state, claim, "Underutilized", now).map(
+    ({ kind, name, message }): Kept => ({ reason: "Blocked", message, object: { kind, name } }),
+  );
+  // What such a node says of its pods is stale, and when all nodes are like it the fault is not theirs.
+  if (state.isInitialized(claim) && !isTrue(node, "Ready"))
+    found.push({ reason: "Blocked", message: "node is not Ready" });
+  return found;
+}
+
+/** A saving is not worth a pod that nothing would bring back, or data that cannot follow its pod. */
+function byLoss(state: ClusterState, pods: readonly Pod[]): Kept[] {
+  const kept: Kept[] = [];
+  for (const pod of pods) {
+    if (!pod.metadata.ownerReferences?.length) {
+      const message = `pod ${keyOf(pod)} has no controller, so nothing would create it again`;
+      kept.push({ reason: "OwnerlessPod", message, object: { kind: "Pod", name: keyOf(pod) } });
+    }
+    for (const { persistentVolumeClaim } of pod.spec?.volumes ?? []) {
+      const volumeClaim = state.volumeClaims.get(`${pod.metadata.namespace}/${persistentVolumeClaim?.claimName}`);
+      const volume = state.volumes.get(volumeClaim?.spec?.volumeName ?? "");
+      if (!volume?.spec?.local && !volume?.spec?.hostPath) continue;
+      const message = `pod ${keyOf(pod)} has the volume ${keyOf(volume)} on the node's own disk`;
+      kept.push({ reason: "LocalVolume", message, object: { kind: "PersistentVolume", name: keyOf(volume) } });
+    }
+  }
+  return kept;
+}
+
+function byArrivals(state: ClusterState, claim: NodeClaim, pod: Pod | undefined, now: number): Kept[] {
+  const replaced = replacedBy(claim).filter((name) => state.claim(name));
+  if (replaced.length > 0) return [{ reason: "Nominated", message: `is to take the pods of ${someOf(replaced, 3)}` }];
+  if (pod) {
+    const message = `is nominated for pod ${keyOf(pod)}, which needs a node`;
+    return [{ reason: "Nominated", message, object: { kind: "Pod", name: keyOf(pod) } }];
+  }
+  const isAwaiting = isAwaitingPods(state, claim, now);
+  return isAwaiting ? [{ reason: "Nominated", message: "waits for the pods that it was bought for" }] : [];
+}
+
+function byHolds(pool: NodePool, claimName: string, pods: readonly Pod[], daemonSets: string[], now: number): Kept[] {
+  if (Object.keys(memoryOf(pool).holds).length === 0) return [];
+  const kept = (what: string, hold: Hold | undefined): Kept[] =>
+    hold
+      ? [{ reason: "BackingOff", message: `${what} is left alone until ${hold.until}, because ${hold.because}` }]
+      : [];
+  return [
+    ...kept("it", activeHold(pool, "nodeclaim", claimName, now)),
+    ...[...countByWorkload(pods).keys()].flatMap((name) => kept(name, activeHold(pool, "workload", name, now))),
+    ...daemonSets.flatMap((name) => kept(`the lack of room for ${name}`, activeHold(pool, "daemonset", name, now))),
+  ];
+}
+
+/** The resource of which the node and its pool both have least left. Elsewhere in the pool there may be use for the rest. */
+function fullestResource(state: ClusterState, node: Node, pool: NodePool): Candidate["fullest"] {
+  const ofPool = poolRequests(state)(pool);
+  const fullest = { resource: "cpu", percent: 0, poolPercent: 0 };
+  for (const [resource, percent] of requestedPercents(state, [node])) {
+    const poolPercent = ofPool.get(resource) ?? 0;
+    const isFuller = Math.min(percent, poolPercent) > Math.min(fullest.percent, fullest.poolPercent);
+    if (isFuller) Object.assign(fullest, { resource, percent, poolPercent });
+  }
+  return fullest;
+}
+
+const poolRequests = memoized((state: ClusterState) =>
+  memoized((pool: NodePool) => {
+    const claims = state.claimsOf(pool).filter((claim) => !state.isLeaving(claim));
+    return requestedPercents(
+      state,
+      claims.flatMap((claim) => state.nodeOf(claim) ?? []),
+    );
+  }),
+);
+
+function requestedPercents(state: ClusterState, nodes: readonly Node[]): Map<string, number> {
+  const allocatable = nodes.reduce(
+    (total, { status }) => addTo(total, amountsOf(status?.allocatable ?? {})),
+    {} as Record<string, number>,
+  );
+  const free = nodes.reduce((total, node) => addTo(total, freeResources(state, node)), {} as Record<string, number>);
+  const present = Object.entries(allocatable).filter(([, amount]) => amount > 0);
+  return new Map(present.map(([resource, amount]) => [resource, 100 * (1 - (free[resource] ?? amount) / amount)]));
+}

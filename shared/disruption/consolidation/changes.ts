@@ -1,0 +1,68 @@
+// The sets of nodes that are worth simulating next, given the best one so far.
+
+import { type Bulk, type Estimate, plus } from "./estimate.ts";
+import type { Candidate, Steps } from "./types.ts";
+
+/** Swaps and trades are tried only for this many nodes, or there would be too many to rank. */
+const MOST_TRADED = 16;
+const LONGEST_TRADE = 12;
+
+type Ranked = Estimate["ranked"][number];
+
+export interface Change {
+  /** The estimate for the whole set. */
+  hope: number;
+  nodes(): Candidate[];
+}
+
+/**
+ * The sets with one node more, one fewer or one other, and those that trade one dear node for several others.
+ * From no nodes, the pairs. The most promising come first.
+ */
+export function* changesTo(
+  chosen: ReadonlySet<Candidate>,
+  ranked: readonly Ranked[],
+  most: number,
+  worth: (bulk: Bulk) => number,
+): Steps<Change[]> {
+  const inside = ranked.filter(({ node }) => chosen.has(node));
+  const outside = ranked.filter(({ node }) => !chosen.has(node));
+  const total = inside.reduce<Bulk>((sum, { bulk }) => plus(sum, bulk), []);
+  const flip = (sum: Bulk, { node, bulk }: Ranked) => plus(sum, bulk, chosen.has(node) ? -1 : 1);
+  const hopeOf = (flipped: readonly Ranked[]) => worth(flipped.reduce(flip, total));
+
+  /** Flips `first`, and then one node after another for as long as the estimate rises. */
+  function trade(first: Ranked): Ranked[] {
+    const flipped = [first];
+    for (let sum = flip(total, first); flipped.length < LONGEST_TRADE; ) {
+      const others = ranked.filter((each) => !flipped.includes(each));
+      const hopes = others.map((each) => worth(flip(sum, each)));
+      const highest = Math.max(...hopes);
+      const next = others[hopes.indexOf(highest)];
+      if (!next || highest <= worth(sum)) break;
+      flipped.push(next);
+      sum = flip(sum, next);
+    }
+    return flipped;
+  }
+
+  const nearest = outside.slice(0, MOST_TRADED);
+  const partners = (added: number) => (inside.length > 0 ? inside.slice(-MOST_TRADED) : nearest.slice(added + 1));
+  const all = [
+    ...ranked.map((each) => [each]),
+    ...nearest.flatMap((added, at) => partners(at).map((other) => [added, other])),
+  ];
+  for (const dear of ranked.toSorted((a, b) => b.node.price - a.node.price).slice(0, MOST_TRADED)) {
+    all.push(trade(dear));
+    yield;
+  }
+  const sizeAfter = (flipped: readonly Ranked[]) =>
+    flipped.reduce((size, { node }) => size + (chosen.has(node) ? -1 : 1), inside.length);
+  return all
+    .filter((flipped) => sizeAfter(flipped) <= most)
+    .map((flipped) => ({
+      hope: hopeOf(flipped),
+      nodes: () => ranked.filter((each) => chosen.has(each.node) !== flipped.includes(each)).map(({ node }) => node),
+    }))
+    .sort((a, b) => b.hope - a.hope);
+}

@@ -1,0 +1,86 @@
+// Whether a move pays for its disruption.
+
+import { Label } from "../../api/names.ts";
+import type { Pod } from "../../api/objects.ts";
+import { count, someOf } from "../../util/words.ts";
+import type { Candidate, Kept, Thresholds } from "./types.ts";
+
+const DELETION_COST = "controller.kubernetes.io/pod-deletion-cost";
+/** Upstream's: a `Balanced` move must save at least half as large a share of the pool as it disrupts. */
+const LEAST_BALANCED_SCORE = 0.5;
+
+export const dollars = (hourly: number): string => `$${hourly.toFixed(3)} an hour`;
+
+/** Azure's prices have six decimals. */
+export const roundedSaving = (saving: number) => (Number.isNaN(saving) ? undefined : Number(saving.toFixed(6)));
+
+export const sum = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
+  items.reduce((total, item) => total + of(item), 0);
+
+/** Upstream's weight of a pod: 1, more with a high priority or deletion cost, and less with a low one. */
+export function podWeight({ metadata, spec }: Pod): number {
+  const deletionCost = Number(metadata.annotations?.[DELETION_COST]) || 0;
+  return Math.min(Math.max(1 + deletionCost / 2 ** 27 + (spec?.priority ?? 0) / 2 ** 25, 0), 10);
+}
+
+export const nodeWeight = (pods: readonly Pod[]): number => 1 + sum(pods, podWeight);
+
+export const isSpot = ({ claim }: Candidate): boolean => claim.metadata.labels?.[Label.capacityType] === "spot";
+
+export interface Disruption {
+  nodes: readonly Candidate[];
+  /** What evicting their pods is held to cost, downtime included. */
+  cost: number;
+  workloadsDown: readonly string[];
+}
+
+/** What a `Balanced` pool measures a move against. */
+export interface PoolTotals {
+  price: number;
+  weight: number;
+}
+
+/** The least saving that makes a move worth it, and the rule that asks for most. */
+export interface Hurdle {
+  saving: number;
+  reason: "Price" | "Balanced";
+  /** Completes "less than the $0.100 an hour that". */
+  rule: string;
+}
+
+export function hurdleOf(
+  { nodes, cost, workloadsDown }: Disruption,
+  { minSaving, minSavingPercent }: Thresholds,
+  balanced: PoolTotals | undefined,
+): Hurdle {
+  const evicting = `evicting ${count(
+    sum(nodes, ({ pods }) => pods.length),
+    "pod",
+  )}`;
+  const down = workloadsDown.length > 0 ? `, which leaves ${someOf(workloadsDown, 3)} with none running,` : "";
+  const hurdles: Hurdle[] = [
+    { saving: minSaving, reason: "Price", rule: "any move must save" },
+    {
+      saving: (sum(nodes, ({ price }) => price) * minSavingPercent) / 100,
+      reason: "Price",
+      rule: `is ${minSavingPercent}% of the present price`,
+    },
+    { saving: cost, reason: "Price", rule: `${evicting}${down} must save` },
+  ];
+  if (balanced) {
+    const share = sum(nodes, ({ pods }) => nodeWeight(pods)) / balanced.weight;
+    const rule = `the Balanced policy asks for disrupting ${Math.round(share * 100)}% of the pool`;
+    hurdles.push({ saving: LEAST_BALANCED_SCORE * share * balanced.price, reason: "Balanced", rule });
+  }
+  return hurdles.reduce((a, b) => (b.saving > a.saving ? b : a));
+}
+
+/** Sums of prices are not exact. */
+const EPSILON = 1e-9;
+
+export function whyNotWorthIt(saving: number, hurdle: Hurdle): Kept | undefined {
+  if (saving <= EPSILON) return { reason: "Price", message: "Can't replace with a cheaper node" };
+  if (saving >= hurdle.saving - EPSILON) return undefined;
+  const message = `would save ${dollars(saving)}, less than the ${dollars(hurdle.saving)} that ${hurdle.rule}`;
+  return { reason: hurdle.reason, message };
+}

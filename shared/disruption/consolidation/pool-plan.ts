@@ -1,0 +1,245 @@
+// The moves of one pool, within its budgets.
+
+import { findCondition } from "../../api/conditions.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import { keyOf } from "../../api/objects.ts";
+import { MINUTE } from "../../util/clock.ts";
+import { getOrCreate, groupBy } from "../../util/collections.ts";
+import { count, someOf } from "../../util/words.ts";
+import { type Allowance, allowanceOf, budgetBlocker } from "../budgets/allowance.ts";
+import type { BudgetReason } from "../budgets/rules.ts";
+import { isMarkedForLater } from "./candidates.ts";
+import { dollars, isSpot, roundedSaving, sum } from "./cost.ts";
+import { daemonSetsLackingRoom } from "./daemon-sets.ts";
+import { search } from "./search.ts";
+import type { Option, Simulation } from "./simulation.ts";
+import type { Candidate, ConsolidationPlan, Kept, Move, Steps } from "./types.ts";
+
+/** A search looks at no more of a pool's nodes than this. */
+const WINDOW = 200;
+const MOST_EMPTY = 100;
+const MOST_MAKING_ROOM = 10;
+/** A move that takes longer is stuck on something, and no longer holds up the next. */
+const MOVE_HOLDS_POOL_MS = 10 * MINUTE;
+/** With more pods than this on their way to nodes, the room that they will leave is anyone's guess. */
+const MOST_ARRIVING = 1000;
+
+export class PoolPlan {
+  /** Nodes in this plan's moves. They use up every budget, whatever their reason. */
+  #taken = 0;
+  readonly #allowances = new Map<BudgetReason, Allowance>();
+
+  constructor(
+    private readonly simulation: Simulation,
+    private readonly pool: NodePool,
+    private readonly candidates: ReadonlyMap<Move["cause"], readonly Candidate[]>,
+    private readonly plan: ConsolidationPlan,
+  ) {}
+
+  removeEmpty(): void {
+    const empty = (this.candidates.get("Empty") ?? []).toSorted((a, b) => (b.price || 0) - (a.price || 0));
+    const allowed = this.#allowed("Empty");
+    // One move for each, so that a pod that lands on one of them saves only that one.
+    for (const node of empty.slice(0, Math.min(allowed, MOST_EMPTY))) {
+      const option = {
+        nodes: [node],
+        replacements: [],
+        destinations: new Set<string>(),
+        workloadsDown: [],
+        saving: node.price,
+      };
+      this.#add("Empty", option, "it has no pods but those of DaemonSets");
+    }
+    this.#keep(empty.slice(allowed), this.#budget("Empty"));
+    this.#keep(empty.slice(MOST_EMPTY, allowed), { reason: "Waiting", message: "is empty, and goes after the others" });
+  }
+
+  /** A node that no longer suits what must run on it is as good as drifted, and counts against that budget. */
+  *makeRoomForDaemonSets(): Steps<void> {
+    const { state, round = 0 } = this.simulation.request;
+    for (const [at, node] of rotated(this.candidates.get("DaemonSetRoom") ?? [], round * MOST_MAKING_ROOM).entries()) {
+      const lacking = daemonSetsLackingRoom(state, node.node);
+      const why = lacking.map(({ daemonSet, message }) => `DaemonSet ${keyOf(daemonSet)} ${message}`).join("; ");
+      let kept: Kept | undefined = { reason: "Waiting", message: "other nodes go first" };
+      if (this.#allowed("Drifted") === 0) kept = this.#budget("Drifted");
+      else if (at < MOST_MAKING_ROOM && !this.simulation.isSpokenFor(node.node)) {
+        const option = yield* this.simulation.remove([node], { atAnyPrice: true });
+        kept = option.refusal;
+        const daemonSets = lacking.map(({ daemonSet }) => keyOf(daemonSet));
+        if (!kept) this.#add("DaemonSetRoom", option, why, { daemonSets });
+      }
+      if (kept) this.#keep([node], { ...kept, message: `${why}, but ${kept.message}` });
+    }
+  }
+
+  *consolidate(effort: number): Steps<void> {
+    const { simulation } = this;
+    const all = this.candidates.get("Underutilized") ?? [];
+    if (all.length === 0) return;
+    const wait = this.#whyWait();
+    if (wait) return this.#keep(all, { reason: "Waiting", message: wait });
+
+    const start = simulation.effort;
+    this.#keep(all, { reason: "NotExamined", message: "the search is bounded, and has not come to it this time" });
+    this.#keep(
+      all.filter(({ node }) => simulation.isSpokenFor(node)),
+      RECEIVES_PODS,
+    );
+    const window = this.#window(all.filter(({ node }) => !simulation.isSpokenFor(node)));
+    const alone = new Map<Candidate, Option>();
+    for (const node of window) {
+      if (alone.size > 0 && simulation.effort - start > effort / 3) break;
+      const option = yield* this.#alone(node);
+      alone.set(node, option);
+      if (option.refusal) this.#keep([node], option.refusal);
+    }
+
+    const singles = [...alone.values()].filter(({ refusal }) => !refusal);
+    const mayJoin = (node: Candidate) =>
+      this.#isFull(node) ? singles.some(({ nodes }) => nodes.includes(node)) : !alone.get(node)?.stuck.length;
+    const nodes = window.filter(mayJoin);
+    if (nodes.length === 0) return;
+    // Of the nodes outside the pool, only those that have shown that they take its pods count as room.
+    const elsewhere = [...alone.values()].flatMap(({ destinations }) => [...destinations]);
+    const hosts = new Set([
+      ...(simulation.surroundings.hosts.get(this.pool) ?? []).filter((host) => !simulation.isSpokenFor(host)),
+      ...elsewhere.flatMap((name) => simulation.request.state.nodes.get(name) ?? []),
+    ]);
+    const allowed = this.#allowed("Underutilized");
+    const { layout, step } = yield* search({
+      simulation,
+      nodes,
+      hosts: [...hosts],
+      singles,
+      allowed,
+      effortLimit: start + effort,
+    });
+
+    for (const option of singles)
+      this.#keep(option.nodes, step ? STAYS_FOR_OTHERS : this.#budget("Underutilized", option));
+    if (layout) this.#keep(layout.nodes, this.#budget("Underutilized", layout));
+    if (!step) return;
+    const inTurn = step.option.nodes.length < allowed ? "" : `, as budgets allow ${count(allowed, "node")} at a time`;
+    this.#keep(step.later, { reason: "Waiting", message: `goes in a later step${inTurn}` });
+    this.#add("Underutilized", step.option, describe(step.option), { later: step.later.map(({ claim }) => claim) });
+  }
+
+  /** A full node is no waste of room, so its pods are not squeezed in elsewhere. It may still be of too dear a kind. */
+  *#alone(node: Candidate): Steps<Option> {
+    if (!this.#isFull(node)) return yield* this.simulation.remove([node]);
+    const { fullMinSavingPercent, minSavingPercent } = this.simulation.request.thresholds;
+    const option = yield* this.simulation.remove([node], { onto: "new" });
+    const returnsToSpot = !isSpot(node) && option.replacements.every(({ capacityType }) => capacityType === "spot");
+    const least = Math.max(fullMinSavingPercent, minSavingPercent);
+    if (option.stuck.length > 0 || (!option.refusal && (returnsToSpot || option.saving >= (node.price * least) / 100)))
+      return option;
+    const { resource, percent } = node.fullest;
+    const why = option.refusal?.message ?? `would save ${dollars(option.saving)}, less than ${least}% of its price`;
+    return {
+      ...option,
+      refusal: { reason: "Full", message: `${why}; ${Math.round(percent)}% of its ${resource} is requested` },
+    };
+  }
+
+  #isFull({ fullest }: Candidate): boolean {
+    return Math.min(fullest.percent, fullest.poolPercent) >= this.simulation.request.thresholds.fullPercent;
+  }
+
+  /** The nodes of an unfinished layout come first. Then the most wasteful alternate with a different few each round. */
+  #window(nodes: readonly Candidate[]): Candidate[] {
+    const waste = ({ price, fullest, pods }: Candidate) => (price * (100 - fullest.percent)) / (1 + pods.length);
+    const ranked = nodes.toSorted(
+      (a, b) => Number(isMarkedForLater(b.node)) - Number(isMarkedForLater(a.node)) || waste(b) - waste(a),
+    );
+    const inTurn = rotated(ranked, (this.simulation.request.round ?? 0) * ROTATION);
+    return [...new Set(ranked.slice(0, WINDOW).flatMap((node, at) => [node, inTurn[at] ?? node]))].slice(0, WINDOW);
+  }
+
+  /** Evicted pods are neither here nor there for a moment, and the room that they will take looks free. */
+  #whyWait(): string | undefined {
+    const { request, surroundings } = this.simulation;
+    const moving = request.state.claimsOf(this.pool).filter((claim) => {
+      const condition = findCondition(claim, "DisruptionReason");
+      return (
+        condition?.reason === "Underutilized" &&
+        request.now < Date.parse(condition.lastTransitionTime) + MOVE_HOLDS_POOL_MS
+      );
+    });
+    if (moving.length > 0) return `waits until the pods of ${someOf(moving.map(keyOf), 3)} have moved`;
+    const { length } = surroundings.arriving;
+    return length > MOST_ARRIVING ? `waits until ${length} pods have found their nodes` : undefined;
+  }
+
+  #allowed(reason: BudgetReason): number {
+    return Math.max(this.#allowance(reason).allowed - this.#taken, 0);
+  }
+
+  #allowance(reason: BudgetReason): Allowance {
+    const { state, now } = this.simulation.request;
+    return getOrCreate(this.#allowances, reason, () => allowanceOf(state, this.pool, reason, now));
+  }
+
+  #budget(reason: BudgetReason, held?: Option): Kept {
+    const { name } = this.pool.metadata;
+    const allowed = this.#allowed(reason);
+    const why = budgetBlocker(this.#allowance(reason), this.simulation.request.now)?.message;
+    const nodes = allowed > 0 ? `only ${count(allowed, "node")}` : "no more nodes";
+    const limit = `the budgets of NodePool "${name}" allow ${nodes} to go as ${reason} now${why ? ` (${why})` : ""}`;
+    const others = held && held.nodes.length > 1 ? ` with ${count(held.nodes.length - 1, "other")}` : "";
+    const message = held ? `removing it${others} would save ${dollars(held.saving)}, but ${limit}` : limit;
+    return { reason: "Budget", message, object: { kind: "NodePool", name } };
+  }
+
+  #keep(nodes: readonly Candidate[], kept: Kept): void {
+    for (const { name } of nodes) this.plan.kept.set(name, [kept]);
+  }
+
+  #add(
+    cause: Move["cause"],
+    option: Pick<Option, "nodes" | "replacements" | "destinations" | "workloadsDown" | "saving">,
+    message: string,
+    more: Partial<Move> = {},
+  ): void {
+    const { nodes, replacements, workloadsDown, saving } = option;
+    this.simulation.commit(option);
+    this.#taken += nodes.length;
+    for (const { name } of nodes) this.plan.kept.delete(name);
+    this.plan.moves.push({
+      cause,
+      pool: this.pool,
+      claims: nodes.map(({ claim }) => claim),
+      replacements,
+      pods: nodes.flatMap(({ pods }) => pods),
+      hourlySaving: cause === "DaemonSetRoom" ? undefined : roundedSaving(saving),
+      message,
+      workloadsDown: [...workloadsDown],
+      daemonSets: [],
+      later: [],
+      ...more,
+    });
+  }
+}
+
+const ROTATION = 10;
+const RECEIVES_PODS: Kept = { reason: "Waiting", message: "is to take the pods of a node that goes" };
+const STAYS_FOR_OTHERS: Kept = { reason: "Waiting", message: "could go, but removing other nodes saves more" };
+
+const rotated = <Item>(items: readonly Item[], by: number): Item[] => [
+  ...items.slice(by % items.length),
+  ...items.slice(0, by % items.length),
+];
+
+function describe({ nodes, replacements, destinations }: Option): string {
+  const bought = [
+    ...groupBy(replacements, ({ instanceType, capacityType }) => `${instanceType.name} (${capacityType})`),
+  ];
+  const places = [
+    ...(destinations.size > 0 ? [count(destinations.size, "existing node")] : []),
+    ...bought.map(([offering, { length }]) => `${length} new ${offering}`),
+  ];
+  const pods = count(
+    sum(nodes, ({ pods }) => pods.length),
+    "pod",
+  );
+  return `moving ${pods} from ${count(nodes.length, "node")} to ${someOf(places)}`;
+}

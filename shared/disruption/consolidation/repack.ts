@@ -1,0 +1,53 @@
+import type { NodePool } from "../../api/nodepool.ts";
+import { movablePods } from "../../scheduling/pods.ts";
+import { claimPrice } from "../../scheduling/prices.ts";
+import { schedule } from "../../scheduling/schedule.ts";
+import type { Offerings, SchedulingOptions, SchedulingPlan } from "../../scheduling/types.ts";
+import type { ClusterState } from "../../state/cluster-state.ts";
+import { sum } from "./cost.ts";
+
+export interface Repacking {
+  /** Of the pool's nodes that are not leaving. Undefined if one of them has no price. */
+  hourlyPrice: number | undefined;
+  /** Never above `hourlyPrice`. Undefined if a price is unknown, or a pod would fit on no new node. */
+  achievableHourlyPrice: number | undefined;
+  /** The nodes that the pool would buy. */
+  plan: SchedulingPlan;
+}
+
+/**
+ * What a pool would cost if its pods were packed afresh onto nodes of its own choosing. It asks no blocker, budget or
+ * threshold, so consolidation may well stop short of it. A pool with `replicas` is priced as if it had none.
+ */
+export function repack(
+  state: ClusterState,
+  offerings: Offerings,
+  pool: NodePool,
+  options?: SchedulingOptions,
+): Repacking {
+  const all = state.claimsOf(pool);
+  const claims = all.filter((claim) => !state.isLeaving(claim));
+  const dynamic = {
+    ...pool,
+    spec: {
+      ...pool.spec,
+      replicas: undefined,
+      limits: pool.spec.replicas === undefined ? pool.spec.limits : undefined,
+    },
+  };
+  const plan = schedule({
+    state: state.with({ pools: [dynamic] }),
+    offerings,
+    options,
+    pods: all.flatMap((claim) => {
+      const node = state.nodeOf(claim);
+      return node ? movablePods(state, node) : [];
+    }),
+    without: new Set(all.map(({ metadata }) => metadata.name)),
+    mayUse: () => false,
+  });
+  const price = sum(claims, (claim) => claimPrice(state, offerings, claim) ?? NaN);
+  const achievable = plan.unschedulable.length > 0 ? NaN : Math.min(price, plan.hourlyPrice ?? NaN);
+  const known = (amount: number) => (Number.isNaN(amount) ? undefined : amount);
+  return { hourlyPrice: known(price), achievableHourlyPrice: known(achievable), plan };
+}
