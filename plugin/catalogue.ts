@@ -8,6 +8,7 @@ export const CATALOGUE = {
   plan: "Show what would be bought for pods, and its price",
   history: "List the nodes that have gone, and why",
   report: "Write one HTML page for an incident review",
+  snapshot: "Save the cluster to a file, for --snapshot",
   budgets: "Show how many nodes drift may take, and when",
   freeze: "Hold drift replacement on pools",
   unfreeze: "Restore the budgets of frozen pools",

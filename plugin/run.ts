@@ -1,7 +1,7 @@
-import { KubeError, UnreachableError } from "../shared/kube/errors.ts";
-import { messageOf, Refusal } from "../shared/util/errors.ts";
+import { Refusal } from "../shared/util/errors.ts";
 import { CATALOGUE, loadCommand } from "./catalogue.ts";
 import type { Host } from "./cli/context.ts";
+import { explain } from "./cli/explain.ts";
 import { helpFor } from "./cli/help.ts";
 import { Terminal } from "./output/terminal.ts";
 
@@ -23,12 +23,4 @@ export async function runCli(args: string[], host: Host): Promise<number> {
     else if (error.message) terminal.note(error.message);
     return error instanceof Refusal ? 1 : 2;
   }
-}
-
-function explain(error: unknown): string {
-  const message = messageOf(error);
-  if (error instanceof UnreachableError) return `${message}; check the context and your network`;
-  if (error instanceof KubeError && error.code === 401) return "the cluster refused your credentials; log in again";
-  if (error instanceof KubeError && error.code === 403) return `${message}; ask an admin for that permission`;
-  return message;
 }

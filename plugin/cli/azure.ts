@@ -19,6 +19,7 @@ export const azureFlags = {
 export interface AzureArgs {
   subscription?: string;
   location?: string;
+  allContexts?: boolean;
 }
 
 /** Somebody is waiting at a terminal, so when Azure asks for a longer pause than this, the command fails. */
@@ -26,6 +27,7 @@ export const LONGEST_PAUSE_MS = 30 * SECOND;
 
 /** Azure, under the admin's own login. The cluster is asked only for what flags and variables leave open. */
 export async function connectAzure(context: Context, args: AzureArgs): Promise<Arm> {
+  if (context.snapshot) throw new UserError("Azure is not asked under --snapshot");
   const [{ Arm }, { cloudOf }, { createCredential }, azure, { optional, readSettings }] = await Promise.all([
     import("../../shared/azure/arm.ts"),
     import("../../shared/azure/cloud.ts"),
@@ -39,9 +41,13 @@ export async function connectAzure(context: Context, args: AzureArgs): Promise<A
     location: { ...azure.placeSettings.location, flag: "location", schema: optional(azure.region) },
   };
   const settings = readSettings(table, { flags: { ...args }, env: context.host.env }, azure.checkLoginSettings);
-  const ofNodes = settings.subscriptionId && settings.location ? undefined : await placeOfNodes(context);
-  const subscriptionId = settings.subscriptionId ?? ofNodes?.subscriptionId;
-  const location = settings.location ?? azure.region.safeParse(ofNodes?.location).data;
+  const isGiven = settings.subscriptionId && settings.location;
+  const ofNodes = isGiven && !args.allContexts ? undefined : await placeOfNodes(context);
+  const found = { ...ofNodes, location: azure.region.safeParse(ofNodes?.location).data };
+  // One region in the environment must not set the prices of every cluster.
+  const [first, second] = args.allContexts ? [found, settings] : [settings, found];
+  const subscriptionId = first.subscriptionId ?? second.subscriptionId;
+  const location = first.location ?? second.location;
   if (!subscriptionId || !location) {
     const missing = [!subscriptionId && "--subscription", !location && "--location"].filter(Boolean).join(" and ");
     throw new UserError(`pass ${missing}: ${ofNodes?.problem ?? "no node of the cluster says where in Azure it is"}`);

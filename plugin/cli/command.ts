@@ -64,6 +64,16 @@ export const outputFlags = {
   "no-headers": { type: "boolean", describe: "Leave out the header row" },
 } as const satisfies Record<string, Options>;
 
+/** For a command that only reads. Under it, `context.cluster()` is the file and `context.clock` stands at its time. */
+export const snapshotFlag = {
+  snapshot: { type: "string", requiresArg: true, describe: "Read this file from `snapshot` instead of a cluster" },
+} as const satisfies Record<string, Options>;
+
+/** For a command that only reads, and prints one list or document. It is then run once for each context. */
+export const allContextsFlag = {
+  "all-contexts": { type: "boolean", describe: "Ask every cluster in the kubeconfig" },
+} as const satisfies Record<string, Options>;
+
 export const dryRunFlag = {
   "dry-run": { type: "boolean", default: false, describe: "Only show what would change" },
 } as const satisfies Record<string, Options>;

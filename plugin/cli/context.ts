@@ -4,10 +4,12 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Overrides } from "../../shared/kube/config.ts";
 import type { TransportOptions } from "../../shared/kube/transport.ts";
 import type { ClusterSource } from "../../shared/state/cluster-state.ts";
-import { type Clock, SECOND, systemClock } from "../../shared/util/clock.ts";
+import type { Snapshot } from "../../shared/state/snapshot/source.ts";
+import { type Clock, SECOND, systemClock, timestamp } from "../../shared/util/clock.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import { userAgent } from "../../shared/util/version.ts";
 import { type Streams, Terminal, type TerminalArgs } from "../output/terminal.ts";
+import { age } from "../output/text.ts";
 
 const connection = { type: "string", requiresArg: true, group: "Cluster options:" } as const;
 /** Accepted so that kubectl's aliases and wrappers work, and left out of each command's help. */
@@ -44,6 +46,8 @@ export interface GlobalArgs extends TerminalArgs, Overrides {
   as?: string;
   asGroup?: string[];
   requestTimeout?: string;
+  snapshot?: string;
+  allContexts?: boolean;
 }
 
 /** What `main` takes from the process. */
@@ -57,14 +61,33 @@ export interface Host extends Streams {
 
 /** All that a command may touch. */
 export class Context extends Terminal {
-  readonly clock: Clock = systemClock;
+  readonly clock: Clock;
   #kube: Promise<KubeClient> | undefined;
 
   constructor(
     readonly host: Host,
     private readonly flags: GlobalArgs,
+    /** Takes the place of the cluster and of Azure. */
+    readonly snapshot?: Snapshot,
   ) {
     super(host, host.env, flags);
+    this.clock = snapshot ? { ...systemClock, now: () => snapshot.takenAt } : systemClock;
+  }
+
+  /** With the file that `--snapshot` names, whose age it shows. */
+  static async open(host: Host, flags: GlobalArgs): Promise<Context> {
+    if (flags.snapshot === undefined) return new Context(host, flags);
+    if (flags.snapshot === "") throw new UserError("--snapshot needs a file; `snapshot FILE` takes one");
+    const [{ readSnapshot }, { Snapshot }] = await Promise.all([
+      import("../../shared/state/snapshot/file.ts"),
+      import("../../shared/state/snapshot/source.ts"),
+    ]);
+    const snapshot = new Snapshot(await readSnapshot(flags.snapshot));
+    const context = new Context(host, flags, snapshot);
+    const { takenAt, context: name } = snapshot;
+    context.note(`From a snapshot of ${name}, taken ${age(systemClock.now() - takenAt)} ago (${timestamp(takenAt)}).`);
+    if (flags.context && flags.context !== name) context.warn(`--context ${flags.context} has no effect on a snapshot`);
+    return context;
   }
 
   /** The cluster's client, loaded on first use so that offline commands start quickly. The first call's options hold. */
@@ -75,11 +98,24 @@ export class Context extends Terminal {
 
   /** Where a command that only reads gets its state from. */
   async cluster(): Promise<ClusterSource> {
+    if (this.snapshot) return this.snapshot;
     const [{ LiveSource }, kube] = await Promise.all([import("../../shared/state/live.ts"), this.kube()]);
     return new LiveSource(kube, this.clock);
   }
 
+  async serverVersion(): Promise<string> {
+    return this.snapshot?.content.serverVersion ?? (await this.kube()).serverVersion();
+  }
+
+  /** That of the kubeconfig's context. */
+  async defaultNamespace(): Promise<string> {
+    if (this.snapshot) return this.snapshot.content.defaultNamespace;
+    const { config } = await this.kube();
+    return config.getContextObject(config.getCurrentContext())?.namespace ?? "default";
+  }
+
   async #connect(options: Partial<TransportOptions>): Promise<KubeClient> {
+    if (this.snapshot) throw new UserError("this needs the cluster itself; leave out --snapshot");
     const [{ KubeClient }, { loadKubeConfig }] = await Promise.all([
       import("../../shared/kube/client.ts"),
       import("../../shared/kube/config.ts"),

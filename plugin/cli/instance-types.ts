@@ -2,9 +2,18 @@ import type { Arm } from "../../shared/azure/arm.ts";
 import { cloudOf } from "../../shared/azure/cloud.ts";
 import { loginSettings } from "../../shared/azure/settings.ts";
 import { defaultPricesUrl } from "../../shared/provider/instance-types/price-list.ts";
-import { InstanceTypeProvider } from "../../shared/provider/instance-types/provider.ts";
+import {
+  FIRST_LOAD_WAIT_MS,
+  InstanceTypeProvider,
+  loadPrices,
+  loadQuota,
+  loadSkus,
+} from "../../shared/provider/instance-types/provider.ts";
+import { plainPrices, type RegionSizes } from "../../shared/provider/instance-types/region.ts";
 import { operatorSettings } from "../../shared/provider/settings.ts";
 import { optional, readSettings } from "../../shared/service/settings.ts";
+import { pick } from "../../shared/util/collections.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import type { Context } from "./context.ts";
 
 const { pricesUrl, memoryOverhead, nodeResourceGroup, networkPlugin, networkPluginMode } = operatorSettings;
@@ -19,10 +28,34 @@ const SETTINGS = {
   networkPluginMode: { ...networkPluginMode, flag: false, default: "overlay" },
 } as const;
 
-export const sizingSettings = ({ host }: Context) => readSettings(SETTINGS, { env: host.env });
+function providerOptions({ host, clock }: Context, arm: Arm) {
+  const settings = readSettings(SETTINGS, { env: host.env });
+  return { arm, settings, pricesUrl: settings.pricesUrl ?? defaultPricesUrl(cloudOf(settings)), clock };
+}
 
-export function providerFor(context: Context, arm: Arm): InstanceTypeProvider {
-  const settings = sizingSettings(context);
-  const pricesUrl = settings.pricesUrl ?? defaultPricesUrl(cloudOf(settings));
-  return new InstanceTypeProvider({ arm, settings, pricesUrl, clock: context.clock });
+export const providerFor = (context: Context, arm: Arm) => new InstanceTypeProvider(providerOptions(context, arm));
+
+/** Named one by one, as they may be saved to a file and the others are those of the login. */
+export const sizingSettings = ({ host }: Context): RegionSizes["settings"] =>
+  pick(readSettings(SETTINGS, { env: host.env }), [
+    "memoryOverhead",
+    "nodeResourceGroup",
+    "networkPlugin",
+    "networkPluginMode",
+  ]);
+
+/** It does without prices or quota that cannot be had in time. */
+export async function sizesFromAzure(context: Context, arm: Arm): Promise<RegionSizes> {
+  const options = providerOptions(context, arm);
+  context.progress(`Reading the sizes, prices and quota of ${arm.location}`);
+  const skus = await loadSkus(arm);
+  const patience = AbortSignal.timeout(FIRST_LOAD_WAIT_MS);
+  const warnings: string[] = [];
+  const without = (what: string) => (error: unknown) =>
+    void warnings.push(`going on without ${what}: ${patience.aborted ? "Azure was too slow" : messageOf(error)}`);
+  const [prices, quota] = await Promise.all([
+    loadPrices(options, patience).then(plainPrices, without("prices")),
+    loadQuota(arm, patience).then((used) => Object.fromEntries(used), without("quota")),
+  ]);
+  return { location: arm.location, skus, prices, quota, settings: sizingSettings(context), warnings: warnings.sort() };
 }

@@ -1,6 +1,8 @@
 import type { Options } from "yargs";
+import { instanceTypesByClass, type RegionSizes } from "../../shared/provider/instance-types/region.ts";
 import type { Offerings } from "../../shared/scheduling/types.ts";
 import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { getOrCreate } from "../../shared/util/collections.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { type AzureArgs, azureFlags, connectAzure } from "./azure.ts";
 import type { Context } from "./context.ts";
@@ -19,23 +21,39 @@ export interface OfferingArgs extends AzureArgs {
   prices?: string;
 }
 
-/** What each of the state's classes can launch, from Azure or from files. It warns of missing prices or quota. */
-export async function loadOfferings(context: Context, args: OfferingArgs, state: ClusterState): Promise<Offerings> {
+export const namesFiles = ({ skus, prices }: OfferingArgs): boolean => skus !== undefined || prices !== undefined;
+
+const loaded = new WeakMap<Context, Promise<RegionSizes>>();
+
+/** From the files that were named, else from the snapshot, else from Azure. They are read, and warned of, once. */
+export const loadRegionSizes = (context: Context, args: OfferingArgs, state: ClusterState): Promise<RegionSizes> =>
+  getOrCreate(loaded, context, async () => {
+    const sizes = await readRegionSizes(context, args, state);
+    for (const warning of sizes.warnings) context.warn(warning);
+    return sizes;
+  });
+
+async function readRegionSizes(context: Context, args: OfferingArgs, state: ClusterState): Promise<RegionSizes> {
   if (args.skus !== undefined) {
-    const { recordedOfferings } = await import("./recorded-offerings.ts");
-    return recordedOfferings(context, { ...args, skus: args.skus }, state);
+    const { sizesFromFiles } = await import("./recorded-sizes.ts");
+    return sizesFromFiles(context, { ...args, skus: args.skus }, state);
   }
   if (args.prices !== undefined) throw new UserError("--prices needs --skus; give both, or neither to ask Azure");
-  if (state.classes.size === 0) return new Map();
-
-  const [arm, { providerFor }] = await Promise.all([connectAzure(context, args), import("./instance-types.ts")]);
-  const provider = providerFor(context, arm);
-  context.progress(`Reading the sizes, prices and quota of ${arm.location}`);
-  const offerings = await provider.listByClass(state.classes.values());
-  for (const [what, error] of Object.entries(provider.failures)) {
-    if (error) context.warn(`going on without ${what}: ${messageOf(error)}`);
+  if (context.snapshot) {
+    const { sizes } = context.snapshot.content;
+    if (!("problem" in sizes)) return sizes;
+    throw new UserError(
+      `the snapshot has no VM sizes (${sizes.problem}); take it with an Azure login, or pass --skus and --prices`,
+    );
   }
-  return offerings;
+  const [arm, { sizesFromAzure }] = await Promise.all([connectAzure(context, args), import("./instance-types.ts")]);
+  return sizesFromAzure(context, arm);
+}
+
+/** What each of the state's classes can launch. The classes may be edited ones. */
+export async function loadOfferings(context: Context, args: OfferingArgs, state: ClusterState): Promise<Offerings> {
+  if (state.classes.size === 0 && !namesFiles(args)) return new Map();
+  return instanceTypesByClass(await loadRegionSizes(context, args, state), state.classes.values());
 }
 
 /** For a command that has something to say without Azure. A file that was named and cannot be used is still an error. */
@@ -47,7 +65,8 @@ export async function offeringsIfAny(
   try {
     return { offerings: await loadOfferings(context, args, state) };
   } catch (error) {
-    if (args.skus !== undefined || args.prices !== undefined) throw error;
+    if (namesFiles(args)) throw error;
+    if (context.snapshot) return { problem: messageOf(error) };
     return { problem: `Azure's VM sizes could not be read (${messageOf(error)}); log in, or pass --skus and --prices` };
   }
 }

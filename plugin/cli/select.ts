@@ -3,11 +3,13 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { KubeObject } from "../../shared/api/objects.ts";
 import { KubeError } from "../../shared/kube/errors.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
+import { meetsTerm } from "../../shared/scheduling/node-affinity.ts";
 import type { ClusterState } from "../../shared/state/cluster-state.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import { notFound, requireKnown } from "../../shared/util/suggest.ts";
 import { selectorFlag } from "./command.ts";
 import type { Context } from "./context.ts";
+import { parseSelector } from "./selector.ts";
 
 const repeatable = { type: "string", array: true, nargs: 1, requiresArg: true } as const;
 
@@ -40,7 +42,7 @@ export function chooser(context: Context, state: ClusterState, selection: Select
   const named = claimNames(state, selection);
 
   return async (current) => {
-    const labelled = selector ? await listLabelled((await context.kube()).claims, selector, true) : [];
+    const labelled = selector ? await claimsLabelled(context, current, selector) : [];
     const matching = new Set(labelled.map(({ metadata }) => metadata.name));
     return current.claims.filter(
       (claim) =>
@@ -49,6 +51,15 @@ export function chooser(context: Context, state: ClusterState, selection: Select
         (!selector || matching.has(claim.metadata.name)),
     );
   };
+}
+
+/** The API server is the judge of a selector, where there is one. */
+async function claimsLabelled(context: Context, { claims }: ClusterState, selector: string): Promise<NodeClaim[]> {
+  if (!context.snapshot) return listLabelled((await context.kube()).claims, selector, true);
+  const term = parseSelector(selector);
+  return claims.filter(({ metadata: { name, labels = {} } }) =>
+    meetsTerm({ name, taints: [], label: (key) => (Object.hasOwn(labels, key) ? labels[key] : undefined) }, term),
+  );
 }
 
 function claimNames({ claims }: ClusterState, { names = [], nodepool = [] }: Selection): Set<string> {

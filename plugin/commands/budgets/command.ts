@@ -2,7 +2,7 @@ import { allowanceOf } from "../../../shared/disruption/budgets/allowance.ts";
 import { BUDGET_REASONS, budgetWarnings } from "../../../shared/disruption/budgets/rules.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
-import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { nodePoolFlag } from "../../cli/select.ts";
 import { parseTime } from "../../cli/time.ts";
 import { warnAll } from "../../output/layout.ts";
@@ -26,7 +26,7 @@ export default defineCommand({
         default: "Drifted" as const,
         describe: "The kind of disruption",
       })
-      .options({ ...nodePoolFlag, ...outputFlags }),
+      .options({ ...nodePoolFlag, ...outputFlags, ...snapshotFlag }),
   examples: [
     ["budgets", "How many nodes may drift take now, and over the week?"],
     ['budgets web --at "sun 02:00"', "And in one pool next Sunday night, UTC?"],

@@ -1,5 +1,5 @@
 import { UserError } from "../../../shared/util/errors.ts";
-import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { allContextsFlag, defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { durationFlag } from "../../cli/context.ts";
 import { chooser, namesPositional, selectionFlags } from "../../cli/select.ts";
 import { waitForNoDrift, watchDrift } from "./follow.ts";
@@ -17,6 +17,8 @@ export default defineCommand({
       wait: { type: "boolean", describe: "Wait until none is drifted; exit 1 on timeout" },
       timeout: { type: "string", requiresArg: true, describe: "How long to wait (default 1h) or watch; 0 for ever" },
       ...outputFlags,
+      ...snapshotFlag,
+      ...allContextsFlag,
     }),
   examples: [
     ["drift", "Why is each node being replaced, and what blocks it?"],
@@ -26,6 +28,8 @@ export default defineCommand({
   async run(args, context) {
     const { nodepool: poolNames = [], watch, wait, timeout } = args;
     if (timeout !== undefined && !watch && !wait) throw new UserError("--timeout needs --wait or --watch");
+    if (context.snapshot && (watch || wait))
+      throw new UserError("a snapshot never changes; leave out --wait and --watch");
     const timeoutMs = durationFlag("timeout", timeout ?? (wait ? "1h" : "0"));
 
     const source = await context.cluster();

@@ -2,7 +2,7 @@ import { isDeleting } from "../../../shared/api/objects.ts";
 import { HISTORY_KINDS, type PastRemoval } from "../../../shared/disruption/history/history.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { UserError } from "../../../shared/util/errors.ts";
-import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { describeGaps, parseSince, pastOf, sinceFlag } from "../../cli/history.ts";
 import { nodePoolFlag } from "../../cli/select.ts";
 import { remark, warnAll } from "../../output/layout.ts";
@@ -19,6 +19,7 @@ export default defineCommand({
         ...nodePoolFlag,
         pod: { type: "string", requiresArg: true, describe: "Only the nodes that this pod was on, as NAMESPACE/NAME" },
         ...outputFlags,
+        ...snapshotFlag,
       }),
   examples: [
     ["history --since 3d", "What went over the weekend, with each roll on one line?"],

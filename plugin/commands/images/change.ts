@@ -16,11 +16,12 @@ import { count } from "../../../shared/util/words.ts";
 import { azureFlags } from "../../cli/azure.ts";
 import { dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import { type Context, durationFlag } from "../../cli/context.ts";
+import { Galleries, type GalleryArgs } from "../../cli/galleries.ts";
 import { writeInTurn } from "../../cli/interruptible.ts";
+import { maintenanceWindow } from "../../cli/maintenance-window.ts";
 import { wrap } from "../../output/text.ts";
-import { chooseClasses, findWindow, nodesOf, ringsOf } from "./cluster.ts";
+import { chooseClasses, nodesOf, ringsOf } from "./cluster.ts";
 import { describeEffects, type Effect, effectColumns, effectOf } from "./effect.ts";
-import { Galleries, type GalleryArgs } from "./galleries.ts";
 
 const POLL_MS = 250;
 
@@ -125,7 +126,7 @@ async function preview(
 ): Promise<Effect[]> {
   const kube = await context.kube();
   const now = context.clock.now();
-  const window = await findWindow(kube, "standalone", now);
+  const window = await maintenanceWindow(context, "standalone");
   const inUse = edits.flatMap(({ nodeClass }) => nodeClass.status?.images ?? []);
   const warnings = new Set<string>();
 

@@ -3,13 +3,9 @@ import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
 import { reportOn, ringOf } from "../../../shared/disruption/image-health.ts";
-import type { KubeClient } from "../../../shared/kube/client.ts";
-import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
 import { linkedClasses, type Ring, type Rings } from "../../../shared/provider/images/rings.ts";
 import { withNextHistories } from "../../../shared/provider/images/soak.ts";
-import { type MaintenanceWindow, readWindow } from "../../../shared/provider/images/window.ts";
 import { type ClusterState, classNameOfPool } from "../../../shared/state/cluster-state.ts";
-import { CONTROLLER_LEASE } from "../../../shared/state/ownership.ts";
 import { notFound } from "../../../shared/util/suggest.ts";
 
 /** The named classes, or all of them. */
@@ -36,14 +32,4 @@ export function ringsOf(state: ClusterState, nodeClass: NodeClass, now: number):
   };
   const rings = withNextHistories(new Map(linkedClasses(nodeClass, [...state.classes.values()]).map(toRing)), now);
   return { ring: rings.get(nodeClass.metadata.name) as Ring, rings };
-}
-
-/** The window lies in the namespace of the Karpenter that obeys it, which its Lease gives away. */
-export async function findWindow(kube: KubeClient, mode: string, now: number): Promise<MaintenanceWindow> {
-  const name = mode === "standalone" ? CONTROLLER_LEASE : "karpenter-leader-election";
-  const leases = await kube.leases.list({ fieldSelector: `metadata.name=${name}` }).catch(ignoring(isForbidden));
-  const [lease] = leases?.toSorted((a, b) => (b.spec?.renewTime ?? "").localeCompare(a.spec?.renewTime ?? "")) ?? [];
-  const window = await readWindow(kube, lease?.metadata.namespace ?? "kube-system", now);
-  const isGuess = !lease && window.state === "open" && window.start === undefined;
-  return isGuess ? { state: "unknown", problem: "the Karpenter in charge shows none to this cluster" } : window;
 }

@@ -14,9 +14,9 @@ import {
 import { DAY } from "../../../shared/util/clock.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { Galleries } from "../../cli/galleries.ts";
 import type { Column } from "../../output/table.ts";
 import { ageColumn, timestampOf } from "./dates.ts";
-import { Galleries } from "./galleries.ts";
 import { readTargets, type Target, targetOptions } from "./target.ts";
 
 export default defineCommand({

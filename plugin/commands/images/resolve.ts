@@ -6,9 +6,9 @@ import { type Resolution, resolveImages } from "../../../shared/provider/images/
 import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
+import { Galleries } from "../../cli/galleries.ts";
 import type { Column } from "../../output/table.ts";
 import { ageColumn, dateOf } from "./dates.ts";
-import { Galleries } from "./galleries.ts";
 import { findSize } from "./size.ts";
 import { readTargets, type Target, targetOptions } from "./target.ts";
 

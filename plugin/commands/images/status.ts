@@ -2,20 +2,20 @@ import { findCondition } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import { IMAGES_DEGRADED } from "../../../shared/provider/images/class.ts";
-import { findDefinition } from "../../../shared/provider/images/definitions.ts";
 import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
 import { describePolicy, readPolicy } from "../../../shared/provider/images/policy.ts";
-import type { Listing } from "../../../shared/provider/images/precedence.ts";
-import { latestOf, WITHDRAWALS, withdrawalOf } from "../../../shared/provider/images/versions.ts";
+import { type Catalogue, latestOf, WITHDRAWALS, withdrawalOf } from "../../../shared/provider/images/versions.ts";
 import { describeWindow, type MaintenanceWindow } from "../../../shared/provider/images/window.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
 import { azureFlags } from "../../cli/azure.ts";
-import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { allContextsFlag, defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
+import { Galleries } from "../../cli/galleries.ts";
+import { imageCatalogues } from "../../cli/image-catalogues.ts";
+import { maintenanceWindow } from "../../cli/maintenance-window.ts";
 import type { Column } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
-import { chooseClasses, findWindow, nodesOf, ringsOf } from "./cluster.ts";
+import { chooseClasses, nodesOf, ringsOf } from "./cluster.ts";
 import { ageColumn, dateOf, timestampOf } from "./dates.ts";
-import { Galleries } from "./galleries.ts";
 import { poolColumns, ringColumns, summarizePools, summarizeRing } from "./progress.ts";
 
 export default defineCommand({
@@ -24,23 +24,24 @@ export default defineCommand({
   options: (parser) =>
     parser
       .positional("classes", { type: "string", array: true, describe: "AKSNodeClasses; all by default" })
-      .options({ ...outputFlags, ...azureFlags }),
+      .options({ ...outputFlags, ...snapshotFlag, ...allContextsFlag, ...azureFlags }),
   examples: [["images status", "Every class: its version, the newest, and what its nodes run"]],
   async run(args, context) {
-    const kube = await context.kube();
     const now = context.clock.now();
     const state = await (await context.cluster()).read();
     const classes = chooseClasses(state, args.classes);
     const { mode } = state.ownership;
-    const window = await findWindow(kube, mode, now);
+    const window = await maintenanceWindow(context, mode);
     const galleries = new Galleries(context, args);
     const failures: unknown[] = [];
     const items = await Promise.all(
       classes.map(async (nodeClass) => {
-        const listings = await listingsFor(nodeClass, galleries).catch((error) => void failures.push(error));
+        const catalogues = await imageCatalogues(context, nodeClass, galleries).catch(
+          (error) => void failures.push(error),
+        );
         const { ring, rings } = ringsOf(state, nodeClass, now);
         return {
-          ...toItem(nodeClass, nodesOf(state, nodeClass), listings ?? [], { window, mode }),
+          ...toItem(nodeClass, nodesOf(state, nodeClass), catalogues ?? {}, { window, mode }),
           ring: state.isStandalone && state.knows("nodes") ? summarizeRing(ring, rings, window, now) : undefined,
           pools: summarizePools(state, nodeClass, now),
         };
@@ -73,28 +74,17 @@ export default defineCommand({
   },
 });
 
-/** Of the definitions that the class has now, so that it also works beside a Karpenter that chooses others. */
-async function listingsFor({ status }: NodeClass, galleries: Galleries): Promise<Listing[]> {
-  const inUse = status?.images ?? [];
-  const definitions = inUse.flatMap(({ id }) => {
-    const image = describeImage(id);
-    return (image?.distro && findDefinition(image.definition)) || [];
-  });
-  if (definitions.length === 0) return [];
-  return (await galleries.providerFor(inUse)).lookUp(definitions, { kubernetesVersion: "", inUse });
-}
-
 type Item = ReturnType<typeof toItem>;
 
 function toItem(
   nodeClass: NodeClass,
   nodes: NodeClaim[],
-  listings: Listing[],
+  catalogues: Record<string, Catalogue>,
   { window, mode }: { window: MaintenanceWindow; mode: string },
 ) {
   const images = (nodeClass.status?.images ?? []).map(({ id }) => {
     const { definition, version = id } = describeImage(id) ?? {};
-    const catalogue = listings.find((listing) => listing.definition.name === definition)?.catalogue;
+    const catalogue = new Map(Object.entries(catalogues)).get(definition ?? "");
     return {
       imageDefinition: definition,
       imageID: id,

@@ -7,9 +7,9 @@ import { ringStatus, type Staging } from "../../../shared/provider/images/stagin
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { stringifyJson } from "../../../shared/util/json.ts";
 import type { Context } from "../../cli/context.ts";
+import { galleryFlags } from "../../cli/galleries.ts";
 import { manifestFlags, readManifests } from "../../cli/manifests.ts";
 import { chooseClasses, nodesOf, ringsOf } from "./cluster.ts";
-import { galleryFlags } from "./galleries.ts";
 
 /** The ways to say whose images are meant: a class in the cluster, files, or flags, which also override the other two. */
 export const targetOptions = (parser: Argv) =>

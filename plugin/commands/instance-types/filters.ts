@@ -7,7 +7,7 @@ import { skuLabel } from "../../../shared/provider/instance-types/labels.ts";
 import { CAPACITY_TYPES } from "../../../shared/provider/instance-types/offerings.ts";
 import { zoneLabel } from "../../../shared/provider/instance-types/zones.ts";
 import { UserError } from "../../../shared/util/errors.ts";
-import { parseSelector } from "./selector.ts";
+import { parseSelector } from "../../cli/selector.ts";
 
 const filter = { type: "string", requiresArg: true, group: "Filters:" } as const;
 
@@ -40,7 +40,7 @@ export function filterRequirements(args: FilterArgs, location: string): Requirem
     ...equals(Label.capacityType, args["capacity-type"]),
     ...equals(Label.zone, args.zone === undefined ? undefined : zoneFlag(args.zone, location)),
     ...(args.gpu ? parseSelector(`${skuLabel("gpu-count")}>0`) : []),
-    ...parseSelector(args.selector ?? ""),
+    ...parseSelector(args.selector ?? "", 'sku-family=D, "sku-family in (D,E)" or "sku-cpu>4"'),
   ];
 }
 

@@ -6,9 +6,9 @@ import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
 import { readSettings } from "../../../shared/service/settings.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
-import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { manifestFlags } from "../../cli/manifests.ts";
-import { loadOfferings, offeringFlags } from "../../cli/offerings.ts";
+import { loadOfferings, namesFiles, offeringFlags } from "../../cli/offerings.ts";
 import { emptyCluster, readCluster, withPoolsOf } from "./cluster.ts";
 import { readFiles } from "./files.ts";
 import { printReport, reportOf } from "./report.ts";
@@ -33,6 +33,7 @@ export default defineCommand({
       },
       offline: { type: "boolean", default: false, describe: "Plan for an empty cluster, from the files alone" },
       ...outputFlags,
+      ...snapshotFlag,
       ...offeringFlags,
     }),
   examples: [
@@ -41,6 +42,7 @@ export default defineCommand({
     ["plan --offline -f pool.yaml -f app/ --skus skus.json --prices prices.json", "With no cluster and no Azure login"],
   ],
   async run(args, context) {
+    if (args.offline && context.snapshot) throw new UserError("--offline reads no cluster; leave out it or --snapshot");
     const options = readSettings(schedulingSettings, { env: context.host.env });
     const files = await readFiles(context, args);
     if (args.offline && files.pools.length === 0) {
@@ -52,7 +54,7 @@ export default defineCommand({
     const pods = [...podsToProvision(state, now), ...added];
 
     // With nothing to plan, nobody should need a login. A file that was named is checked all the same.
-    const needsSizes = pods.length > 0 || args.skus !== undefined || args.prices !== undefined;
+    const needsSizes = pods.length > 0 || namesFiles(args);
     const offerings = needsSizes ? await loadOfferings(context, args, state) : new Map();
     context.progress(`Planning for ${count(pods.length, "pod")}`);
     const purchases = planPurchases({

@@ -3,7 +3,7 @@ import { HISTORY_KINDS } from "../../../shared/disruption/history/history.ts";
 import { EVICTION_KINDS, KINDS } from "../../../shared/state/kinds.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
-import { defineCommand } from "../../cli/command.ts";
+import { defineCommand, snapshotFlag } from "../../cli/command.ts";
 import { describeGaps, parseSince, pastOf, sinceFlag } from "../../cli/history.ts";
 import { nodePoolFlag } from "../../cli/select.ts";
 import { warnAll } from "../../output/layout.ts";
@@ -19,6 +19,7 @@ export default defineCommand({
         ...sinceFlag("How far back to look; 7d by default"),
         ...nodePoolFlag,
         title: { type: "string", requiresArg: true, describe: "The page's heading" },
+        ...snapshotFlag,
       }),
   examples: [
     ["report week.html", "The week's removals and edits, and the pools as they are now"],

@@ -1,4 +1,4 @@
-import { defineCommand, outputFlags } from "../../cli/command.ts";
+import { allContextsFlag, defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { warnAll } from "../../output/layout.ts";
 import { printStatus } from "./print.ts";
 import { summarize } from "./summary.ts";
@@ -6,10 +6,11 @@ import { summarize } from "./summary.ts";
 export default defineCommand({
   usage: "status",
   describe: "Show classes, pools, images and drift on one screen",
-  options: (parser) => parser.options(outputFlags),
+  options: (parser) => parser.options({ ...outputFlags, ...snapshotFlag, ...allContextsFlag }),
   examples: [
     ["status", "How is the cluster doing, and who manages it?"],
     ["status -o wide", "With hashes, image policies and image IDs"],
+    ["status --all-contexts", "Every cluster in the kubeconfig"],
   ],
   async run(_, context) {
     const now = context.clock.now();

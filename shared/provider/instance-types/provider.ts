@@ -12,13 +12,13 @@ import { type Prices, pricesOf } from "./prices.ts";
 import { type Quota, quotaOf } from "./quota.ts";
 import { Refreshed } from "./refreshed.ts";
 import { type Catalogue, catalogueOf, type Exclusion, type VmSize } from "./sizes.ts";
-import { vmSkusOf } from "./sku.ts";
+import { type Sku, vmSkusOf } from "./sku.ts";
 import { UnavailableOfferings } from "./unavailable.ts";
 
 const SKUS_API_VERSION = "2021-07-01";
 const USAGES_API_VERSION = "2026-03-01";
 /** How long the first launches wait for prices and quota before they do without. */
-const FIRST_LOAD_WAIT_MS = 30 * SECOND;
+export const FIRST_LOAD_WAIT_MS = 30 * SECOND;
 
 interface InstanceTypeOptions {
   arm: Arm;
@@ -30,19 +30,22 @@ interface InstanceTypeOptions {
   log?: Logger;
 }
 
-export async function loadCatalogue(arm: Arm, signal?: AbortSignal): Promise<Catalogue> {
+export async function loadSkus(arm: Arm, signal?: AbortSignal): Promise<Sku[]> {
   const path = `/subscriptions/${arm.subscriptionId}/providers/Microsoft.Compute/skus`;
   const skus = vmSkusOf(await arm.list(path, SKUS_API_VERSION, signal, { $filter: `location eq '${arm.location}'` }));
   if (skus.length === 0) throw new Error(`Azure lists no VM sizes in ${arm.location}`);
-  return catalogueOf(skus, arm.location);
+  return skus;
 }
 
-async function loadQuota(arm: Arm, signal: AbortSignal): Promise<Quota> {
+export const loadCatalogue = async (arm: Arm, signal?: AbortSignal): Promise<Catalogue> =>
+  catalogueOf(await loadSkus(arm, signal), arm.location);
+
+export async function loadQuota(arm: Arm, signal: AbortSignal): Promise<Quota> {
   const path = `/subscriptions/${arm.subscriptionId}/providers/Microsoft.Compute/locations/${arm.location}/usages`;
   return quotaOf(await arm.list(path, USAGES_API_VERSION, signal));
 }
 
-async function loadPrices(options: InstanceTypeOptions, signal: AbortSignal, previous?: Prices) {
+export async function loadPrices(options: InstanceTypeOptions, signal: AbortSignal, previous?: Prices) {
   const { pricesUrl: url, arm, tlsOptions, clock } = options;
   const items = url ? await fetchPriceList({ url, region: arm.location, tlsOptions }, signal) : [];
   return pricesOf(items, clock.now(), previous);

@@ -1,12 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { unreadable } from "../../shared/api/manifests/files.ts";
 import { Label } from "../../shared/api/names.ts";
-import { instanceTypeOf } from "../../shared/provider/instance-types/instance-type.ts";
-import { needsOf, whyUnsuitable } from "../../shared/provider/instance-types/needs.ts";
 import { type Prices, pricesOf } from "../../shared/provider/instance-types/prices.ts";
+import { plainPrices, type RegionSizes } from "../../shared/provider/instance-types/region.ts";
 import { catalogueOf } from "../../shared/provider/instance-types/sizes.ts";
 import { type Sku, vmSkusOf } from "../../shared/provider/instance-types/sku.ts";
-import type { Offerings } from "../../shared/scheduling/types.ts";
 import type { ClusterState } from "../../shared/state/cluster-state.ts";
 import { decodeText } from "../../shared/util/decode.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
@@ -21,10 +19,8 @@ interface Recordings {
   location?: string;
 }
 
-const NEVER_UNAVAILABLE = { reasonFor: () => undefined };
-
-/** Offerings from saved replies of Azure's. They say nothing of quota, so none is assumed to run out. */
-export async function recordedOfferings(context: Context, files: Recordings, state: ClusterState): Promise<Offerings> {
+/** From saved replies of Azure's, which say nothing of quota. */
+export async function sizesFromFiles(context: Context, files: Recordings, state: ClusterState): Promise<RegionSizes> {
   const skus = vmSkusOf(await readRows(files.skus, "value", "Resource SKUs"));
   const location = regionOf(skus, files, state);
   const local = skus.filter((sku) => regionsOf(sku).includes(location));
@@ -33,16 +29,13 @@ export async function recordedOfferings(context: Context, files: Recordings, sta
   if (sizes.length === 0) throw new UserError(`${files.skus} has no usable size; ${example?.name} ${example?.reason}`);
 
   const prices = files.prices === undefined ? undefined : await readPrices(context, files.prices, location);
-  if (!prices) context.warn("going on without prices, so sizes rank by vCPUs and memory; pass --prices too");
-  const settings = sizingSettings(context);
-  const market = { prices, unavailable: NEVER_UNAVAILABLE };
-  return new Map(
-    [...state.classes].map(([name, nodeClass]) => {
-      const needs = needsOf(nodeClass, settings);
-      const suitable = sizes.filter((size) => !whyUnsuitable(size, needs));
-      return [name, suitable.map((size) => instanceTypeOf(size, needs, { ...settings, location }, market))];
-    }),
-  );
+  return {
+    location,
+    skus: local,
+    prices: prices && plainPrices(prices),
+    settings: sizingSettings(context),
+    warnings: prices ? [] : ["going on without prices, so sizes rank by vCPUs and memory; pass --prices too"],
+  };
 }
 
 /** The API puts its rows under `field`. `az` and `jq` print the bare list. */

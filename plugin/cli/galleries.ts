@@ -1,10 +1,10 @@
 import type { Options } from "yargs";
-import type { Arm } from "../../../shared/azure/arm.ts";
-import { describeImage, type GallerySource } from "../../../shared/provider/images/ids.ts";
-import { ImageProvider } from "../../../shared/provider/images/provider.ts";
-import { UserError } from "../../../shared/util/errors.ts";
-import { type AzureArgs, azureFlags, connectAzure } from "../../cli/azure.ts";
-import type { Context } from "../../cli/context.ts";
+import type { Arm } from "../../shared/azure/arm.ts";
+import { describeImage, type GallerySource } from "../../shared/provider/images/ids.ts";
+import { ImageProvider } from "../../shared/provider/images/provider.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { type AzureArgs, azureFlags, connectAzure } from "./azure.ts";
+import type { Context } from "./context.ts";
 
 const AKS_SUBSCRIPTION = "109a5e88-712a-48ae-9078-9ca8b3c81345";
 
@@ -46,7 +46,7 @@ export class Galleries {
   /** `inUse` are images that tell which kind of gallery the cluster's Karpenter is set to. */
   async providerFor(inUse: readonly { id: string }[]): Promise<ImageProvider> {
     const source = this.#sourceFor(inUse);
-    const [arm, { createLogger }] = await Promise.all([this.arm(), import("../../../shared/service/log.ts")]);
+    const [arm, { createLogger }] = await Promise.all([this.arm(), import("../../shared/service/log.ts")]);
     const key = JSON.stringify(source);
     const provider =
       this.#providers.get(key) ??

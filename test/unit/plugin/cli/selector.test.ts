@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { parseSelector } from "../../../../../plugin/commands/instance-types/selector.ts";
-import { UserError } from "../../../../../shared/util/errors.ts";
+import { parseSelector } from "../../../../plugin/cli/selector.ts";
+import { UserError } from "../../../../shared/util/errors.ts";
 
 it.each([
   ["", ""],

@@ -1,0 +1,132 @@
+// `--all-contexts`: the command runs once for each context, unaware of the others, and the outputs are put together.
+import pMap from "p-map";
+import { contextNames } from "../../shared/kube/config.ts";
+import { groupBy } from "../../shared/util/collections.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { someOf } from "../../shared/util/words.ts";
+import type { Colour, Column } from "../output/table.ts";
+import type { Line } from "../output/terminal.ts";
+import { Context, type GlobalArgs } from "./context.ts";
+import { explain } from "./explain.ts";
+
+const AT_ONCE = 8;
+const CONTEXT_HEADER = "CONTEXT";
+
+/** Flags that name one cluster or one login, which must not be sent to every cluster, or that never end. */
+const FOR_ONE_CLUSTER = "context cluster user server token client-certificate client-key snapshot watch wait".split(
+  " ",
+);
+
+interface Row {
+  context: string;
+  columns: readonly { header: string; wide?: boolean }[];
+  cells: { value: ReturnType<Column<unknown>["value"]>; colour?: Colour }[];
+}
+
+/** The context of one cluster. It keeps what the command prints. */
+class Recording extends Context {
+  readonly rows: Row[] = [];
+  readonly lines: Line[] = [];
+  readonly notes: Line[] = [];
+  result: { items?: readonly object[] } = {};
+  failure: string | undefined;
+
+  constructor(
+    readonly name: string,
+    private readonly parent: Context,
+    flags: GlobalArgs,
+  ) {
+    super(parent.host, { ...flags, context: name });
+  }
+
+  override get width(): number {
+    return Math.max(this.parent.width - Math.max(this.name.length, CONTEXT_HEADER.length) - 3, 60);
+  }
+
+  override async document(value: unknown): Promise<void> {
+    this.result = value as Recording["result"];
+  }
+
+  override table<Item>(items: readonly Item[], columns: readonly Column<Item>[]): void {
+    for (const item of items) {
+      const cells = columns.map((column) => ({ value: column.value(item), colour: column.colour?.(item) }));
+      this.rows.push({ context: this.name, columns, cells });
+    }
+  }
+
+  override line(line: Line = ""): void {
+    if (line.length > 0) this.lines.push(line);
+  }
+
+  override note(line: Line): void {
+    this.notes.push(line);
+  }
+
+  override progress(): void {}
+}
+
+/** Prints what the clusters that answered have said, and then throws if any did not. */
+export async function runInAllContexts(
+  context: Context,
+  args: GlobalArgs,
+  run: (context: Context) => Promise<void>,
+): Promise<void> {
+  const clash = FOR_ONE_CLUSTER.find((flag) => Reflect.get(args, flag));
+  if (clash) throw new UserError(`--all-contexts cannot go with --${clash}; leave one of them out`);
+  const names = contextNames({ kubeconfig: args.kubeconfig, env: context.host.env }).sort();
+  if (names.length === 0) throw new UserError("the kubeconfig has no contexts; run `az aks get-credentials`");
+
+  let done = 0;
+  const recordings = names.map((name) => new Recording(name, context, args));
+  const record = async (recording: Recording) => {
+    context.progress(`Reading ${names.length} clusters; ${done} done`);
+    await run(recording).catch((error) => {
+      recording.failure = explain(error);
+      recording.error(recording.failure);
+    });
+    context.progress(`Reading ${names.length} clusters; ${++done} done`);
+  };
+  await pMap(recordings, record, { concurrency: AT_ONCE });
+
+  if (context.isStructured) await context.document(mergedDocument(recordings));
+  else printMerged(context, recordings, args.noHeaders);
+  for (const { name, notes } of recordings) for (const note of notes) context.note(labelled(name, note));
+  const failed = recordings.filter(({ failure }) => failure !== undefined).map(({ name }) => name);
+  if (failed.length > 0)
+    throw new UserError(`no answer for ${failed.length} of ${names.length} contexts: ${someOf(failed)}`);
+}
+
+const mergedDocument = (recordings: Recording[]) => ({
+  items: recordings.flatMap(({ name, result }) => result.items?.map((item) => ({ context: name, ...item })) ?? []),
+  contexts: recordings.map(({ name, failure = null, result: { items: _, ...rest } }) => ({
+    context: name,
+    error: failure,
+    ...rest,
+  })),
+});
+
+/** Tables with the same columns become one. The sentences follow, by context. */
+function printMerged(context: Context, recordings: Recording[], noHeaders = false): void {
+  const rows = recordings.flatMap((recording) => recording.rows);
+  const tables = [...groupBy(rows, ({ columns }) => columns.map(({ header }) => header).join()).values()];
+  for (const [index, table] of tables.entries()) {
+    if (index > 0 && !noHeaders) context.line();
+    const own = (table[0]?.columns ?? []).map(
+      ({ header, wide }, at): Column<Row> => ({
+        header,
+        wide,
+        value: ({ cells }) => cells[at]?.value,
+        colour: ({ cells }) => cells[at]?.colour,
+      }),
+    );
+    context.table(table, [{ header: CONTEXT_HEADER, value: (row) => row.context }, ...own]);
+  }
+  const sentences = recordings.flatMap(({ name, lines }) => lines.map((line) => labelled(name, line)));
+  if (tables.length > 0 && sentences.length > 0) context.line();
+  for (const line of sentences) context.line(line);
+}
+
+const labelled = (name: string, line: Line): Line => [
+  ["bold", `${name}: `],
+  ...(typeof line === "string" ? [line] : line),
+];
