@@ -1,4 +1,4 @@
-// What provisioning notes on pools and classes.
+// What provisioning notes on objects other than pods.
 import type { KubeObject, MergePatch } from "../../shared/api/objects.ts";
 import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
 import type { Informer } from "../../shared/kube/informer.ts";
@@ -13,7 +13,10 @@ import {
 } from "../../shared/scheduling/provisioning/unhelpful-claims.ts";
 import { OBSERVED_ALLOCATABLE, observeAllocatable } from "../../shared/scheduling/remembered-allocatable.ts";
 import type { Offerings } from "../../shared/scheduling/types.ts";
+import { listUnsupported, whyUnsupported } from "../../shared/state/unsupported.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
 import type { ControllerContext } from "../runtime/context.ts";
+import { type Controller, periodic } from "../runtime/controller.ts";
 
 /** Writes only on a difference. No one else writes these annotations, so a conflict would tell us nothing. */
 async function annotate<T extends KubeObject>(
@@ -68,3 +71,10 @@ export function warnOfEmptyPools({ caches, events }: ControllerContext, offering
     );
   }
 }
+
+export const unsupportedKinds = ({ kube, events }: ControllerContext): Controller =>
+  periodic("provisioner.unsupported", 30 * MINUTE, async (signal) => {
+    for (const object of await listUnsupported(kube, signal)) {
+      events.warning(object, "Unsupported", whyUnsupported(object.kind) ?? "");
+    }
+  });

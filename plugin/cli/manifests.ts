@@ -28,7 +28,7 @@ interface ReadOptions {
 
 const MOST_PROBLEMS = 20;
 
-const nameOf = (path: string) => (path === STDIN ? "stdin" : path);
+export const nameOfFile = (path: string) => (path === STDIN ? "stdin" : path);
 
 function firstOf(messages: string[]): string[] {
   const more = messages.length - MOST_PROBLEMS;
@@ -49,7 +49,7 @@ export async function readAdmitted<Admitted>(
   const refusals: string[] = [];
   const files = new Set(filename.flatMap((path) => filesAt(path, recursive)));
   for (const file of files) {
-    const name = nameOf(file);
+    const name = nameOfFile(file);
     const bytes = await readBounded(name, file === STDIN ? context.host.stdin : undefined);
     for (const document of documentsOf(name, bytes)) {
       const { manifest, problems, warnings = [] } = await judge(document);
@@ -74,5 +74,5 @@ export async function readManifests(options: ReadOptions, context: Context): Pro
     return isClean || !options.readCrds ? byOurs : admit(document, { ...options, crds: await options.readCrds() });
   });
   if (manifests.length > 0) return manifests;
-  throw new UserError(`there is no AKSNodeClass or NodePool in ${options.filename.map(nameOf).join(", ")}`);
+  throw new UserError(`there is no AKSNodeClass or NodePool in ${options.filename.map(nameOfFile).join(", ")}`);
 }

@@ -54,6 +54,13 @@ cluster:
   - apiGroups: [aks-karpenter.io]
     resources: [noderemovals]
     verbs: [get, list, create, update, delete]
+  # Only to say that they are not supported.
+  - apiGroups: [karpenter.sh]
+    resources: [nodeoverlays]
+    verbs: [list]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [list]
   # The signs of another Karpenter.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -31,6 +31,13 @@ cluster:
   - apiGroups: [aks-karpenter.io]
     resources: [noderemovals]
     verbs: [get, list, watch]
+  # Only to say that they are not supported.
+  - apiGroups: [karpenter.sh]
+    resources: [nodeoverlays]
+    verbs: [list]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [list]
   # Who manages the cluster.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -2,10 +2,12 @@ import { isDeepStrictEqual } from "node:util";
 import { findCondition, TRUE, withConditions } from "../../../shared/api/conditions.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
-import type { StorageClass } from "../../../shared/api/objects.ts";
+import { keyOf, type StorageClass } from "../../../shared/api/objects.ts";
 import { overriding } from "../../../shared/scheduling/provisioning/workloads.ts";
 import { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { KINDS, SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { LiveSource } from "../../../shared/state/live.ts";
+import { listUnsupported, whyUnsupported } from "../../../shared/state/unsupported.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import type { Context } from "../../cli/context.ts";
 import type { Files } from "./files.ts";
@@ -47,6 +49,9 @@ export async function readCluster(context: Context): Promise<ClusterState> {
     );
   }
   if (unread.length > 0) context.warn(`you may not list ${names}, so the plan leaves them out and may be too small`);
+  for (const object of source instanceof LiveSource ? await listUnsupported(await context.kube()) : []) {
+    context.warn(`${object.kind} ${keyOf(object)}: ${whyUnsupported(object.kind)}`);
+  }
   return state;
 }
 

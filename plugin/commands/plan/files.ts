@@ -1,13 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
 import { admit, type Manifest } from "../../../shared/api/manifests/admit.ts";
+import { filesAt } from "../../../shared/api/manifests/files.ts";
 import { admitWorkload, type WorkloadManifest } from "../../../shared/api/manifests/workloads.ts";
 import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { keyOf } from "../../../shared/api/objects.ts";
+import { whyUnsupported } from "../../../shared/state/unsupported.ts";
 import { groupBy } from "../../../shared/util/collections.ts";
 import { UserError } from "../../../shared/util/errors.ts";
+import { isRecord } from "../../../shared/util/json.ts";
 import type { Context } from "../../cli/context.ts";
-import { readAdmitted } from "../../cli/manifests.ts";
+import { nameOfFile, readAdmitted } from "../../cli/manifests.ts";
 
 export interface Files {
   classes: NodeClass[];
@@ -27,10 +30,17 @@ const isWorkload = (manifest: Manifest | WorkloadManifest): manifest is Workload
 
 /** What the files hold that bears on a plan, each with its namespace and a name of its own. */
 export async function readFiles(context: Context, { filename = [], recursive, namespace }: FileArgs): Promise<Files> {
+  const filled = new Set<string>();
   const read = await readAdmitted<Manifest | WorkloadManifest>({ filename, recursive }, context, (document) => {
+    filled.add(document.file);
+    const unsupported = isRecord(document.value) && whyUnsupported(document.value.kind);
+    if (unsupported) return { warnings: [unsupported] };
     const admission = admit(document, { refuseUnserved: true });
     return admission.manifest || admission.problems ? admission : admitWorkload(document);
   });
+  // A failed `helm template` leaves nothing, which must not read as nothing to buy.
+  const empty = filename.find((path) => !filesAt(path, recursive).some((file) => filled.has(nameOfFile(file))));
+  if (empty) throw new UserError(`${nameOfFile(empty)} is empty; check what wrote it`);
   if (filename.length > 0 && read.length === 0) {
     throw new UserError(`there is no workload, NodePool or AKSNodeClass in ${filename.join(", ")}`);
   }

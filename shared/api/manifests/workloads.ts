@@ -66,6 +66,10 @@ export function admitWorkload({ source, value }: ManifestDocument): Admission<Wo
   const kind = KINDS.find((known) => known.toLowerCase() === String(writtenKind).toLowerCase());
   // Other projects have kinds of the same names, in groups with a domain of their own.
   const isForeign = String(apiVersion).includes(".") && !String(apiVersion).includes(".k8s.io/");
+  if (!kind && apiVersion === "apps/v1" && makesPods(body)) {
+    const message = "must be Deployment, ReplicaSet, StatefulSet or DaemonSet";
+    return { problems: [describeProblem({ field: "kind", message, found: writtenKind })] };
+  }
   if (!kind || isForeign) {
     return makesPods(body)
       ? { warnings: [`skipped the pods of this ${writtenKind}; only its controller knows how many`] }

@@ -30,6 +30,7 @@ describe("a workload in a file", () => {
     [pod("", "tolerations: [{key: a, operator: exists}]"), "must be one of Equal, Exists"],
     ["{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {}}", "spec.template: is required"],
     ["{apiVersion: extensions/v1beta1, kind: Deployment}", "apiVersion: must be apps/v1"],
+    ["{apiVersion: apps/v1, kind: Deploy, spec: {template: {spec: {containers: []}}}}", "kind: must be Deployment, "],
     ["{apiVersion: apps/v1, kind: deployment}", "kind: must be Deployment"],
   ])("is refused for %s", (yaml, problem) => {
     expect(admitted(yaml).problems).toEqual([expect.stringContaining(problem)]);
