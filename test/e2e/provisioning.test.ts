@@ -1,0 +1,369 @@
+import { beforeAll, describe, expect, it, vi } from "vitest";
+import { findCondition, isTrue } from "../../shared/api/conditions.ts";
+import { fleetOf, namesOf } from "../support/fleet.ts";
+import { nodeClass, requirement } from "../support/objects.ts";
+import { useSandbox } from "../support/sandbox.ts";
+import {
+  container,
+  createAll,
+  deployment,
+  diskSpec,
+  existingDisk,
+  HOST,
+  namespace,
+  ON_DEMAND,
+  SIZE,
+  selecting,
+  storageClass,
+  tenantPool,
+  workload,
+  ZONE,
+} from "./provisioning/objects.ts";
+
+vi.setConfig({ testTimeout: 240_000 });
+
+const sandbox = useSandbox({ webhook: false, workloads: true });
+const fleet = fleetOf(sandbox);
+
+const GPU_POD = { containers: [container({}, { resources: { limits: { "nvidia.com/gpu": 1 } } })] };
+const D_SERIES = [ON_DEMAND, requirement(SIZE, "Standard_D2as_v5", "Standard_D4as_v5", "Standard_D8as_v5")];
+const asking = (requests) => ({ containers: [container(requests)] });
+
+/** Many cases wait at once, on a machine that also runs their cluster. */
+const until = (read, want) =>
+  vi.waitFor(async () => expect(await read()).toEqual(want), { timeout: 110_000, interval: 500 });
+
+const podsOf = (tenant, app = "web") => sandbox.kube.pods.in(tenant).list({ labelSelector: `app=${app}` });
+const running = (tenant, count, app = "web") => {
+  const query = { labelSelector: `app=${app}`, fieldSelector: "status.phase=Running", metadataOnly: true };
+  return until(async () => (await sandbox.kube.pods.in(tenant).list(query)).length, count);
+};
+const labelsOf = async (pool, key) => (await fleet.claimsOf(pool)).map(({ metadata }) => metadata.labels[key]).sort();
+const scale = (tenant, replicas) => sandbox.kube.deployments.in(tenant).patch("web", { spec: { replicas } });
+
+/** A namespace with a pool of its own, and then the objects. */
+async function given(tenant, pool, ...objects) {
+  await createAll(sandbox, [namespace(tenant), tenantPool(tenant, pool)]);
+  await until(async () => isTrue(await sandbox.kube.pools.get(tenant), "Ready"), true);
+  await createAll(sandbox, objects);
+}
+
+async function ourEvents(tenant, reason) {
+  const events = await sandbox.kube.events.in(tenant).list({ fieldSelector: `source=aks-karpenter,reason=${reason}` });
+  return events.map(({ message }) => message);
+}
+const isTold = (tenant, reason, pattern) =>
+  until(() => ourEvents(tenant, reason), expect.arrayContaining([expect.stringMatching(pattern)]));
+
+/** While a pod is pending: waits until the controller has planned for it again, and has acted on that plan. */
+async function plansAgain(pool) {
+  const plans = async () =>
+    Number(/scheduling_duration_seconds_count\S* (\d+)/.exec(await sandbox.metrics("controller"))?.[1] ?? 0);
+  const before = await plans();
+  const prod = () => sandbox.kube.pools.patch(pool, { metadata: { annotations: { prodded: String(Date.now()) } } });
+  await vi.waitUntil(async () => (await prod()) && (await plans()) > before + 2, { timeout: 60_000, interval: 500 });
+}
+
+beforeAll(() => fleet.addClass());
+
+describe.concurrent("pods", () => {
+  it("get a node from zero, use its spare room first, and are told where they go", async ({ expect }) => {
+    await given("plain", {}, deployment("plain", "web", 3, asking({ cpu: "400m", memory: "1Gi" })));
+    await running("plain", 3);
+    await scale("plain", 4);
+    await running("plain", 4);
+    const [claim, ...others] = await fleet.claimsOf("plain");
+    expect(others).toEqual([]);
+    expect(claim.metadata.labels[SIZE]).toBe("Standard_D2as_v5");
+    await isTold("plain", "Nominated", `^Pod should schedule on: nodeclaim/${claim.metadata.name}`);
+    const metrics = await sandbox.metrics("controller");
+    expect(metrics).toMatch(/^karpenter_nodeclaims_created_total{nodepool="plain",reason="provisioned"} 1$/m);
+    expect(metrics).toMatch(/^karpenter_pods_provisioning_bound_duration_seconds_count [1-9]/m);
+  });
+
+  it.for([
+    [
+      "soft-spread",
+      {
+        topologySpreadConstraints: [
+          { topologyKey: HOST, maxSkew: 1, whenUnsatisfiable: "ScheduleAnyway", ...selecting("web") },
+        ],
+      },
+    ],
+    [
+      "soft-apart",
+      {
+        affinity: {
+          podAntiAffinity: {
+            preferredDuringSchedulingIgnoredDuringExecution: [
+              { weight: 100, podAffinityTerm: { topologyKey: HOST, ...selecting("web") } },
+            ],
+          },
+        },
+      },
+    ],
+  ])("add no node for a preference: %s", async ([tenant, preference], { expect }) => {
+    await given(
+      tenant,
+      {},
+      deployment(tenant, "web", 100, { ...asking({ cpu: "10m", memory: "10Mi" }), ...preference }),
+    );
+    await running(tenant, 100);
+    expect(await fleet.claimsOf(tenant)).toHaveLength(1);
+  });
+
+  it("fit the first node beside DaemonSets that have only limits, or select a label of the bootstrap's", async ({
+    expect,
+  }) => {
+    const daemonSets = [
+      workload("DaemonSet", "daemons", "limited", {
+        containers: [container({}, { resources: { limits: { cpu: "250m" } } })],
+      }),
+      workload("DaemonSet", "daemons", "cilium", {
+        ...asking({ cpu: "250m" }),
+        nodeSelector: { "kubernetes.azure.com/ebpf-dataplane": "cilium" },
+      }),
+    ];
+    await given(
+      "daemons",
+      { requirements: D_SERIES },
+      ...daemonSets,
+      deployment("daemons", "web", 1, asking({ cpu: "1500m" })),
+    );
+    for (const app of ["web", "limited", "cilium"]) await running("daemons", 1, app);
+    expect(await labelsOf("daemons", SIZE)).toEqual(["Standard_D4as_v5"]);
+  });
+
+  it("miss once on a Node that is smaller than estimated, and never again, even when that Node is gone", async ({
+    expect,
+  }) => {
+    // We estimate 4984Mi for a D2as_v5. With this label its Node has 4884Mi.
+    await createAll(sandbox, [nodeClass("lossy")]);
+    const pool = {
+      className: "lossy",
+      requirements: D_SERIES,
+      labels: { "sandbox.aks-karpenter.io/lost-memory": "469Mi" },
+    };
+    await given("lossy", pool, deployment("lossy", "web", 1, asking({ cpu: "100m", memory: "4964Mi" })));
+    await running("lossy", 1);
+    expect(await labelsOf("lossy", SIZE)).toEqual(["Standard_D2as_v5", "Standard_D4as_v5"]);
+
+    await scale("lossy", 0);
+    await until(() => podsOf("lossy"), []);
+    for (const name of namesOf(await fleet.claimsOf("lossy"))) await sandbox.kube.claims.delete(name);
+    await until(() => fleet.claimsOf("lossy"), []);
+    await scale("lossy", 1);
+    await running("lossy", 1);
+    expect(await labelsOf("lossy", SIZE)).toEqual(["Standard_D4as_v5"]);
+  });
+
+  it("spread over the three real zones of a pool that names none", async ({ expect }) => {
+    const spread = {
+      topologyKey: ZONE,
+      maxSkew: 1,
+      minDomains: 3,
+      whenUnsatisfiable: "DoNotSchedule",
+      ...selecting("web"),
+    };
+    await given("zonal", {}, deployment("zonal", "web", 3, { topologySpreadConstraints: [spread] }));
+    await running("zonal", 3);
+    await scale("zonal", 7);
+    await running("zonal", 7);
+    expect(await labelsOf("zonal", ZONE)).toEqual(["westus2-1", "westus2-2", "westus2-3"]);
+  });
+
+  it("get a regional VM for a disk that has no zone", async ({ expect }) => {
+    const { objects, volumes } = existingDisk("regional", "data", "");
+    await given("regional", {}, ...objects, deployment("regional", "web", 1, { volumes }));
+    await running("regional", 1);
+    const vms = (await sandbox.azure.vms()).filter(({ name }) => name.startsWith("aks-regional-"));
+    expect(vms.map(({ zones }) => zones)).toEqual([undefined]);
+  });
+
+  it("get a disk slot each, on new nodes and on those that are there", async ({ expect }) => {
+    const disks = { replicas: 30, volumeClaimTemplates: [{ metadata: { name: "data" }, spec: diskSpec() }] };
+    const statefulSet = workload("StatefulSet", "disks", "web", asking({ cpu: "10m" }), disks);
+    await given("disks", { requirements: D_SERIES }, statefulSet);
+    const slots = async () => {
+      const csiNodes = (await sandbox.kube.csiNodes.list()).filter(({ metadata }) =>
+        metadata.name.startsWith("aks-disks-"),
+      );
+      return csiNodes.reduce((sum, { spec }) => sum + spec.drivers[0].allocatable.count, 0);
+    };
+    await running("disks", 30);
+    expect(await slots()).toBe(32);
+    await sandbox.kubectl(["scale", "-n", "disks", "statefulset/web", "--replicas=33"]);
+    await running("disks", 33);
+    expect(await slots()).toBe(36);
+  });
+
+  it("wait for a node that still has Cilium's taint and no GPU, and are told the nearest miss at a limit", async ({
+    expect,
+  }) => {
+    const hopeless = [
+      tenantPool("gpu-arm", { tenant: "gpu", requirements: [requirement("kubernetes.io/arch", "arm64")] }),
+      tenantPool("gpu-tainted", { tenant: "gpu", taints: [{ key: "reserved", effect: "NoSchedule" }] }),
+      tenantPool("gpu-elsewhere"),
+    ];
+    const pool = {
+      labels: { "sandbox.aks-karpenter.io/add-ons": "held" },
+      requirements: [ON_DEMAND, requirement(SIZE, "Standard_NC4as_T4_v3")],
+    };
+    await given("gpu", pool, ...hopeless, deployment("gpu", "web", 1, GPU_POD));
+    await until(async () => (await fleet.claimsOf("gpu")).map((claim) => isTrue(claim, "Registered")), [true]);
+    await plansAgain("gpu");
+    const [claim, ...others] = await fleet.claimsOf("gpu");
+    const node = await sandbox.kube.nodes.get(claim.status.nodeName);
+    expect(node.spec.taints.map(({ key }) => key)).toContain("node.cilium.io/agent-not-ready");
+    expect(node.status.allocatable["nvidia.com/gpu"]).toBeUndefined();
+    expect(others).toEqual([]);
+    await sandbox.kube.nodes.patch(node.metadata.name, {
+      metadata: { annotations: { "sandbox.aks-karpenter.io/add-ons": "start" } },
+    });
+    await running("gpu", 1);
+
+    await sandbox.kube.pools.patch("gpu", { spec: { limits: { "nvidia.com/gpu": 1 } } });
+    await scale("gpu", 2);
+    await isTold(
+      "gpu",
+      "FailedScheduling",
+      "takes it; NodePool gpu has a limit of 1 nvidia.com/gpu, with 1 nvidia.com/gpu in use.* 1 nvidia.com/gpu too much;",
+    );
+    expect(await fleet.claimsOf("gpu")).toHaveLength(1);
+  });
+
+  it("do not wait for a claim that cannot launch", async ({ expect }) => {
+    const fault = await sandbox.azure.fail({
+      operation: "create-nic",
+      name: "aks-stuck-*",
+      error: "AuthorizationFailed",
+    });
+    await given("stuck", {}, deployment("stuck", "web", 1));
+    await isTold("stuck", "FailedScheduling", /waits for nodeclaim\/stuck-\w+, which has not launched/);
+    await createAll(sandbox, [tenantPool("unstuck", { tenant: "stuck", weight: 10 })]);
+    await until(async () => isTrue(await sandbox.kube.pools.get("unstuck"), "Ready"), true);
+    await createAll(sandbox, [deployment("stuck", "other", 1)]);
+    await running("stuck", 1, "other");
+    expect((await fleet.claimsOf("stuck")).map((claim) => isTrue(claim, "Launched"))).toEqual([false]);
+    await sandbox.azure.clearFaults({ id: fault.id });
+  });
+
+  it("get their next node while a PDB still holds them on one that is being deleted", async ({ expect }) => {
+    const pdb = {
+      apiVersion: "policy/v1",
+      kind: "PodDisruptionBudget",
+      metadata: { name: "web", namespace: "leaving" },
+      spec: { minAvailable: 2, selector: { matchLabels: { app: "web" } } },
+    };
+    await given("leaving", {}, pdb, deployment("leaving", "web", 2));
+    await running("leaving", 2);
+    const [old] = await fleet.settles("leaving", 1);
+    await sandbox.kube.claims.delete(old.metadata.name);
+    await until(
+      async () => (await fleet.claimsOf("leaving")).map((claim) => isTrue(claim, "Initialized")),
+      [true, true],
+    );
+    expect((await podsOf("leaving")).map(({ spec }) => spec.nodeName)).toEqual(Array(2).fill(old.status.nodeName));
+
+    await sandbox.kube.pdbs.in("leaving").delete("web");
+    await fleet.settles("leaving", 1, { replaced: [old] });
+    await running("leaving", 2);
+  });
+});
+
+it("plan counts only what a file adds to the cluster, prefers the file's pool, and needs only to read", async () => {
+  const plan = async (...objects) => {
+    const input = objects.map((object) => JSON.stringify(object)).join("\n");
+    const { stdout, stderr } = await sandbox.plugin(["plan", "-f", "-", "-o", "json"], { input, readOnly: true });
+    expect(stderr).toBe("");
+    return JSON.parse(stdout).items.filter(({ nodePool }) => nodePool === "preview");
+  };
+  const web = (replicas) => deployment("preview", "web", replicas, asking({ cpu: "900m" }));
+  await given("preview", { requirements: D_SERIES }, web(1));
+  await running("preview", 1);
+  expect(await plan(web(2))).toEqual([]);
+  expect(await plan(web(3))).toMatchObject([
+    { instanceType: "Standard_D2as_v5", hourlyPrice: 0.086, pods: [expect.any(String)] },
+  ]);
+  const onSpot = tenantPool("preview", { requirements: [requirement("karpenter.sh/capacity-type", "spot")] });
+  expect(await plan(web(3), onSpot)).toMatchObject([{ capacityType: "spot" }]);
+  expect(await fleet.claimsOf("preview")).toHaveLength(1);
+});
+
+it("buys nothing twice over a crash and a change of leader", async () => {
+  const shapes = ["3100m", "1300m", "700m", "450m"].map((cpu, at) =>
+    deployment("crash", `web${at}`, 3 + at, asking({ cpu })),
+  );
+  const pool = { requirements: D_SERIES, labels: { "sandbox.aks-karpenter.io/add-ons": "held" } };
+  await given("crash", pool, ...shapes);
+  await until(
+    async () => (await sandbox.kube.pods.in("crash").list()).filter((pod) => findCondition(pod, "PodScheduled")).length,
+    18,
+  );
+  await plansAgain("crash");
+  const bought = namesOf(await fleet.claimsOf("crash"));
+  expect(bought.length).toBeGreaterThan(1);
+
+  await sandbox.restart("controller", { kill: true });
+  await plansAgain("crash");
+  expect(namesOf(await fleet.claimsOf("crash"))).toEqual(bought);
+
+  const successor = await sandbox.spawnReplica("controller");
+  await sandbox.stop("controller");
+  await until(async () => /scheduling_duration_seconds_count\S* [1-9]/.test(await successor.metrics()), true);
+  await successor.stop();
+  expect(namesOf(await fleet.claimsOf("crash"))).toEqual(bought);
+  await sandbox.restart("controller");
+});
+
+it("gives way to kube-scheduler after a wait, shows both opinions, and does not repeat what did not help", async () => {
+  // kube-scheduler wants to be told of free storage for this driver, which we know nothing about.
+  const driver = {
+    apiVersion: "storage.k8s.io/v1",
+    kind: "CSIDriver",
+    metadata: { name: "scarce.example.com" },
+    spec: { storageCapacity: true },
+  };
+  const volumes = [{ name: "data", ephemeral: { volumeClaimTemplate: { spec: diskSpec("scarce") } } }];
+  await given(
+    "disputed",
+    {},
+    driver,
+    storageClass("scarce", { provisioner: driver.metadata.name }),
+    deployment("disputed", "other", 1),
+  );
+  await running("disputed", 1, "other");
+  const [first] = await fleet.settles("disputed", 1);
+  await sandbox.restart("controller", { env: { BINDING_TIMEOUT: "3s" } });
+  await createAll(sandbox, [deployment("disputed", "web", 1, { volumes })]);
+  await isTold(
+    "disputed",
+    "FailedScheduling",
+    `seems to fit node/${first.status.nodeName}.* new node. kube-scheduler says: .*free storage`,
+  );
+  await isTold("disputed", "FailedScheduling", /that node was bought for it.* kube-scheduler says: .*free storage/);
+  await plansAgain("disputed");
+  expect(await fleet.claimsOf("disputed")).toHaveLength(2);
+
+  await sandbox.kube.deployments.in("disputed").delete("other");
+  await until(() => podsOf("disputed", "other"), []);
+  for (const name of namesOf(await fleet.claimsOf("disputed"))) await sandbox.kube.claims.delete(name);
+  await until(() => fleet.claimsOf("disputed"), []);
+  await sandbox.restart("controller", { kill: true });
+  await isTold("disputed", "FailedScheduling", /did not help, so no other is bought before 2/);
+  expect(await fleet.claimsOf("disputed")).toEqual([]);
+});
+
+it("names a NodeOverlay, which it does not apply", async () => {
+  const version = { name: "v1alpha1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object" } } };
+  const names = { kind: "NodeOverlay", plural: "nodeoverlays" };
+  const spec = { group: "karpenter.sh", names, scope: "Cluster", versions: [version] };
+  await sandbox.kube.crds.create({ metadata: { name: "nodeoverlays.karpenter.sh" }, spec });
+  const overlay = { apiVersion: "karpenter.sh/v1alpha1", kind: "NodeOverlay", metadata: { name: "discount" } };
+  await until(() => createAll(sandbox, [overlay]), undefined);
+  await sandbox.restart("controller");
+  await isTold("default", "Unsupported", "does not support NodeOverlay");
+  expect((await sandbox.plugin(["plan"], { readOnly: true })).stderr).toContain(
+    "NodeOverlay discount: aks-karpenter does not",
+  );
+});
