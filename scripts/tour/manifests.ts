@@ -22,3 +22,31 @@ spec:
       nodeClassRef: {group: karpenter.azure.com, kind: AKSNodeClass, name: default}
       requirements: []
 EOF`;
+
+/** A pool without replicas, and a Deployment that wants a node of it in each zone. */
+export const SHOP = `<<EOF
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: general}
+spec:
+  disruption: {consolidateAfter: 5m}
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.azure.com, kind: AKSNodeClass, name: default}
+      requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: shop}
+spec:
+  replicas: 0
+  selector: {matchLabels: {app: shop}}
+  template:
+    metadata: {labels: {app: shop}}
+    spec:
+      nodeSelector: {karpenter.sh/nodepool: general}
+      containers: [{name: shop, image: shop, resources: {requests: {cpu: 900m, memory: 2Gi}}}]
+      topologySpreadConstraints:
+        - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, minDomains: 3, whenUnsatisfiable: DoNotSchedule,
+           labelSelector: {matchLabels: {app: shop}}}
+EOF`;

@@ -6,7 +6,7 @@ import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { KubeObject, Node } from "../../shared/api/objects.ts";
-import { NODE_POOL, nodeClass } from "./manifests.ts";
+import { NODE_POOL, nodeClass, SHOP } from "./manifests.ts";
 import type { Session } from "./session.ts";
 
 const PLUGIN = "kubectl aks-karpenter";
@@ -116,6 +116,23 @@ async function rollPool(session: Session) {
   assert.deepEqual((await poolClaims(session)).map(stampOf), [stamp, stamp]);
 }
 
+async function scaleFromZero(session: Session) {
+  const ofPool = "-l karpenter.sh/nodepool=general";
+  await session.show(`kubectl apply --server-side -f - ${SHOP}`);
+  await session.show(`kubectl wait nodepool general --for=condition=Ready ${PATIENTLY}`);
+  assert.deepEqual(await items(session, `kubectl get nodeclaims ${ofPool}`), []);
+  const preview = `kubectl get deployment shop -o yaml | sed 's/replicas: 0/replicas: 12/' | ${PLUGIN} plan -f -`;
+  await session.show(preview);
+  const planned = await items<{ pods: string[] }>(session, preview);
+  assert.equal(planned.flatMap(({ pods }) => pods).length, 12);
+
+  await session.show("kubectl scale deployment shop --replicas=12");
+  await session.show(`kubectl wait deployment shop --for=jsonpath={.status.readyReplicas}=12 ${PATIENTLY}`);
+  await session.show(`kubectl get nodeclaims ${ofPool}`);
+  const claims = await items<NodeClaim>(session, `kubectl get nodeclaims ${ofPool}`);
+  assert.equal(new Set(claims.map(({ metadata }) => metadata.labels?.["topology.kubernetes.io/zone"])).size, 3);
+}
+
 /** In order. Each rejects if anything is not as it should be. */
 export const STEPS: [title: string, run: (session: Session) => Promise<void>][] = [
   ["A class is applied, and the webhook stamps it with its hash", applyClass],
@@ -125,4 +142,5 @@ export const STEPS: [title: string, run: (session: Session) => Promise<void>][] 
   ["Deleting the claim removes its Node, VM and NIC", deleteNode],
   ["A pool keeps two nodes, and diff says which an edit would replace", previewEdit],
   ["After the edit, drift says why, and the pool rolls once it is unfrozen", rollPool],
+  ["A Deployment is scaled from zero: plan says what it will cost, and its nodes arrive", scaleFromZero],
 ];
