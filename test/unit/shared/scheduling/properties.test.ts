@@ -1,0 +1,75 @@
+import fc from "fast-check";
+import { describe, expect, it } from "vitest";
+import { candidatesOf } from "../../../../shared/provider/instance-types/allocate.ts";
+import { demandOf } from "../../../../shared/provider/instance-types/demand.ts";
+import { newClaim } from "../../../../shared/scheduling/new-claim.ts";
+import { schedule } from "../../../../shared/scheduling/schedule.ts";
+import { checkedPlan, launchedNode, withNode } from "../../../support/scheduling/checked-plan.ts";
+import { refusingFilter } from "../../../support/scheduling/filters.ts";
+import { OFFERINGS, withClaims } from "../../../support/scheduling/objects.ts";
+import { randomCluster } from "../../../support/scheduling/random-cluster.ts";
+
+const RUNS = { seed: Number(process.env.SEED ?? 14), numRuns: Number(process.env.RUNS ?? 60) };
+
+const forAnyCluster = (check, settings = {}) => fc.assert(fc.property(randomCluster(settings), check), RUNS);
+
+describe("schedule, on random clusters", { timeout: 1000 * RUNS.numRuns }, () => {
+  it("makes only placements that kube-scheduler's filters allow, within the limits", () => {
+    let placed = 0;
+    forAnyCluster(({ state, pending }) => {
+      placed += checkedPlan(state, pending).placements.size;
+    });
+    expect(placed).toBeGreaterThan(3 * RUNS.numRuns);
+  });
+
+  it("does so too for the pods of nodes that are taken away", () => {
+    forAnyCluster(({ state, pending }) => {
+      const [first, second] = state.claims;
+      const pods = [...pending, ...state.podsOn(first), ...state.podsOn(second).slice(1)];
+      checkedPlan(state, pods, { without: new Set(first ? [first.metadata.name] : []) });
+    });
+  });
+
+  it("buys nothing more for the pods that it has placed, once their claims exist", () => {
+    forAnyCluster(({ state, pending }) => {
+      const first = schedule({ state, offerings: OFFERINGS, pods: pending });
+      const onReadyNodes = [...first.placements].filter(([, destination]) => destination.node);
+      const bound = onReadyNodes.map(([pod, { name }]) => ({ ...pod, spec: { ...pod.spec, nodeName: name } }));
+      const later = withClaims(state, first).with({ pods: [...state.pods, ...bound] });
+      const second = checkedPlan(later, first.claims.flatMap(({ pods }) => pods));
+      expect(second.claims).toEqual([]);
+      expect(second.unschedulable).toEqual([]);
+    });
+  });
+
+  it("leaves out no pod that a node of the plan, or one more, would take", () => {
+    forAnyCluster(
+      ({ state, pending }) => {
+        const { unschedulable, cluster } = checkedPlan(state, pending);
+        const onOffer = [...state.pools.values()].flatMap((pool) => {
+          const claim = newClaim(pool);
+          const candidates = OFFERINGS.get("default").flatMap((type) => candidatesOf(type, demandOf(claim)));
+          return candidates.filter(({ offering }) => offering.zone !== "0").map((each) => launchedNode("another", claim, each));
+        });
+        const apps = new Map(unschedulable.map((each) => [each.pod.metadata.name.split("-")[0], each]));
+        for (const { pod, message } of apps.values()) {
+          const takers = [
+            ...cluster.nodes.filter((node) => !refusingFilter(pod, node, cluster)),
+            ...onOffer.filter((node) => !refusingFilter(pod, node, withNode(cluster, node))),
+          ];
+          expect(takers[0]?.metadata.labels, `${pod.metadata.name}: ${message}`).toBeUndefined();
+        }
+      },
+      { limited: false },
+    );
+  });
+
+  it("gives the same plan again, whatever was asked of the state in between", () => {
+    forAnyCluster(({ state, pending }) => {
+      const claimsFor = (pods, without) => schedule({ state, offerings: OFFERINGS, pods, without }).claims.map(({ claim }) => claim);
+      const first = claimsFor(pending);
+      claimsFor(state.pods, new Set(state.claims.slice(0, 1).map(({ metadata }) => metadata.name)));
+      expect(claimsFor(pending)).toEqual(first);
+    });
+  });
+});
