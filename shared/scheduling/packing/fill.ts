@@ -1,4 +1,4 @@
-// Ways to fill one bin from the pods that are left.
+// Fills one bin from the pods that are left.
 
 import { addScaled, at, type Bin, dot, type Item, timesIn } from "./problem.ts";
 
@@ -50,58 +50,36 @@ export class Filling {
   }
 }
 
-/** `stocks` are in order, the hardest to place first, and `demand` is their sum. */
-export type Fill = (
-  filling: Filling,
-  stocks: readonly Stock[],
-  demand: readonly number[],
-  prices: readonly number[],
-) => void;
-
-/**
- * Takes the same share of every item, and then whatever still fits. kube-scheduler fills a new node from its queue in
- * much this way, so a plan of such nodes holds whichever of them comes up first.
- */
-export const evenly: Fill = (filling, stocks, demand, prices) => {
-  const share = Math.min(1, ...demand.map((amount, index) => (amount > 0 ? at(filling.bin.room, index) / amount : 1)));
-  // What rounding has taken from the larger pods is made up by the smaller.
-  let owed = 0;
-  for (const stock of stocks) {
-    const worth = dot(stock.item.size, prices);
-    const taken = filling.contents.get(stock.index) ?? 0;
-    const due = share * stock.left - taken;
-    const wanted =
-      stock.item.caps.length > 0 ? Math.ceil(due) : Math.min(Math.round(due + owed / worth), Math.ceil(due));
-    owed += (due - filling.add(stock, wanted)) * worth;
-  }
-  for (const stock of stocks) filling.add(stock);
-};
+/** Above 0.5, small pods would go first. They are better kept for the last gaps. */
+const SIZE_NEUTRALITY = 0.45;
 
 /** Keeps taking the pods whose shape is most like that of the room that is left, so that no resource is stranded. */
-export const snugly: Fill = (filling, stocks, _demand, prices) => {
-  const { room } = filling;
-  const weights = filling.bin.room.map((amount, index) => (amount > 0 ? at(prices, index) / amount : 0));
-  let open = stocks;
+export function fill(filling: Filling, stocks: readonly Stock[], prices: readonly number[]): void {
+  // Pods that must be on different nodes need a place on each.
   for (const stock of stocks) if (stock.item.caps.length > 0) filling.add(stock, 1);
-  while (open.length > 0) {
-    const fitting: Stock[] = [];
-    let [best, bestScore, bestCount] = [open[0], -1, 0];
-    for (const stock of open) {
-      const count = filling.roomFor(stock);
-      if (count === 0) continue;
-      fitting.push(stock);
-      let [along, length] = [0, 0];
-      for (let index = 0; index < room.length; index++) {
-        const weighted = at(stock.item.size, index) * at(weights, index);
-        along += weighted * at(room, index);
-        length += weighted * at(stock.item.size, index);
+
+  const { room, bin } = filling;
+  const weights = bin.room.map((amount, index) => (amount > 0 ? at(prices, index) / amount : 0));
+  const open = stocks.map((stock) => {
+    const weighted = stock.item.size.map((amount, index) => amount * at(weights, index));
+    const length = dot(weighted, stock.item.size) ** SIZE_NEUTRALITY || 1;
+    return { stock, direction: weighted.map((amount) => amount / length) };
+  });
+  for (;;) {
+    let best: Stock | undefined;
+    let bestScore = -1;
+    let kept = 0;
+    for (const each of open) {
+      const score = dot(each.direction, room);
+      if (score > bestScore) {
+        if (filling.roomFor(each.stock) === 0) continue;
+        best = each.stock;
+        bestScore = score;
       }
-      // A little in favour of large pods, since small ones are needed to fill the last gaps.
-      const score = along / length ** 0.45;
-      if (score > bestScore) [best, bestScore, bestCount] = [stock, score, count];
+      open[kept++] = each;
     }
-    if (!best || bestCount === 0) return;
-    filling.add(best, Math.min(bestCount, Math.ceil(timesIn(room, best.item.size) / 3)));
-    open = fitting;
+    open.length = kept;
+    if (!best) return;
+    filling.add(best, Math.ceil(timesIn(room, best.item.size) / 3));
   }
-};
+}

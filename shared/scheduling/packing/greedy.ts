@@ -1,63 +1,60 @@
 // Buys one bin after another: for the hardest pod that is left, the bin whose filling is worth the most for its cost.
 
 import { getOrCreate } from "../../util/collections.ts";
-import { type Fill, Filling, type Stock } from "./fill.ts";
+import { Filling, fill, type Stock } from "./fill.ts";
 import { addScaled, at, type Bin, dot, type PackedBin, type Problem, timesIn } from "./problem.ts";
 import { unitPrices } from "./unit-prices.ts";
 
 /** Bins are tried until about so many items have been looked at. */
-const EFFORT = 400;
-const FEWEST_TRIES = 5;
+const EFFORT = 200;
+const FEWEST_TRIES = 3;
 /** Even a resource that is in surplus is worth this share, or the pods that need much of it would all be left to the end. */
 const SURPLUS_WORTH = 0.02;
 
-interface Choice {
-  filling: Filling;
-  score: number;
+/** The pods that a kind of bin may be bought for, and their sum. */
+interface Market {
+  stocks: Stock[];
+  demand: number[];
 }
-
-export const costOf = (packed: readonly PackedBin[]): number => packed.reduce((sum, { bin }) => sum + bin.cost, 0);
 
 /** A packing under way. */
 export class Packer {
-  private constructor(
-    private readonly problem: Problem,
-    private readonly fill: Fill,
-    /** Hardest first. */
-    private stocks: Stock[],
-    readonly budgets: number[],
-    readonly packed: PackedBin[],
-    /** Pods for which no bin could be had. */
-    public unplaced: number,
-  ) {}
+  readonly budgets: number[];
+  readonly packed: PackedBin[] = [];
+  /** Pods for which no bin could be had. */
+  unplaced = 0;
+  cost = 0;
+  /** Hardest first. */
+  stocks: Stock[];
+  #costByKind: number[] = [];
 
-  static start(problem: Problem, fill: Fill, stocks: readonly Stock[], budgets: readonly number[]): Packer {
-    return new Packer(
-      problem,
-      fill,
-      stocks.map((stock) => ({ ...stock })),
-      [...budgets],
-      [],
-      0,
-    );
+  /** With `usual`, only bins with that room are bought, for as long as there are the pods to fill one. */
+  constructor(
+    private readonly problem: Problem,
+    stocks: readonly Stock[],
+    budgets: readonly number[],
+    private readonly usual?: readonly number[],
+  ) {
+    this.stocks = stocks.map(({ index, item, left }) => ({ index, item, left }));
+    this.budgets = [...budgets];
   }
 
   copy(): Packer {
-    const stocks = this.stocks.map((stock) => ({ ...stock }));
-    return new Packer(this.problem, this.fill, stocks, [...this.budgets], [...this.packed], this.unplaced);
-  }
-
-  get cost(): number {
-    return costOf(this.packed);
+    const copy = new Packer(this.problem, this.stocks, this.budgets, this.usual);
+    for (const each of this.packed) copy.packed.push(each);
+    copy.unplaced = this.unplaced;
+    copy.cost = this.cost;
+    copy.#costByKind = [...this.#costByKind];
+    return copy;
   }
 
   /** The best bins to buy next, the best first. Empty when no pod is left. */
   choices(wanted = 1): Filling[] {
-    for (let [hardest] = this.stocks; hardest; [hardest] = this.stocks) {
+    for (let hardest = this.#hardest(); hardest; hardest = this.#hardest()) {
       const choices = this.#choicesFor(hardest, wanted);
       if (choices.length > 0) return choices;
       this.unplaced += hardest.left;
-      this.stocks.shift();
+      this.stocks.splice(this.stocks.indexOf(hardest), 1);
     }
     return [];
   }
@@ -65,14 +62,13 @@ export class Packer {
   /** Buys the bin, and more like it while that leaves at least as many pods as it takes. */
   buy({ bin, contents }: Filling): void {
     const taken = this.stocks.filter(({ index }) => contents.has(index));
-    const possible = Math.min(
-      ...taken.map(({ index, left }) => left / (contents.get(index) ?? 1)),
-      this.#affordable(bin),
-    );
+    const possible = Math.min(...taken.map(({ index, left }) => left / (contents.get(index) ?? 1)), this.#affordable(bin));
     const times = Math.max(Math.floor(possible / 2), 1);
     for (const stock of taken) stock.left -= times * (contents.get(stock.index) ?? 0);
     for (const [budget, amount] of bin.uses) this.budgets[budget] = at(this.budgets, budget) - times * amount;
     for (let bought = 0; bought < times; bought++) this.packed.push({ bin, contents });
+    this.cost += times * bin.cost;
+    this.#costByKind[bin.kind] = at(this.#costByKind, bin.kind) + times * bin.cost;
     this.stocks = this.stocks.filter(({ left }) => left > 0);
   }
 
@@ -89,47 +85,61 @@ export class Packer {
     return undefined;
   }
 
+  /**
+   * Zones take turns. kube-scheduler does not keep a zone's nodes for the pods that need that zone, so one with less than
+   * its share is full before they get there.
+   */
+  #hardest(): Stock | undefined {
+    const [first] = this.stocks;
+    let [hardest, least] = [first, Infinity];
+    for (const stock of this.stocks) {
+      if (stock.item.toleratedKinds.size !== first?.item.toleratedKinds.size) break;
+      let spent = 0;
+      for (const kind of stock.item.kinds) spent += at(this.#costByKind, kind);
+      if (spent < least) [hardest, least] = [stock, spent];
+    }
+    return hardest;
+  }
+
   #affordable({ uses }: Bin): number {
-    return uses.reduce(
-      (times, [budget, amount]) => Math.min(times, timesIn([at(this.budgets, budget)], [amount])),
-      Infinity,
-    );
+    let times = Infinity;
+    for (const [budget, amount] of uses) times = Math.min(times, timesIn([at(this.budgets, budget)], [amount]));
+    return times;
   }
 
   #choicesFor(hardest: Stock, wanted: number): Filling[] {
     const { kinds, size } = hardest.item;
-    const bins = this.problem.bins.filter(
-      (bin) => kinds.has(bin.kind) && timesIn(bin.room, size) > 0 && this.#affordable(bin) >= 1,
-    );
-    const [cheapest] = bins;
+    const possible = this.problem.bins.filter((bin) => kinds.has(bin.kind) && timesIn(bin.room, size) > 0 && this.#affordable(bin) >= 1);
+    const [cheapest] = possible;
     if (!cheapest) return [];
-    const byKind = new Map<number, { stocks: Stock[]; demand: number[] }>();
-    const suited = ({ kind }: Bin) =>
-      getOrCreate(byKind, kind, () => {
+    const markets = new Map<number, Market>();
+    const marketOf = ({ kind }: Bin) =>
+      getOrCreate(markets, kind, () => {
         const stocks = this.stocks.filter(({ item }) => item.kinds.has(kind));
         return { stocks, demand: demandOf(stocks) };
       });
-    const prices = pricesFor(bins, suited(cheapest).demand);
+    const prices = pricesFor(possible, marketOf(cheapest).demand);
+    const usual = possible.filter((bin) => this.#isUsual(bin) && timesIn(bin.room, marketOf(bin).demand) === 0);
 
     // With few nodes allowed, each must take its share of the pods, whatever a smaller one would save.
     const scoreOf = (bin: Bin, worth: number) => {
-      const share =
-        bin.nodeBudget === undefined ? 0 : dot(suited(bin).demand, prices) / at(this.budgets, bin.nodeBudget);
+      const share = bin.nodeBudget === undefined ? 0 : dot(marketOf(bin).demand, prices) / at(this.budgets, bin.nodeBudget);
       return worth < share * (1 - 1e-9) ? worth / share - 1 : worth / bin.cost;
     };
-    const hopeful = bins
+    const hopeful = (usual.length > 0 ? usual : possible)
       .map((bin) => {
-        const usable = bin.room.map((amount, index) => Math.min(amount, at(suited(bin).demand, index)));
-        return { bin, bound: scoreOf(bin, dot(usable, prices)) };
+        const { demand } = marketOf(bin);
+        return { bin, bound: scoreOf(bin, dot(bin.room.map((amount, index) => Math.min(amount, at(demand, index))), prices)) };
       })
-      .sort((a, b) => b.bound - a.bound);
+      .sort((a, b) => b.bound - a.bound || at(this.#costByKind, a.bin.kind) - at(this.#costByKind, b.bin.kind));
 
-    const choices: Choice[] = [];
+    const choices: { filling: Filling; score: number }[] = [];
     const tries = Math.max(FEWEST_TRIES, wanted, EFFORT / this.stocks.length);
-    for (const [tried, { bin, bound }] of hopeful.entries()) {
+    for (const { bin, bound } of hopeful) {
       const last = choices[wanted - 1];
-      if (last && (tried >= tries || bound <= last.score)) break;
-      const filling = this.#filled(bin, hardest, suited(bin), prices);
+      if (last && (choices.length >= tries || bound <= last.score)) break;
+      if (choices.some(({ filling }) => isTwin(filling.bin, bin))) continue;
+      const filling = this.#filled(bin, hardest, marketOf(bin).stocks, prices);
       if (!filling) continue;
       choices.push({ filling, score: scoreOf(bin, this.#worthOf(filling, prices)) });
       choices.sort((a, b) => b.score - a.score);
@@ -137,20 +147,22 @@ export class Packer {
     return choices.slice(0, wanted).map(({ filling }) => filling);
   }
 
-  #filled(bin: Bin, hardest: Stock, { stocks, demand }: { stocks: Stock[]; demand: number[] }, prices: number[]) {
+  #isUsual({ room }: Bin): boolean {
+    return this.usual?.every((amount, index) => amount === room[index]) ?? false;
+  }
+
+  /** Less and less full, down to the one pod, until the problem permits it. */
+  #filled(bin: Bin, hardest: Stock, stocks: readonly Stock[], prices: number[]): Filling | undefined {
     const { permits = () => true } = this.problem;
     for (let share = 1; ; share *= 0.8) {
       const filling = new Filling(bin, share);
-      const isLast = timesIn(filling.room, hardest.item.size) === 0;
-      const attempt = isLast ? new Filling(bin) : filling;
-      if (attempt.add(hardest, 1) === 0) return undefined;
-      if (!isLast) {
-        this.fill(attempt, stocks, demand, prices);
-        for (const stock of this.stocks) if (stock.item.toleratedKinds.has(bin.kind)) attempt.add(stock);
-      }
-      if (permits(bin, attempt.contents)) return attempt;
-      if (isLast) return undefined;
+      if (filling.add(hardest, 1) === 0) break;
+      fill(filling, stocks, prices);
+      for (const stock of this.stocks) if (stock.item.toleratedKinds.has(bin.kind)) filling.add(stock);
+      if (permits(bin, filling.contents)) return filling;
     }
+    const alone = new Filling(bin);
+    return alone.add(hardest, 1) > 0 && permits(bin, alone.contents) ? alone : undefined;
   }
 
   /** Pods that only use spare room add nothing: they must not make a larger bin look worth its cost. */
@@ -163,6 +175,9 @@ export class Packer {
     return worth;
   }
 }
+
+/** One size in two zones, as a rule. */
+export const isTwin = (a: Bin, b: Bin): boolean => a.cost === b.cost && a.room.every((amount, index) => amount === b.room[index]);
 
 export const demandOf = (stocks: readonly Stock[]): number[] =>
   stocks.reduce((total: number[], { item, left }) => addScaled(total, item.size, left), []);
