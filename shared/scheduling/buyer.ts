@@ -37,9 +37,13 @@ export class Buyer {
     for (let before = -1; before < simulation.placements.size && simulation.waitingGroups.length > 0; ) {
       before = simulation.placements.size;
       const proposals = this.#propose();
-      const reservations = proposals.flatMap(({ kind, option, pods }) => {
-        const host = this.#open(kind, option);
-        return pods.map(([group, count]) => ({ group, host, pods: simulation.waiting(group).splice(0, count) }));
+      const reservations = proposals.flatMap((proposal) => {
+        const host = this.#open(proposal);
+        return proposal.pods.map(([group, count]) => ({
+          group,
+          host,
+          pods: simulation.waiting(group).splice(0, count),
+        }));
       });
       if (reservations.length > 0) simulation.place(reservations);
       this.#enlarge();
@@ -116,8 +120,9 @@ export class Buyer {
     return podsIn(proposals) < total(orders) && urgent.length < orders.length ? model.propose(urgent) : proposals;
   }
 
-  #open(kind: NodeKind, option: NodeOption): PlannedNode {
-    const node = new PlannedNode(`new node ${++this.#named}`, kind, option);
+  #open(proposal: Proposal): PlannedNode {
+    const { kind, option } = proposal;
+    const node = new PlannedNode(`new node ${++this.#named}`, kind, option, podsIn([proposal]));
     this.limits.take(this.limits.usesOf(kind.pool, option));
     this.simulation.addHost(node);
     this.nodes.push(node);

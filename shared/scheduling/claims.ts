@@ -10,7 +10,7 @@ import { formatResources } from "../provider/instance-types/resources.ts";
 import { getOrCreate, groupBy, memoized } from "../util/collections.ts";
 import type { Buyer } from "./buyer.ts";
 import type { Limit } from "./limits.ts";
-import { coverMinValues } from "./min-values.ts";
+import { coverMinValues, minValuesOf } from "./min-values.ts";
 import { costOf, draftClaim, holdsDaemons, type NodeOption } from "./node-options.ts";
 import { withNominations } from "./nominations.ts";
 import { wideDomainsOf } from "./orders.ts";
@@ -38,12 +38,15 @@ export function claimsFor(buyer: Buyer, request: SchedulingRequest): Map<Planned
     const nodesIn = (option: NodeOption) =>
       (zoneCounts(request.state.claimsOf(pool)).get(option.offering.zone)?.length ?? 0) +
       (added.get(keyOf(option)) ?? 0);
-    // The cheapest size that holds what the node ended up with, in the zone where its pool has the fewest nodes.
-    const [cheapest = node.option, ...others] = buyer.sizesOf(node);
-    const ties = others.filter((other) => other.instanceType === cheapest.instanceType);
+    // The packer may have passed over a cheaper size on purpose, so its choice stands if the node got just its pods.
+    const sizes = buyer.sizesOf(node);
+    const podCount = [...buyer.simulation.loadOf(node).pods.values()].flat().length;
+    const stands = podCount === node.podCount && minValuesOf(pool).length === 0;
+    const size = (stands ? node.option : (sizes[0] ?? node.option)).instanceType;
+    const [first = node.option, ...inOtherZones] = sizes.filter(({ instanceType }) => instanceType === size);
     buyer.resize(
       node,
-      ties.reduce((a, b) => (nodesIn(b) < nodesIn(a) ? b : a), cheapest),
+      inOtherZones.reduce((a, b) => (nodesIn(b) < nodesIn(a) ? b : a), first),
     );
     added.set(keyOf(node.option), (added.get(keyOf(node.option)) ?? 0) + 1);
   }

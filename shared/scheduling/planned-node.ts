@@ -15,6 +15,8 @@ export class PlannedNode implements Host {
     readonly name: string,
     readonly kind: NodeKind,
     public option: NodeOption,
+    /** How many pods the packer meant it for. */
+    readonly podCount: number,
   ) {}
 
   get taints() {

@@ -13,6 +13,7 @@ import { type Departures, departuresOf, isGone } from "./departures.ts";
 import type { Domains } from "./domains.ts";
 import { ExistingNode, existingNodes, type Host } from "./existing-nodes.ts";
 import { Limits } from "./limits.ts";
+import { NODE_NAME } from "./node-affinity.ts";
 import { nominatedClaim } from "./nominations.ts";
 import { lowestPrice } from "./packing-model.ts";
 import { PlannedNode, suits } from "./planned-node.ts";
@@ -89,7 +90,7 @@ function simulate(
   keepVacatedDomains(simulation, catalogue);
   for (const domains of simulation.topology.spreadDomains)
     for (const node of foreseen) domains.addNodes(domains.of(node), 1);
-  simulation.place(takeNominated(simulation, departures));
+  simulation.place(takeReserved(simulation, departures));
   const pools = [...request.state.pools.values()];
   if (pools.some((pool) => request.mayBuy?.(pool).claims !== 0)) buyer.buy();
   return buyer;
@@ -103,13 +104,19 @@ const spreadsOverZones = memoized((pods: readonly Pod[]) =>
   ),
 );
 
-/** A pod goes back to the claim that was bought for it: packed anew, the pods of a tight plan might not all fit. */
-function takeNominated(simulation: Simulation, departures: Departures): Reservation[] {
+/**
+ * A pod whose volume is being made for a node has its room there already. Others go back to the claim that was bought for
+ * them: packed anew, the pods of a tight plan might not all fit.
+ */
+function takeReserved(simulation: Simulation, departures: Departures): Reservation[] {
   const { state, byName } = departures.nodes;
-  return simulation.groups.flatMap((group) => {
-    const waiting = simulation.waiting(group);
+  const selectedNode = ({ filter }: PodGroup) =>
+    filter.volumeTerms.flat(2).find(({ key }) => key === NODE_NAME)?.values?.[0];
+  const groups = simulation.groups.toSorted((a, b) => Number(!selectedNode(a)) - Number(!selectedNode(b)));
+  return groups.flatMap((group) => {
+    const [waiting, selected] = [simulation.waiting(group), selectedNode(group)];
     const byHost = groupBy(waiting.splice(0), (pod) => {
-      const host = byName.get(nominatedClaim(state, pod)?.metadata.name ?? "");
+      const host = byName.get(selected ?? nominatedClaim(state, pod)?.metadata.name ?? "");
       return host && !isGone(departures, host) ? host : undefined;
     });
     for (const pod of byHost.get(undefined) ?? []) waiting.push(pod);

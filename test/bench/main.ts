@@ -4,6 +4,7 @@ import { drift } from "./benchmarks/drift.ts";
 import { hash } from "./benchmarks/hash.ts";
 import { idle } from "./benchmarks/idle.ts";
 import { launch } from "./benchmarks/launch.ts";
+import { packing, planning } from "./benchmarks/packing.ts";
 import { rehash } from "./benchmarks/rehash.ts";
 import { reviews } from "./benchmarks/reviews.ts";
 import { scaling } from "./benchmarks/scaling.ts";
@@ -13,7 +14,7 @@ import { formatRows, isMissed, type Row } from "./report.ts";
 import { Rig } from "./rig/rig.ts";
 
 // Those that need no cluster come first, while nothing else is running.
-const BENCHMARKS = { hash, startup, launch, idle, drift, reviews, writes, scaling, rehash };
+const BENCHMARKS = { hash, planning, startup, packing, launch, idle, drift, reviews, writes, scaling, rehash };
 const NAMES = Object.keys(BENCHMARKS);
 
 const { names, nodes, launches } = flagsOf("bench")

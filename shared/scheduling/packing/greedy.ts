@@ -2,7 +2,7 @@
 
 import { getOrCreate } from "../../util/collections.ts";
 import { Filling, fill, type Stock } from "./fill.ts";
-import { addScaled, at, type Bin, dot, type PackedBin, type Problem, timesIn } from "./problem.ts";
+import { addScaled, at, type Bin, dot, mostInOneBin, type PackedBin, type Problem, timesIn } from "./problem.ts";
 import { unitPrices } from "./unit-prices.ts";
 
 /** Bins are tried until about so many items have been looked at. */
@@ -11,10 +11,12 @@ const FEWEST_TRIES = 3;
 /** Even a resource that is in surplus is worth this share, or the pods that need much of it would all be left to the end. */
 const SURPLUS_WORTH = 0.02;
 
-/** The pods that a kind of bin may be bought for, and their sum. */
-interface Market {
+/** The pods that a kind of bin may be bought for. */
+interface Suited {
   stocks: Stock[];
   demand: number[];
+  /** The part of the demand that could share one bin. */
+  together: number[];
 }
 
 /** A packing under way. */
@@ -49,7 +51,7 @@ export class Packer {
   }
 
   /** The best bins to buy next, the best first. Empty when no pod is left. */
-  choices(wanted = 1): Filling[] {
+  choices(wanted = 1): PackedBin[] {
     for (let hardest = this.#hardest(); hardest; hardest = this.#hardest()) {
       const choices = this.#choicesFor(hardest, wanted);
       if (choices.length > 0) return choices;
@@ -60,9 +62,12 @@ export class Packer {
   }
 
   /** Buys the bin, and more like it while that leaves at least as many pods as it takes. */
-  buy({ bin, contents }: Filling): void {
+  buy({ bin, contents }: PackedBin): void {
     const taken = this.stocks.filter(({ index }) => contents.has(index));
-    const possible = Math.min(...taken.map(({ index, left }) => left / (contents.get(index) ?? 1)), this.#affordable(bin));
+    const possible = Math.min(
+      ...taken.map(({ index, left }) => left / (contents.get(index) ?? 1)),
+      this.#affordable(bin),
+    );
     const times = Math.max(Math.floor(possible / 2), 1);
     for (const stock of taken) stock.left -= times * (contents.get(stock.index) ?? 0);
     for (const [budget, amount] of bin.uses) this.budgets[budget] = at(this.budgets, budget) - times * amount;
@@ -73,7 +78,7 @@ export class Packer {
   }
 
   /** The cheapest bin that holds all that is left, which buying by worth would often pass over. */
-  lastBin(): Filling | undefined {
+  lastBin(): PackedBin | undefined {
     const demand = demandOf(this.stocks);
     for (const bin of this.problem.bins) {
       if (timesIn(bin.room, demand) < 1 || this.#affordable(bin) < 1) continue;
@@ -107,29 +112,44 @@ export class Packer {
     return times;
   }
 
-  #choicesFor(hardest: Stock, wanted: number): Filling[] {
+  #choicesFor(hardest: Stock, wanted: number): PackedBin[] {
     const { kinds, size } = hardest.item;
-    const possible = this.problem.bins.filter((bin) => kinds.has(bin.kind) && timesIn(bin.room, size) > 0 && this.#affordable(bin) >= 1);
+    const possible = this.problem.bins.filter(
+      (bin) => kinds.has(bin.kind) && timesIn(bin.room, size) > 0 && this.#affordable(bin) >= 1,
+    );
     const [cheapest] = possible;
     if (!cheapest) return [];
-    const markets = new Map<number, Market>();
-    const marketOf = ({ kind }: Bin) =>
-      getOrCreate(markets, kind, () => {
+    const byKind = new Map<number, Suited>();
+    const suitedTo = ({ kind }: Bin) =>
+      getOrCreate(byKind, kind, () => {
         const stocks = this.stocks.filter(({ item }) => item.kinds.has(kind));
-        return { stocks, demand: demandOf(stocks) };
+        const together = demandOf(
+          stocks.map((stock) => ({ ...stock, left: Math.min(stock.left, mostInOneBin(stock.item)) })),
+        );
+        return { stocks, demand: demandOf(stocks), together };
       });
-    const prices = pricesFor(possible, marketOf(cheapest).demand);
-    const usual = possible.filter((bin) => this.#isUsual(bin) && timesIn(bin.room, marketOf(bin).demand) === 0);
+    const prices = pricesFor(possible, suitedTo(cheapest).demand);
+    const usual = possible.filter((bin) => this.#isUsual(bin) && timesIn(bin.room, suitedTo(bin).together) === 0);
 
     // With few nodes allowed, each must take its share of the pods, whatever a smaller one would save.
     const scoreOf = (bin: Bin, worth: number) => {
-      const share = bin.nodeBudget === undefined ? 0 : dot(marketOf(bin).demand, prices) / at(this.budgets, bin.nodeBudget);
+      const share =
+        bin.nodeBudget === undefined ? 0 : dot(suitedTo(bin).demand, prices) / at(this.budgets, bin.nodeBudget);
       return worth < share * (1 - 1e-9) ? worth / share - 1 : worth / bin.cost;
     };
     const hopeful = (usual.length > 0 ? usual : possible)
       .map((bin) => {
-        const { demand } = marketOf(bin);
-        return { bin, bound: scoreOf(bin, dot(bin.room.map((amount, index) => Math.min(amount, at(demand, index))), prices)) };
+        const { together } = suitedTo(bin);
+        return {
+          bin,
+          bound: scoreOf(
+            bin,
+            dot(
+              bin.room.map((amount, index) => Math.min(amount, at(together, index))),
+              prices,
+            ),
+          ),
+        };
       })
       .sort((a, b) => b.bound - a.bound || at(this.#costByKind, a.bin.kind) - at(this.#costByKind, b.bin.kind));
 
@@ -139,12 +159,22 @@ export class Packer {
       const last = choices[wanted - 1];
       if (last && (choices.length >= tries || bound <= last.score)) break;
       if (choices.some(({ filling }) => isTwin(filling.bin, bin))) continue;
-      const filling = this.#filled(bin, hardest, marketOf(bin).stocks, prices);
+      const filling = this.#filled(bin, hardest, suitedTo(bin).stocks, prices);
       if (!filling) continue;
       choices.push({ filling, score: scoreOf(bin, this.#worthOf(filling, prices)) });
       choices.sort((a, b) => b.score - a.score);
     }
-    return choices.slice(0, wanted).map(({ filling }) => filling);
+    const cheapestFor = ({ bin, contents }: Filling) => {
+      const used = [...contents].reduce(
+        (sum: number[], [index, count]) => addScaled(sum, this.problem.items[index]?.size ?? [], count),
+        [],
+      );
+      return {
+        contents,
+        bin: possible.find((other) => other.kind === bin.kind && timesIn(other.room, used) > 0) ?? bin,
+      };
+    };
+    return choices.slice(0, wanted).map(({ filling }) => (usual.length > 0 ? filling : cheapestFor(filling)));
   }
 
   #isUsual({ room }: Bin): boolean {
@@ -177,7 +207,8 @@ export class Packer {
 }
 
 /** One size in two zones, as a rule. */
-export const isTwin = (a: Bin, b: Bin): boolean => a.cost === b.cost && a.room.every((amount, index) => amount === b.room[index]);
+export const isTwin = (a: Bin, b: Bin): boolean =>
+  a.cost === b.cost && a.room.every((amount, index) => amount === b.room[index]);
 
 export const demandOf = (stocks: readonly Stock[]): number[] =>
   stocks.reduce((total: number[], { item, left }) => addScaled(total, item.size, left), []);

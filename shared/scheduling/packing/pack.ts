@@ -3,30 +3,31 @@
 
 import type { Stock } from "./fill.ts";
 import { demandOf, isTwin, Packer, pricesFor } from "./greedy.ts";
-import { at, type Bin, dot, type PackedBin, type Problem } from "./problem.ts";
+import { at, type Bin, dot, mostInOneBin, type PackedBin, type Problem } from "./problem.ts";
 import { leftoverCost, likelyQueues } from "./replay.ts";
 
 /** More items than this are dealt into several problems, which keeps the time linear at the cost of a few small bins. */
 const MOST_ITEMS = 250;
 /** How many sizes are tried as the one that nearly all nodes have. */
-const USUAL_SIZES = Number(process.env.U ?? 4);
-/** Beyond so many pods times nodes there is no replay, and equal nodes are taken on trust. */
+const USUAL_SIZES = 4;
+/** Beyond so many pods times nodes there is no replay, and equal nodes are taken on trust if they cost little more. */
 const MOST_REPLAYED = 200_000;
-/** A plan's own price is certain and its leftovers are a guess, which consolidation may yet undo. */
-const LEFTOVER_WEIGHT = Number(process.env.L ?? 0.8);
+const DEAREST_ON_TRUST = 1.08;
 
 /** Buying by worth leaves an awkward remainder, so for the last few bins the runners-up are followed to the end too. */
 const LAST_BINS = 2;
 const RUNNERS_UP = 5;
 const MOST_ITEMS_FOR_RUNNERS_UP = 20;
 
-const isBetter = (a: Packer, b: Packer) => (a.unplaced - b.unplaced || a.cost - b.cost) < -1e-9;
+const byCost = (a: Packer, b: Packer) => a.unplaced - b.unplaced || a.cost - b.cost;
+const isBetter = (a: Packer, b: Packer) => byCost(a, b) < -1e-9;
 
 /** Returns the best complete packing that it meets. `trail` gets the packer as it was before each of the last steps. */
 function finish(packer: Packer, trail?: Packer[]): Packer {
   let best: Packer | undefined;
   for (let [choice] = packer.choices(); choice; [choice] = packer.choices()) {
-    if (trail && packer.stocks.length <= MOST_ITEMS_FOR_RUNNERS_UP && trail.push(packer.copy()) > LAST_BINS) trail.shift();
+    if (trail && packer.stocks.length <= MOST_ITEMS_FOR_RUNNERS_UP && trail.push(packer.copy()) > LAST_BINS)
+      trail.shift();
     const last = packer.lastBin();
     if (last) {
       const ended = packer.copy();
@@ -53,8 +54,7 @@ function cheapestPacking(start: Packer): Packer {
 }
 
 /** The fewest bins that an item's pods can be in. */
-const binsNeeded = ({ item }: Stock): number =>
-  Math.max(0, ...item.caps.map(([counter, most]) => (item.counters.includes(counter) ? item.count / most : 0)));
+const binsNeeded = ({ item }: Stock): number => item.count / mostInOneBin(item);
 
 /** The sizes of which a fleet would cost least, if each node stranded half of a typical pod. */
 function usualSizes(bins: readonly Bin[], stocks: readonly Stock[]): Bin[] {
@@ -63,14 +63,14 @@ function usualSizes(bins: readonly Bin[], stocks: readonly Stock[]): Bin[] {
     total > 0 ? stocks.reduce((sum, { item, left }) => sum + left * at(item.size, index) ** 2, 0) / total / 2 : 0,
   );
   const apart = stocks.reduce((most, stock) => Math.max(most, binsNeeded(stock)), 1);
-  const fleets = bins.map((bin) => {
-    const counts = demand.map((total, index) => (total > 0 ? total / Math.max(at(bin.room, index) - at(stranded, index), 0) : 0));
-    const count = Math.max(...counts);
-    return { bin, count, cost: count * bin.cost };
-  });
-  const distinct = fleets
-    .filter(({ count }, index) => count > 1 && count < Infinity && !isTwin(bins[index - 1] ?? { kind: 0, cost: -1, room: [], uses: [] }, bins[index] as Bin))
-    .sort((a, b) => a.cost - b.cost);
+  const distinct = bins
+    .filter((bin, index) => !bins.slice(Math.max(index - 1, 0), index).some((before) => isTwin(before, bin)))
+    .map((bin) => {
+      const usable = (index: number) => Math.max(at(bin.room, index) - at(stranded, index), 0);
+      return { bin, count: Math.max(...demand.map((total, index) => (total > 0 ? total / usable(index) : 0))) };
+    })
+    .filter(({ count }) => count > 1 && count < Infinity)
+    .sort((a, b) => a.count * a.bin.cost - b.count * b.bin.cost);
   const numerous = distinct.filter(({ count }) => count > apart - 1);
   return [...new Set([...numerous.slice(0, USUAL_SIZES / 2), ...distinct])].slice(0, USUAL_SIZES).map(({ bin }) => bin);
 }
@@ -84,16 +84,18 @@ function bestPacking(problem: Problem, stocks: readonly Stock[], budgets: readon
   const sizes = usualSizes(problem.bins, stocks);
   if (pods * cheapest.packed.length > MOST_REPLAYED) {
     const even = packWith(sizes[0]);
-    return even.unplaced <= cheapest.unplaced && even.cost < 1.08 * cheapest.cost ? even : cheapest;
+    return even.unplaced <= cheapest.unplaced && even.cost < DEAREST_ON_TRUST * cheapest.cost ? even : cheapest;
   }
-  const queues = likelyQueues(stocks);
   const prices = pricesFor(problem.bins, demandOf(stocks));
-  const scored = [cheapest, ...sizes.map(packWith)].map((packer) => {
-    const leftovers = leftoverCost(packer.packed.map(({ bin }) => bin), queues, prices, problem.bins[0]?.cost ?? 0);
-    if (process.env.V) console.log(packer.cost.toFixed(2), leftovers.toFixed(2), packer.packed.map(({bin})=>bin.option.instanceType.name.slice(9)+"/"+bin.kind).join(" "));
-    return { packer, cost: packer.cost + LEFTOVER_WEIGHT * leftovers };
-  });
-  return scored.reduce((a, b) => ((b.packer.unplaced - a.packer.unplaced || b.cost - a.cost) < 0 ? b : a)).packer;
+  const queues = likelyQueues(stocks, prices);
+  let best = { packer: cheapest, cost: Infinity };
+  for (const packer of [cheapest, ...sizes.map(packWith)].sort(byCost)) {
+    if (best.cost < Infinity && (packer.unplaced > best.packer.unplaced || packer.cost >= best.cost)) break;
+    const bins = packer.packed.map(({ bin }) => bin);
+    const cost = packer.cost + leftoverCost(bins, queues, problem.bins);
+    if (cost < best.cost) best = { packer, cost };
+  }
+  return best.packer;
 }
 
 /** Those with the fewest kinds of bin come first, then those that need many bins, then the large. */
@@ -101,7 +103,12 @@ function hardestFirst({ items, bins }: Problem): Stock[] {
   const stocks = items.map((item, index) => ({ index, item, left: item.count }));
   const prices = pricesFor(bins, demandOf(stocks));
   return stocks
-    .map((stock) => ({ stock, kinds: stock.item.toleratedKinds.size, bins: binsNeeded(stock), worth: dot(stock.item.size, prices) }))
+    .map((stock) => ({
+      stock,
+      kinds: stock.item.toleratedKinds.size,
+      bins: binsNeeded(stock),
+      worth: dot(stock.item.size, prices),
+    }))
     .sort((a, b) => a.kinds - b.kinds || b.bins - a.bins || b.worth - a.worth)
     .map(({ stock }) => stock);
 }
@@ -114,7 +121,11 @@ export function pack<B extends Bin>(problem: Problem<B>): PackedBin<B>[] {
   const packed: PackedBin[] = [];
   let { budgets } = problem;
   for (let part = 0; part < parts; part++) {
-    const best = bestPacking(problem, stocks.filter((_, index) => index % parts === part), budgets);
+    const best = bestPacking(
+      problem,
+      stocks.filter((_, index) => index % parts === part),
+      budgets,
+    );
     for (const bin of best.packed) packed.push(bin);
     budgets = best.budgets;
   }

@@ -44,6 +44,10 @@ export interface PackedBin<B extends Bin = Bin> {
 
 const ROUNDING = 1e-6;
 
+/** As far as the item's own counters go. */
+export const mostInOneBin = ({ caps, counters }: Item): number =>
+  caps.reduce((least, [counter, most]) => (counters.includes(counter) ? Math.min(least, most) : least), Infinity);
+
 export const at = (vector: readonly number[], index: number): number => vector[index] ?? 0;
 
 export function dot(a: readonly number[], b: readonly number[]): number {

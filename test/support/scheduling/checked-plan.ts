@@ -18,7 +18,10 @@ export function launchedNode(name, claim, allocation) {
   const { instanceType, offering } = allocation;
   const booted = nodeLabels({ cluster: SETTINGS, nodeClass: CLASS, subnetId, claim, allocation });
   const zones = { [ZONE]: offering.zone, [DISK_ZONE]: offering.zone === "0" ? "" : offering.zone };
-  const older = { "failure-domain.beta.kubernetes.io/zone": offering.zone, "beta.kubernetes.io/instance-type": instanceType.name };
+  const older = {
+    "failure-domain.beta.kubernetes.io/zone": offering.zone,
+    "beta.kubernetes.io/instance-type": instanceType.name,
+  };
   return {
     metadata: { name, labels: { ...booted, ...claim.metadata.labels, ...zones, ...older, [HOSTNAME]: name } },
     spec: { taints: claim.spec.taints },
@@ -33,10 +36,15 @@ const bind = (pod, node) => ({ ...pod, spec: { ...pod.spec, nodeName: node.metad
 export function withNode(cluster, node) {
   const { name } = node.metadata;
   const hasPod = (daemonSet) =>
-    cluster.pods.some(({ metadata, spec }) => spec.nodeName === name && metadata.ownerReferences?.[0].name === daemonSet.metadata.name);
+    cluster.pods.some(
+      ({ metadata, spec }) => spec.nodeName === name && metadata.ownerReferences?.[0].name === daemonSet.metadata.name,
+    );
   const daemons = cluster.daemonSets
     .filter((each) => !hasPod(each))
-    .map(({ metadata, spec: { template } }) => ({ metadata: { ...metadata, ...template.metadata }, spec: template.spec }))
+    .map(({ metadata, spec: { template } }) => ({
+      metadata: { ...metadata, ...template.metadata },
+      spec: template.spec,
+    }))
     .filter((pod) => nodeAffinity(pod, node) && taintToleration(pod, node));
   const drivers = [{ name: "disk.csi.azure.com", allocatable: { count: node.maxDataDisks ?? Infinity } }];
   return {
@@ -53,13 +61,25 @@ function settledCluster({ state, offerings, pods, without = new Set() }) {
   const typesOf = (claim) => offerings.get(claim.spec.nodeClassRef.name);
   const started = (node, claim) =>
     claim && !state.isInitialized(claim)
-      ? { ...node, spec: { taints: claim.spec.taints }, status: { allocatable: { ...claim.status.allocatable, ...node.status.allocatable } } }
+      ? {
+          ...node,
+          spec: { taints: claim.spec.taints },
+          status: { allocatable: { ...claim.status.allocatable, ...node.status.allocatable } },
+        }
       : node;
   const nodes = [
-    ...[...state.nodes.values()].filter((node) => !isGone(node) && !isGone(state.claimOf(node))).map((node) => started(node, state.claimOf(node))),
+    ...[...state.nodes.values()]
+      .filter((node) => !isGone(node) && !isGone(state.claimOf(node)))
+      .map((node) => started(node, state.claimOf(node))),
     ...state.claims
       .filter((claim) => !claim.status?.providerID && !isGone(claim))
-      .map((claim) => launchedNode(claim.metadata.name, claim, allocate(typesOf(claim), claim, () => 0))),
+      .map((claim) =>
+        launchedNode(
+          claim.metadata.name,
+          claim,
+          allocate(typesOf(claim), claim, () => 0),
+        ),
+      ),
   ];
   const stays = (pod) => !pods.includes(pod) && nodes.some(({ metadata }) => metadata.name === pod.spec.nodeName);
   return nodes.reduce(withNode, { ...state.lists, nodes: [], pods: state.pods.filter(stays) });
@@ -91,7 +111,9 @@ function bindAll(request, plan) {
 
 const permittedBy = ({ offerings }, claim) => {
   const demand = demandOf(claim);
-  return offerings.get("default").flatMap((type) => candidatesOf(type, demand).map((each) => ({ ...each, ultraSsd: demand.ultraSsd })));
+  return offerings
+    .get("default")
+    .flatMap((type) => candidatesOf(type, demand).map((each) => ({ ...each, ultraSsd: demand.ultraSsd })));
 };
 
 /** Whatever launch falls back on must hold the claim's pods. Their rules about other pods are left aside here. */
@@ -117,10 +139,14 @@ function checkLimits(request, plan) {
   const { state, without } = request;
   for (const pool of new Set(plan.claims.map(({ pool }) => pool))) {
     const bought = plan.claims.filter((each) => each.pool === pool);
-    const staying = state.claimsOf(pool).filter((claim) => !state.isLeaving(claim) && !without?.has(claim.metadata.name));
+    const staying = state
+      .claimsOf(pool)
+      .filter((claim) => !state.isLeaving(claim) && !without?.has(claim.metadata.name));
     const { nodes = Infinity, cpu = Infinity } = pool.spec.limits ?? {};
     const mostCores = (claim) =>
-      claim.status ? parseQuantity(claim.status.capacity.cpu) : Math.max(...permittedBy(request, claim).map((it) => it.instanceType.size.vCpus));
+      claim.status?.capacity
+        ? parseQuantity(claim.status.capacity.cpu)
+        : Math.max(...permittedBy(request, claim).map((it) => it.instanceType.size.vCpus));
     const cores = [...staying, ...bought.map(({ claim }) => claim)].reduce((sum, claim) => sum + mostCores(claim), 0);
     assert(cores <= Number(cpu), `the pool could reach ${cores} cores`);
     assert(staying.length + bought.length <= Number(nodes), "the pool has too many nodes");
@@ -144,7 +170,8 @@ export function checkedPlan(state, pods, rest = {}) {
 }
 
 /** Such as `D4s_v5`, sorted. */
-export const sizesOf = ({ claims }) => claims.map(({ instanceType }) => instanceType.name.replace("Standard_", "")).sort();
+export const sizesOf = ({ claims }) =>
+  claims.map(({ instanceType }) => instanceType.name.replace("Standard_", "")).sort();
 
 /** The values that a planned claim allows for a key. */
 export const listed = ({ claim }, key) => claim.spec.requirements.findLast((each) => each.key === key).values;

@@ -38,7 +38,8 @@ const matchesNode = (selector, node) =>
   );
 
 export const nodeAffinity = ({ spec }, node) =>
-  matchesSelector({ matchLabels: spec.nodeSelector }, labelsOf(node)) && matchesNode(spec.affinity?.nodeAffinity?.[REQUIRED], node);
+  matchesSelector({ matchLabels: spec.nodeSelector }, labelsOf(node)) &&
+  matchesNode(spec.affinity?.nodeAffinity?.[REQUIRED], node);
 
 export function taintToleration({ spec }, node) {
   const cordon = node.spec.unschedulable ? [{ key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }] : [];
@@ -47,7 +48,9 @@ export function taintToleration({ spec }, node) {
       taint.effect === "PreferNoSchedule" ||
       (spec.tolerations ?? []).some(
         ({ key = taint.key, effect = taint.effect, operator, value }) =>
-          key === taint.key && effect === taint.effect && (operator === "Exists" || (value ?? "") === (taint.value ?? "")),
+          key === taint.key &&
+          effect === taint.effect &&
+          (operator === "Exists" || (value ?? "") === (taint.value ?? "")),
       ),
   );
 }
@@ -67,20 +70,31 @@ function requestOf({ spec }, resource) {
 const podsOn = (cluster, node) => cluster.pods.filter(({ spec }) => spec.nodeName === node.metadata.name);
 
 function nodeResourcesFit(pod, node, cluster) {
-  const asked = pod.spec.containers.flatMap(({ resources }) => Object.keys({ ...resources?.limits, ...resources?.requests }));
+  const asked = pod.spec.containers.flatMap(({ resources }) =>
+    Object.keys({ ...resources?.limits, ...resources?.requests }),
+  );
   return ["cpu", "memory", "pods", ...asked].every(
     (resource) =>
       requestOf(pod, resource) === 0 ||
-      sum([pod, ...podsOn(cluster, node)].map((each) => requestOf(each, resource))) <= thousandths(node.status.allocatable[resource]),
+      sum([pod, ...podsOn(cluster, node)].map((each) => requestOf(each, resource))) <=
+        thousandths(node.status.allocatable[resource]),
   );
 }
 
 function nodePorts(pod, node, cluster) {
   const portsOf = ({ spec }) =>
-    [...spec.containers, ...sidecarsOf(spec.initContainers)].flatMap(({ ports = [] }) => ports).filter(({ hostPort }) => hostPort);
+    [...spec.containers, ...sidecarsOf(spec.initContainers)]
+      .flatMap(({ ports = [] }) => ports)
+      .filter(({ hostPort }) => hostPort);
   const clash = (a, b) =>
-    a.hostPort === b.hostPort && (a.protocol ?? "TCP") === (b.protocol ?? "TCP") && (!a.hostIP || !b.hostIP || a.hostIP === b.hostIP);
-  return !portsOf(pod).some((a) => podsOn(cluster, node).flatMap(portsOf).some((b) => clash(a, b)));
+    a.hostPort === b.hostPort &&
+    (a.protocol ?? "TCP") === (b.protocol ?? "TCP") &&
+    (!a.hostIP || !b.hostIP || a.hostIP === b.hostIP);
+  return !portsOf(pod).some((a) =>
+    podsOn(cluster, node)
+      .flatMap(portsOf)
+      .some((b) => clash(a, b)),
+  );
 }
 
 const volumeClaimsOf = ({ spec }, cluster) =>
@@ -89,16 +103,22 @@ const volumeClaimsOf = ({ spec }, cluster) =>
 const volumeBinding = (pod, node, cluster) =>
   volumeClaimsOf(pod, cluster).every((claim) => {
     if (!claim) return false;
-    if (claim.spec.volumeName) return matchesNode(named(cluster.volumes, claim.spec.volumeName).spec.nodeAffinity?.required, node);
+    if (claim.spec.volumeName)
+      return matchesNode(named(cluster.volumes, claim.spec.volumeName).spec.nodeAffinity?.required, node);
     const { volumeBindingMode, allowedTopologies } = named(cluster.storageClasses, claim.spec.storageClassName);
-    const isAllowed = ({ matchLabelExpressions }) => matchLabelExpressions.every(({ key, values }) => values.includes(labelsOf(node)[key]));
+    const isAllowed = ({ matchLabelExpressions }) =>
+      matchLabelExpressions.every(({ key, values }) => values.includes(labelsOf(node)[key]));
     return volumeBindingMode === "WaitForFirstConsumer" && (allowedTopologies?.some(isAllowed) ?? true);
   });
 
 function nodeVolumeLimits(pod, node, cluster) {
   const driverOf = ({ spec }) =>
-    spec.volumeName ? named(cluster.volumes, spec.volumeName).spec.csi?.driver : named(cluster.storageClasses, spec.storageClassName).provisioner;
-  const attached = [...new Set([pod, ...podsOn(cluster, node)].flatMap((each) => volumeClaimsOf(each, cluster)))].filter(Boolean);
+    spec.volumeName
+      ? named(cluster.volumes, spec.volumeName).spec.csi?.driver
+      : named(cluster.storageClasses, spec.storageClassName).provisioner;
+  const attached = [
+    ...new Set([pod, ...podsOn(cluster, node)].flatMap((each) => volumeClaimsOf(each, cluster))),
+  ].filter(Boolean);
   return (named(cluster.csiNodes, node.metadata.name)?.spec.drivers ?? []).every(
     ({ name, allocatable }) =>
       !volumeClaimsOf(pod, cluster).some((claim) => claim && driverOf(claim) === name) ||
@@ -106,7 +126,8 @@ function nodeVolumeLimits(pod, node, cluster) {
   );
 }
 
-const sharesLabels = (keys = [], a, b) => keys.every((key) => !(key in labelsOf(a)) || labelsOf(a)[key] === labelsOf(b)[key]);
+const sharesLabels = (keys = [], a, b) =>
+  keys.every((key) => !(key in labelsOf(a)) || labelsOf(a)[key] === labelsOf(b)[key]);
 
 function podTopologySpread(pod, node, cluster) {
   const hard = (pod.spec.topologySpreadConstraints ?? []).filter((each) => each.whenUnsatisfiable === "DoNotSchedule");
@@ -121,7 +142,9 @@ function podTopologySpread(pod, node, cluster) {
     for (const each of cluster.nodes.filter(hasKeys)) {
       if (policies.nodeAffinityPolicy !== "Ignore" && !nodeAffinity(pod, each)) continue;
       if (policies.nodeTaintsPolicy === "Honor" && !taintToleration(pod, each)) continue;
-      const here = podsOn(cluster, each).filter((other) => isSelected(other) && !other.metadata.deletionTimestamp).length;
+      const here = podsOn(cluster, each).filter(
+        (other) => isSelected(other) && !other.metadata.deletionTimestamp,
+      ).length;
       counts.set(labelsOf(each)[topologyKey], (counts.get(labelsOf(each)[topologyKey]) ?? 0) + here);
     }
     const lowest = counts.size < minDomains ? 0 : Math.min(...counts.values());
@@ -133,7 +156,8 @@ function termSelects({ labelSelector, namespaces, namespaceSelector, matchLabelK
   const { namespace } = other.metadata;
   const isInScope =
     namespaces || namespaceSelector
-      ? namespaces?.includes(namespace) || matchesSelector(namespaceSelector, named(cluster.namespaces, namespace)?.metadata.labels ?? {})
+      ? namespaces?.includes(namespace) ||
+        matchesSelector(namespaceSelector, named(cluster.namespaces, namespace)?.metadata.labels ?? {})
       : namespace === owner.metadata.namespace;
   return isInScope && matchesSelector(labelSelector, labelsOf(other)) && sharesLabels(matchLabelKeys, owner, other);
 }
@@ -141,19 +165,36 @@ function termSelects({ labelSelector, namespaces, namespaceSelector, matchLabelK
 function interPodAffinity(pod, node, cluster) {
   const termsOf = ({ spec }, kind) => spec.affinity?.[kind]?.[REQUIRED] ?? [];
   const domainOf = (other, { topologyKey }) => labelsOf(named(cluster.nodes, other.spec.nodeName))[topologyKey];
-  const isBeside = (other, term) => term.topologyKey in labelsOf(node) && domainOf(other, term) === labelsOf(node)[term.topologyKey];
+  const isBeside = (other, term) =>
+    term.topologyKey in labelsOf(node) && domainOf(other, term) === labelsOf(node)[term.topologyKey];
   const repels = (owner, target, other) =>
-    termsOf(owner, "podAntiAffinity").some((term) => termSelects(term, owner, target, cluster) && isBeside(other, term));
+    termsOf(owner, "podAntiAffinity").some(
+      (term) => termSelects(term, owner, target, cluster) && isBeside(other, term),
+    );
   if (cluster.pods.some((other) => repels(pod, other, other) || repels(other, pod, other))) return false;
 
   const terms = termsOf(pod, "podAffinity");
   const matchesAll = (other) => terms.every((term) => termSelects(term, pod, other, cluster));
-  const company = cluster.pods.filter((other) => terms.some((term) => domainOf(other, term) !== undefined) && matchesAll(other));
+  const company = cluster.pods.filter(
+    (other) => terms.some((term) => domainOf(other, term) !== undefined) && matchesAll(other),
+  );
   if (!terms.every(({ topologyKey }) => topologyKey in labelsOf(node))) return false;
-  return terms.every((term) => company.some((other) => isBeside(other, term))) || (company.length === 0 && matchesAll(pod));
+  return (
+    terms.every((term) => company.some((other) => isBeside(other, term))) || (company.length === 0 && matchesAll(pod))
+  );
 }
 
-const FILTERS = { nodeAffinity, taintToleration, volumeBinding, nodePorts, nodeResourcesFit, nodeVolumeLimits, podTopologySpread, interPodAffinity };
+const FILTERS = {
+  nodeAffinity,
+  taintToleration,
+  volumeBinding,
+  nodePorts,
+  nodeResourcesFit,
+  nodeVolumeLimits,
+  podTopologySpread,
+  interPodAffinity,
+};
 
 /** The name of the first filter that refuses the pod on the node. */
-export const refusingFilter = (pod, node, cluster) => Object.keys(FILTERS).find((name) => !FILTERS[name](pod, node, cluster));
+export const refusingFilter = (pod, node, cluster) =>
+  Object.keys(FILTERS).find((name) => !FILTERS[name](pod, node, cluster));

@@ -24,7 +24,10 @@ const SIZES = [
       return { size: vmSize(pattern.replace("#", cores), capabilities, { family }), price: price * cores };
     }),
   ),
-  { size: vmSize("NC4as_T4_v3", { MemoryGB: 28, GPUs: 1 }, { family: "standardT4Family" }), price: 0.526 },
+  {
+    size: vmSize("NC4as_T4_v3", { MemoryGB: 28, GPUs: 1, MaxDataDiskCount: 8 }, { family: "standardT4Family" }),
+    price: 0.526,
+  },
 ];
 
 /** Three families in five sizes, and one with a GPU. Spot costs a fifth. */
@@ -44,14 +47,19 @@ export const expression = (key, operator, ...values) => ({ key, operator, values
 
 /** On-demand, unless its requirements name a capacity type. */
 export function pool(name = "general", { requirements = [], taints, labels, ...spec } = {}) {
-  const onDemand = requirements.some(({ key }) => key === CAPACITY_TYPE) ? [] : [expression(CAPACITY_TYPE, "In", "on-demand")];
+  const onDemand = requirements.some(({ key }) => key === CAPACITY_TYPE)
+    ? []
+    : [expression(CAPACITY_TYPE, "In", "on-demand")];
   const template = { metadata: { labels }, spec: { requirements: [...onDemand, ...requirements], taints } };
   return nodePool(name, "default", { ...spec, template });
 }
 
 let made = 0;
 
-export function pod(name, { cpu = "100m", memory = "128Mi", requests, ports, labels, namespace = "default", ...spec } = {}) {
+export function pod(
+  name,
+  { cpu = "100m", memory = "128Mi", requests, ports, labels, namespace = "default", ...spec } = {},
+) {
   const containers = [{ name: "app", ports, resources: { requests: { cpu, memory, ...requests } } }];
   const metadata = { name, namespace, uid: String(++made).padStart(12, "0"), labels: labels ?? { app: name } };
   return { metadata, spec: { containers, ...spec } };
@@ -64,7 +72,10 @@ export const boundTo = (nodeName, pods) => pods.map((each) => ({ ...each, spec: 
 
 export function daemonSet(name, settings = {}) {
   const { metadata, spec } = pod(name, settings);
-  return { metadata: { name, namespace: "default" }, spec: { template: { metadata: { labels: metadata.labels }, spec } } };
+  return {
+    metadata: { name, namespace: "default" },
+    spec: { template: { metadata: { labels: metadata.labels }, spec } },
+  };
 }
 
 /** One that belongs to no pool. */
@@ -74,7 +85,10 @@ export function node(name, { cpu = "4", memory = "16Gi", zone = ZONES[0], labels
 }
 
 /** An initialized claim of the pool, and its Node. */
-export function member(name, { poolName = "general", size = "Standard_D4s_v5", zone = ZONES[0], allocatable, ...spec } = {}) {
+export function member(
+  name,
+  { poolName = "general", size = "Standard_D4s_v5", zone = ZONES[0], allocatable, ...spec } = {},
+) {
   const type = OFFERINGS.get("default").find((each) => each.name === size);
   const labels = { ...type.labels, [ZONE]: zone, [CAPACITY_TYPE]: "on-demand", "karpenter.sh/nodepool": poolName };
   const providerID = `azure:///${name}`;
@@ -95,7 +109,9 @@ export function member(name, { poolName = "general", size = "Standard_D4s_v5", z
 const selecting = (app) => ({ labelSelector: { matchLabels: { app } } });
 
 export const spread = (app, topologyKey, rest = {}) => ({
-  topologySpreadConstraints: [{ topologyKey, maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", ...selecting(app), ...rest }],
+  topologySpreadConstraints: [
+    { topologyKey, maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", ...selecting(app), ...rest },
+  ],
 });
 
 const required = (terms) => ({ requiredDuringSchedulingIgnoredDuringExecution: terms });
@@ -117,9 +133,16 @@ export const mounting = (...names) => ({
   volumes: names.map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } })),
 });
 
-export const DISKS = { metadata: { name: "disks" }, provisioner: "disk.csi.azure.com", volumeBindingMode: "WaitForFirstConsumer" };
+export const DISKS = {
+  metadata: { name: "disks" },
+  provisioner: "disk.csi.azure.com",
+  volumeBindingMode: "WaitForFirstConsumer",
+};
 
-export const volumeClaim = (name, spec = {}) => ({ metadata: { name, namespace: "default" }, spec: { storageClassName: "disks", ...spec } });
+export const volumeClaim = (name, spec = {}) => ({
+  metadata: { name, namespace: "default" },
+  spec: { storageClassName: "disks", ...spec },
+});
 
 /** An Azure disk that exists, as the lists that it adds to. */
 export function disk(name, zone) {
@@ -150,6 +173,9 @@ export const withClaims = (state, { claims }) =>
   state.with({
     claims: [
       ...state.claims,
-      ...claims.map(({ claim }, at) => ({ ...claim, metadata: { ...claim.metadata, name: `bought-${state.claims.length + at}` } })),
+      ...claims.map(({ claim }, at) => ({
+        ...claim,
+        metadata: { ...claim.metadata, name: `bought-${state.claims.length + at}` },
+      })),
     ],
   });

@@ -80,7 +80,9 @@ function podsOf(name, { app, count, cpu, memory, gpu, priority, tolerates, port,
   const { nodeTerms, preferred, spreads = [], affinity, antiAffinity, volume } = rules;
   const nodeAffinity = {
     ...(nodeTerms && onNodes(...nodeTerms).affinity.nodeAffinity),
-    preferredDuringSchedulingIgnoredDuringExecution: preferred && [{ weight: 1, preference: { matchExpressions: preferred } }],
+    preferredDuringSchedulingIgnoredDuringExecution: preferred && [
+      { weight: 1, preference: { matchExpressions: preferred } },
+    ],
   };
   const common = {
     cpu,
@@ -90,7 +92,9 @@ function podsOf(name, { app, count, cpu, memory, gpu, priority, tolerates, port,
     requests: gpu && { "nvidia.com/gpu": gpu },
     ports: port && [{ hostPort: port }],
     tolerations: tolerates ? [{ key: TAINT.key, operator: "Exists" }] : undefined,
-    topologySpreadConstraints: spreads.flatMap(({ target, topologyKey, ...rest }) => spread(target ?? app, topologyKey, rest).topologySpreadConstraints),
+    topologySpreadConstraints: spreads.flatMap(
+      ({ target, topologyKey, ...rest }) => spread(target ?? app, topologyKey, rest).topologySpreadConstraints,
+    ),
     affinity: {
       nodeAffinity,
       ...(affinity && near(affinity.target ?? app, affinity.topologyKey).affinity),
@@ -100,7 +104,10 @@ function podsOf(name, { app, count, cpu, memory, gpu, priority, tolerates, port,
   const names = Array.from({ length: count }, (_, at) => `${name}-${at}`);
   return {
     pods: names.map((each) => pod(each, { ...common, ...(volume !== undefined && mounting(each)) })),
-    disks: volume === undefined ? [] : names.map((each) => (volume === "new" ? { volumeClaims: [volumeClaim(each)] } : disk(each, volume))),
+    disks:
+      volume === undefined
+        ? []
+        : names.map((each) => (volume === "new" ? { volumeClaims: [volumeClaim(each)] } : disk(each, volume))),
   };
 }
 
@@ -125,31 +132,50 @@ const DAEMON_SETS = [
   daemonSet("cache", { cpu: "1", memory: "1Gi", nodeSelector: { [ZONE]: ZONES[1] } }),
 ];
 
-export const randomCluster = ({ limited = true } = {}) =>
+/** Unless `entangled`, a spread counts only the pods of its own workload. */
+export const randomCluster = ({ limited = true, entangled = true } = {}) =>
   fc
     .record({
       pools: fc.array(poolSettings(limited), { minLength: 1, maxLength: 2 }),
       daemonSets: fc.subarray(DAEMON_SETS),
       hasSystemNode: fc.boolean(),
-      members: fc.array(fc.record({ zone: fc.constantFrom(...ZONES), running: sometimes(workload, 2) }), { maxLength: 3 }),
+      members: fc.array(fc.record({ zone: fc.constantFrom(...ZONES), running: sometimes(workload, 2) }), {
+        maxLength: 3,
+      }),
       workloads: fc.array(workload, { minLength: 1, maxLength: 5 }),
     })
     .map(({ pools, daemonSets, hasSystemNode, members, workloads }) => {
       const small = { count: 2, cpu: "500m", memory: "1Gi", gpu: undefined, port: undefined, volume: undefined };
-      const running = members.flatMap(({ running }, at) => (running ? boundTo(`aks-m${at}`, podsOf(`r${at}`, { ...running, ...small }).pods) : []));
-      const pending = workloads.map((each, at) => podsOf(`w${at}`, each));
+      const running = members.flatMap(({ running }, at) =>
+        running ? boundTo(`aks-m${at}`, podsOf(`r${at}`, { ...running, ...small }).pods) : [],
+      );
+      const onItsOwn = ({ spreads, ...rest }, at) =>
+        spreads
+          ? { ...rest, app: `own-${at}`, spreads: spreads.map((each) => ({ ...each, target: undefined })) }
+          : rest;
+      const pending = (entangled ? workloads : workloads.map(onItsOwn)).map((each, at) => podsOf(`w${at}`, each));
       const disks = pending.flatMap(({ disks }) => disks);
       const state = stateOf({
         pools: pools.map((settings, at) => pool(`pool-${at}`, settings)),
         members: members.map(({ zone }, at) => member(`m${at}`, { poolName: "pool-0", zone })),
         nodes: hasSystemNode ? [node("system", { taints: [{ key: "CriticalAddonsOnly", effect: "NoSchedule" }] })] : [],
-        csiNodes: members.map((_, at) => ({ metadata: { name: `aks-m${at}` }, spec: { drivers: [{ name: "disk.csi.azure.com", allocatable: { count: 2 } }] } })),
+        csiNodes: members.map((_, at) => ({
+          metadata: { name: `aks-m${at}` },
+          spec: { drivers: [{ name: "disk.csi.azure.com", allocatable: { count: 2 } }] },
+        })),
         daemonSets,
         pods: running,
         volumeClaims: disks.flatMap(({ volumeClaims }) => volumeClaims),
         volumes: disks.flatMap(({ volumes = [] }) => volumes),
       });
       // What fast-check prints of a failure.
-      const toString = () => fc.stringify({ pools, daemonSets: daemonSets.map(({ metadata }) => metadata.name), hasSystemNode, members, workloads });
-      return { state, pending: pending.flatMap(({ pods }) => pods), [fc.toStringMethod]: toString };
+      const describe = () =>
+        fc.stringify({
+          pools,
+          daemonSets: daemonSets.map(({ metadata }) => metadata.name),
+          hasSystemNode,
+          members,
+          workloads,
+        });
+      return { state, pending: pending.flatMap(({ pods }) => pods), [fc.toStringMethod]: describe };
     });

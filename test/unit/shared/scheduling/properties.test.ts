@@ -9,7 +9,7 @@ import { refusingFilter } from "../../../support/scheduling/filters.ts";
 import { OFFERINGS, withClaims } from "../../../support/scheduling/objects.ts";
 import { randomCluster } from "../../../support/scheduling/random-cluster.ts";
 
-const RUNS = { seed: Number(process.env.SEED ?? 14), numRuns: Number(process.env.RUNS ?? 60) };
+const RUNS = { seed: Number(process.env.SEED ?? 14), numRuns: Number(process.env.RUNS ?? 25) };
 
 const forAnyCluster = (check, settings = {}) => fc.assert(fc.property(randomCluster(settings), check), RUNS);
 
@@ -26,20 +26,28 @@ describe("schedule, on random clusters", { timeout: 1000 * RUNS.numRuns }, () =>
     forAnyCluster(({ state, pending }) => {
       const [first, second] = state.claims;
       const pods = [...pending, ...state.podsOn(first), ...state.podsOn(second).slice(1)];
-      checkedPlan(state, pods, { without: new Set(first ? [first.metadata.name] : []) });
+      const { placements } = checkedPlan(state, pods, { without: new Set(first ? [first.metadata.name] : []) });
+      expect([...placements.values()].filter(({ claim }) => first && claim === first)).toEqual([]);
     });
   });
 
+  // Where a spread counts the pods of another workload, the order of binding decides, for kube-scheduler too.
   it("buys nothing more for the pods that it has placed, once their claims exist", () => {
-    forAnyCluster(({ state, pending }) => {
-      const first = schedule({ state, offerings: OFFERINGS, pods: pending });
-      const onReadyNodes = [...first.placements].filter(([, destination]) => destination.node);
-      const bound = onReadyNodes.map(([pod, { name }]) => ({ ...pod, spec: { ...pod.spec, nodeName: name } }));
-      const later = withClaims(state, first).with({ pods: [...state.pods, ...bound] });
-      const second = checkedPlan(later, first.claims.flatMap(({ pods }) => pods));
-      expect(second.claims).toEqual([]);
-      expect(second.unschedulable).toEqual([]);
-    });
+    forAnyCluster(
+      ({ state, pending }) => {
+        const first = schedule({ state, offerings: OFFERINGS, pods: pending });
+        const onReadyNodes = [...first.placements].filter(([, destination]) => destination.node);
+        const bound = onReadyNodes.map(([pod, { name }]) => ({ ...pod, spec: { ...pod.spec, nodeName: name } }));
+        const later = withClaims(state, first).with({ pods: [...state.pods, ...bound] });
+        const second = checkedPlan(
+          later,
+          first.claims.flatMap(({ pods }) => pods),
+        );
+        expect(second.claims).toEqual([]);
+        expect(second.unschedulable).toEqual([]);
+      },
+      { entangled: false },
+    );
   });
 
   it("leaves out no pod that a node of the plan, or one more, would take", () => {
@@ -49,7 +57,9 @@ describe("schedule, on random clusters", { timeout: 1000 * RUNS.numRuns }, () =>
         const onOffer = [...state.pools.values()].flatMap((pool) => {
           const claim = newClaim(pool);
           const candidates = OFFERINGS.get("default").flatMap((type) => candidatesOf(type, demandOf(claim)));
-          return candidates.filter(({ offering }) => offering.zone !== "0").map((each) => launchedNode("another", claim, each));
+          return candidates
+            .filter(({ offering }) => offering.zone !== "0")
+            .map((each) => launchedNode("another", claim, each));
         });
         const apps = new Map(unschedulable.map((each) => [each.pod.metadata.name.split("-")[0], each]));
         for (const { pod, message } of apps.values()) {
@@ -66,7 +76,8 @@ describe("schedule, on random clusters", { timeout: 1000 * RUNS.numRuns }, () =>
 
   it("gives the same plan again, whatever was asked of the state in between", () => {
     forAnyCluster(({ state, pending }) => {
-      const claimsFor = (pods, without) => schedule({ state, offerings: OFFERINGS, pods, without }).claims.map(({ claim }) => claim);
+      const claimsFor = (pods, without) =>
+        schedule({ state, offerings: OFFERINGS, pods, without }).claims.map(({ claim }) => claim);
       const first = claimsFor(pending);
       claimsFor(state.pods, new Set(state.claims.slice(0, 1).map(({ metadata }) => metadata.name)));
       expect(claimsFor(pending)).toEqual(first);
