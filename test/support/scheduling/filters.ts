@@ -8,7 +8,9 @@ const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const named = (list, name) => list.find(({ metadata }) => metadata.name === name);
 const labelsOf = ({ metadata }) => metadata.labels ?? {};
-const thousandths = (quantity = 0) => Math.round(parseQuantity(quantity) * 1000);
+const parsed = new Map();
+const thousandths = (quantity = 0) =>
+  parsed.get(quantity) ?? parsed.set(quantity, Math.round(parseQuantity(quantity) * 1000)).get(quantity);
 
 function matchesExpression({ key, operator, values }, labels) {
   const value = labels[key];
@@ -73,7 +75,7 @@ function nodeResourcesFit(pod, node, cluster) {
   const asked = pod.spec.containers.flatMap(({ resources }) =>
     Object.keys({ ...resources?.limits, ...resources?.requests }),
   );
-  return ["cpu", "memory", "pods", ...asked].every(
+  return [...new Set(["cpu", "memory", "pods", ...asked])].every(
     (resource) =>
       requestOf(pod, resource) === 0 ||
       sum([pod, ...podsOn(cluster, node)].map((each) => requestOf(each, resource))) <=
@@ -112,6 +114,7 @@ const volumeBinding = (pod, node, cluster) =>
   });
 
 function nodeVolumeLimits(pod, node, cluster) {
+  if (!pod.spec.volumes) return true;
   const driverOf = ({ spec }) =>
     spec.volumeName
       ? named(cluster.volumes, spec.volumeName).spec.csi?.driver
