@@ -117,6 +117,10 @@ async function rollPool(session: Session) {
 }
 
 async function scaleFromZero(session: Session) {
+  const processes = await items<{ name: string }>(session, `${PLUGIN} sandbox status`);
+  if (!processes.some(({ name }) => name === "scheduler")) {
+    return void (await session.show("echo Skipped: this sandbox has no kube-scheduler."));
+  }
   const ofPool = "-l karpenter.sh/nodepool=general";
   await session.show(`kubectl apply --server-side -f - ${SHOP}`);
   await session.show(`kubectl wait nodepool general --for=condition=Ready ${PATIENTLY}`);
