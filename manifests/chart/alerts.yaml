@@ -43,6 +43,13 @@ controller:
       summary: Claims are timing out before they become nodes. Their events say why.
 # From the observer, or from the controller in standalone.
 nodes:
+  - alert: AksKarpenterPoolUnhealthy
+    # Not by reason: a pool that goes from one trouble to the next is still not doing its job.
+    expr: max by (nodepool) (aks_karpenter_nodepools_unhealthy) == 1
+    for: 15m
+    labels: { severity: warning }
+    annotations:
+      summary: A pool is not doing its job. `kubectl aks-karpenter doctor pools` gives the cause and the next step.
   # A budget of 0, as in a freeze or outside a window, is somebody's wish.
   - alert: AksKarpenterRollStuck
     expr: >-

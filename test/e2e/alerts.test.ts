@@ -27,6 +27,10 @@ const CASES = {
     ],
     ["is silent for a frozen pool", { ...drifted, [web("nodepools_drift_budget")]: "0x300" }, "4h", false],
   ],
+  AksKarpenterPoolUnhealthy: [
+    ["fires after a quarter of an hour", { [web("nodepools_unhealthy")]: "1x30" }, "16m", true],
+    ["is silent for a pool that recovers", { [web("nodepools_unhealthy")]: "1x10 0x20" }, "16m", false],
+  ],
   AksKarpenterDrainStuck: [
     ["fires after an hour", { [web("oldest_drain_age_seconds")]: "0+60x90" }, "61m", true],
     [
