@@ -3,6 +3,7 @@ import type { Command } from "./cli/command.ts";
 /** Every top-level command. Only the one that is asked for gets loaded, which keeps start-up short. */
 export const CATALOGUE = {
   status: "Show classes, pools, images and drift on one screen",
+  why: "Explain a node, a pod or a pool",
   drift: "Explain why nodes are being replaced",
   diff: "Preview which nodes a change would replace",
   plan: "Show what would be bought for pods, and its price",

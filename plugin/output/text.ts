@@ -28,3 +28,12 @@ export function wrap(text: string, width: number, indent = ""): string {
   }
   return lines.join("\n");
 }
+
+/** The message, with how long ago it was said, or how long it has been so. A moment's wait is no news. */
+export function withAge(
+  { message, since = "", seenAt }: { message: string; since?: string; seenAt?: string },
+  now: number,
+): string {
+  if (seenAt) return `${message} (${age(now - Date.parse(seenAt))} ago)`;
+  return now - Date.parse(since) > MINUTE ? `${message} (since ${age(now - Date.parse(since))} ago)` : message;
+}

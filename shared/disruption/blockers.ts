@@ -17,6 +17,8 @@ export interface Blocker {
   message: string;
   /** Absent when the cluster does not say. */
   since?: string;
+  /** For what another Karpenter has said in an Event: when it last did. */
+  seenAt?: string;
 }
 
 /** A pod's usual grace, and a VM's usual deletion, are no news. */

@@ -1,4 +1,5 @@
 // Whether a node's pods will have somewhere to go. It is the one question here that needs the offerings.
+
 import { findCondition } from "../api/conditions.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
@@ -9,7 +10,9 @@ import { isMovable, podsToProvision } from "../scheduling/pods.ts";
 import { schedule } from "../scheduling/schedule.ts";
 import type { Offerings, SchedulingOptions, SchedulingRequest, UnschedulablePod } from "../scheduling/types.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
-import { timestamp } from "../util/clock.ts";
+import { lastEvents } from "../state/events.ts";
+import { lastSeen } from "../state/ownership.ts";
+import { MINUTE, timestamp } from "../util/clock.ts";
 import { count } from "../util/words.ts";
 import type { Blocker } from "./blockers.ts";
 import { launchAllowance } from "./launch-backoff.ts";
@@ -17,6 +20,9 @@ import { isStatic, launchZones, spread, zoneOf } from "./replicas.ts";
 
 /** On a claim whose pods would be stranded: what the controller found, for those who have no offerings to ask. */
 export const BLOCKED_CONDITION = "DisruptionBlocked";
+
+/** Upstream repeats its Event every two minutes for as long as it holds. */
+const EVENT_HOLDS_MS = 5 * MINUTE;
 
 export interface Simulation {
   state: ClusterState;
@@ -86,10 +92,23 @@ export function placementBlocker(
   return waiting && { kind: "Scheduling", name: keyOf(waiting), message: `pod ${keyOf(waiting)} waits for a new node` };
 }
 
-/** The last such answer of our controller. */
-export function storedPlacementBlocker(state: ClusterState, claim: NodeClaim): Blocker | undefined {
+/** The last such answer of the Karpenter in charge. */
+export function storedPlacementBlocker(state: ClusterState, claim: NodeClaim, now: number): Blocker | undefined {
+  if (!state.isStandalone) {
+    const event = lastEvents(state, "NodeClaim", claim).find(({ reason }) => reason === BLOCKED_CONDITION);
+    if (!event?.message?.startsWith("Not all pods would schedule") || now - lastSeen(event) > EVENT_HOLDS_MS)
+      return undefined;
+    const message = `Karpenter said: ${event.message}`;
+    return {
+      kind: "Scheduling",
+      name: claim.metadata.name,
+      message,
+      since: event.firstTimestamp,
+      seenAt: timestamp(lastSeen(event)),
+    };
+  }
   const condition = findCondition(claim, BLOCKED_CONDITION);
-  if (!state.isStandalone || condition?.status !== "True") return undefined;
+  if (condition?.status !== "True") return undefined;
   const { message = "", lastTransitionTime: since } = condition;
   return { kind: "Scheduling", name: claim.metadata.name, message, since };
 }

@@ -132,8 +132,8 @@ function budgetBlockers({ state, now, allowance }: Planning, disruption: Disrupt
   );
 }
 
-function podsWithoutPlace({ state, simulation }: Planning, { record, claims }: Disruption): Blocker[] {
-  if (!simulation) return claims.flatMap((claim) => storedPlacementBlocker(state, claim) ?? []);
+function podsWithoutPlace({ state, now, simulation }: Planning, { record, claims }: Disruption): Blocker[] {
+  if (!simulation) return claims.flatMap((claim) => storedPlacementBlocker(state, claim, now) ?? []);
   // Their place is the node that is launched once they have gone.
   if (claims.map((claim) => state.poolOf(claim)).some((pool) => pool && rollsOldFirst(pool))) return [];
   return [placementBlocker(simulation, claims, !isConsolidation(record.cause)) ?? []].flat();

@@ -42,21 +42,21 @@ export function planRoll(planning: Planning, pool: NodePool): Roll {
   if (due.length === 0) return { candidates: [], moves: [], expiryStarts: starts };
 
   const held = [budgetBlocker(allowance, now) ?? [], poolBlockers(state, pool, now)].flat();
-  const candidates = inTurn(state, due, isExpiring).map((claim): Candidate => {
+  const candidates = inTurn(planning, due, isExpiring).map((claim): Candidate => {
     const cause = isDrifted(claim) ? "Drifted" : "Expired";
     return { claim, cause, blockers: [...held, ...nodeBlockers(state, claim, cause, now)] };
   });
   const { moves, simulated } = begin(planning, pool, candidates, Math.min(allowance.allowed, roomIn(state, pool, now)));
   for (const { claim, blockers } of candidates) {
-    const stored = simulated.has(claim) ? undefined : storedPlacementBlocker(state, claim);
+    const stored = simulated.has(claim) ? undefined : storedPlacementBlocker(state, claim, now);
     if (stored) blockers.push(stored);
   }
   return { candidates, moves, expiryStarts: starts };
 }
 
 /** A deadline comes first, then the longest drifted. Those that could not be placed last time let the others by. */
-function inTurn(state: ClusterState, claims: NodeClaim[], isExpiring: (claim: NodeClaim) => boolean): NodeClaim[] {
-  const rank = (claim: NodeClaim) => (storedPlacementBlocker(state, claim) ? 2 : 0) + (isExpiring(claim) ? 0 : 1);
+function inTurn({ state, now }: Planning, claims: NodeClaim[], isExpiring: (claim: NodeClaim) => boolean): NodeClaim[] {
+  const rank = (claim: NodeClaim) => (storedPlacementBlocker(state, claim, now) ? 2 : 0) + (isExpiring(claim) ? 0 : 1);
   const driftedAt = (claim: NodeClaim) => Date.parse(findCondition(claim, "Drifted")?.lastTransitionTime ?? "");
   return claims
     .map((claim) => ({ claim, rank: rank(claim), since: isExpiring(claim) ? expiresAt(claim) : driftedAt(claim) }))
@@ -92,7 +92,7 @@ function begin({ simulation: first }: Planning, pool: NodePool, candidates: Cand
     simulated.add(claim);
     simulations++;
     if (found.blocker) {
-      blockers.push({ ...found.blocker, since: storedPlacementBlocker(state, claim)?.since });
+      blockers.push({ ...found.blocker, since: storedPlacementBlocker(state, claim, now)?.since });
       continue;
     }
     const replacements = rollsOldFirst(pool) ? [] : found.drafts;

@@ -84,6 +84,7 @@ export function createCache(
     ...informers,
     state,
     read: async () => state(),
+    list: async (kind) => state().lists[kind],
     workloadsOn: async () => pick(state().lists, ["pods", "pdbs"]),
     async start(signal) {
       await Promise.all(followed.map((kind) => informers[kind].start(signal)));

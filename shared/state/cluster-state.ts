@@ -13,6 +13,8 @@ import { indexPdbs } from "./pdbs.ts";
 /** Where a state comes from: the API server, informers or a file. */
 export interface ClusterSource {
   read(request?: StateRequest): Promise<ClusterState>;
+  /** One more kind, for a caller that turns out to need it. Undefined if it is unknown. */
+  list<K extends Kind>(kind: K): Promise<readonly ObjectOf<K>[] | undefined>;
   /** The PDBs, and at least the pods on these Nodes. For a question about a few nodes of a large cluster. */
   workloadsOn(nodeNames: readonly string[]): Promise<Pick<Lists, "pods" | "pdbs">>;
 }

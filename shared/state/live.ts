@@ -38,11 +38,12 @@ export class LiveSource implements ClusterSource {
     return new ClusterState(Object.fromEntries(lists) as Lists, ownership);
   }
 
+  list<K extends Kind>(kind: K): Promise<ObjectOf<K>[] | undefined> {
+    return this.#list(kind, false).catch(ignoring(isUnavailable));
+  }
+
   async workloadsOn(nodeNames: readonly string[]): Promise<Pick<Lists, "pods" | "pdbs">> {
-    const [pods, pdbs] = await Promise.all([
-      this.#pods(nodeNames).catch(ignoring(isUnavailable)),
-      this.#list("pdbs", false).catch(ignoring(isUnavailable)),
-    ]);
+    const [pods, pdbs] = await Promise.all([this.#pods(nodeNames).catch(ignoring(isUnavailable)), this.list("pdbs")]);
     return { pods, pdbs };
   }
 

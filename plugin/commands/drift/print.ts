@@ -1,11 +1,10 @@
 import { type DriftCause, describeChange } from "../../../shared/disruption/drift/cause.ts";
-import { MINUTE } from "../../../shared/util/clock.ts";
 import { groupBy } from "../../../shared/util/collections.ts";
 import { count } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
 import { brief } from "../../output/changes.ts";
 import { printTallTable, remark, type TallColumn, warnAll } from "../../output/layout.ts";
-import { age } from "../../output/text.ts";
+import { age, withAge } from "../../output/text.ts";
 import type { ClaimRow, DriftReport, PoolRow } from "./report.ts";
 
 export interface DriftView {
@@ -110,9 +109,7 @@ function printRows(context: Context, claims: ClaimRow[]): void {
 function blockerTexts({ blockedBy, state }: ClaimRow, now: number): string[] {
   if (state === "unmanaged") return ["in no pool, so drift never replaces it"];
   const doing = state === "blocked" ? "" : `${state}: `;
-  // A moment's wait is no news, and would make two runs of the command differ.
-  const lasting = (since = "") => (now - Date.parse(since) > MINUTE ? `, for ${age(now - Date.parse(since))}` : "");
-  if (blockedBy.length > 0) return blockedBy.map(({ message, since }) => doing + message + lasting(since));
+  if (blockedBy.length > 0) return blockedBy.map((blocker) => doing + withAge(blocker, now));
   return [state === "replacing" ? "nothing: its replacement is starting" : "nothing: it is being drained and deleted"];
 }
 

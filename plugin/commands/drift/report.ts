@@ -8,6 +8,7 @@ import type { DriftCause } from "../../../shared/disruption/drift/cause.ts";
 import type { Explainer } from "../../../shared/disruption/drift/causes.ts";
 import { driftOf, hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
 import { poolWarnings, uncomparableStamps } from "../../../shared/disruption/drift/warnings.ts";
+import { describeGoing, goingByCause } from "../../../shared/disruption/going.ts";
 import { type Outlook, planDisruptions } from "../../../shared/disruption/plan.ts";
 import { type ClusterState, poolNameOf } from "../../../shared/state/cluster-state.ts";
 import { EVICTION_KINDS } from "../../../shared/state/kinds.ts";
@@ -75,6 +76,7 @@ export function reportDrift(
       ...pools.flatMap((pool) => poolWarnings(state, pool)),
       ...uncomparableStamps(state, chosen),
       ...outsidePools(claims),
+      ...otherRemovals(state, chosen, now),
     ],
   };
 }
@@ -125,4 +127,18 @@ function outsidePools(claims: ClaimRow[]): string[] {
   return [
     `drift never replaces a claim outside a pool, and ${count(names.length, "such claim is", "such claims are")} out of date (${someOf(names)}); see drift --all`,
   ];
+}
+
+/** "No drift" must not read as "no node is going". */
+function otherRemovals(state: ClusterState, chosen: readonly NodeClaim[], now: number): string[] {
+  const unlisted = new Set(chosen.filter((claim) => !hasDrifted(state, claim)).map(({ metadata }) => metadata.name));
+  const causes = Object.entries(goingByCause(state, now))
+    .map(([cause, names]) => [cause, names.filter((name) => unlisted.has(name))] as const)
+    .filter(([, names]) => names.length > 0);
+  const [first] = causes.flatMap(([, names]) => names);
+  return first
+    ? [
+        `other nodes are going without having drifted: ${describeGoing(Object.fromEntries(causes))}; see why nodeclaim/${first}`,
+      ]
+    : [];
 }

@@ -13,12 +13,21 @@ export function reporter(source: ClusterSource, clock: Clock, choose: Chooser) {
   const explainer = new DriftExplainer();
   let last: { lists: Lists; nodes: Set<string>; at: number } | undefined;
 
+  /** Another Karpenter says only in Events that a node's pods would have nowhere to go. */
+  async function read(state: ClusterState, nodes: readonly string[]): Promise<Lists> {
+    const [workloads, events] = await Promise.all([
+      source.workloadsOn(nodes),
+      state.isStandalone ? [] : source.list("events"),
+    ]);
+    return { ...workloads, events };
+  }
+
   return async (state: ClusterState): Promise<DriftReport> => {
     const chosen = await choose(state);
     const nodes = nodesAtIssue(state, chosen);
     const isFresh = last && clock.now() < last.at + PODS_KEEP_MS && nodes.every((name) => last?.nodes.has(name));
     if (!isFresh && nodes.length > 0)
-      last = { lists: await source.workloadsOn(nodes), nodes: new Set(nodes), at: clock.now() };
+      last = { lists: await read(state, nodes), nodes: new Set(nodes), at: clock.now() };
     return reportDrift(state.with(last?.lists ?? {}), chosen, explainer.index(state), clock.now());
   };
 }

@@ -1,3 +1,4 @@
+import { describeGoing } from "../../../shared/disruption/going.ts";
 import type { Ownership } from "../../../shared/state/ownership.ts";
 import { count } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
@@ -63,6 +64,9 @@ export function printStatus(context: Context, summary: Summary, { mode, reason }
   section(summary.images, IMAGE_COLUMNS);
   context.line();
   say(context, conclusion(summary));
+  const going = Object.values(summary.removing).flat().length;
+  if (going > 0)
+    say(context, `${count(going, "node is", "nodes are")} going: ${describeGoing(summary.removing)}. See "why".`);
 }
 
 function conclusion({ nodes, outsidePools, drifted, driftReasons }: Summary): string {

@@ -6,6 +6,7 @@ import { allowanceOf, describePace } from "../../../shared/disruption/budgets/al
 import { freezeWarnings, isFrozen } from "../../../shared/disruption/budgets/freeze.ts";
 import { type ClaimDrift, driftOf, hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
 import { poolWarnings, uncomparableStamps } from "../../../shared/disruption/drift/warnings.ts";
+import { goingByCause } from "../../../shared/disruption/going.ts";
 import { planDisruptions } from "../../../shared/disruption/plan.ts";
 import { type PoolProblem, poolProblem } from "../../../shared/disruption/pool-health.ts";
 import { classStampOf } from "../../../shared/hash/stamp.ts";
@@ -40,6 +41,8 @@ export function summarize(state: ClusterState, now: number) {
     outsidePools: claims.filter(({ claim }) => !state.pools.has(poolNameOf(claim) ?? "")).length,
     drifted: drifted.length,
     driftReasons: Object.fromEntries([...reasons].map(([reason, all]) => [reason, all.length])),
+    /** By cause, the claims that are being replaced or deleted. */
+    removing: goingByCause(state, now),
     warnings: [
       ...unknownKinds(state, ["nodes"]),
       ...[...problems].flatMap(([{ metadata }, problem]) =>

@@ -29,6 +29,10 @@ export class Snapshot implements ClusterSource {
     return new ClusterState({ ...(Object.fromEntries(lists) as Lists), pools }, this.content.ownership);
   }
 
+  async list<K extends Kind>(kind: K): Promise<readonly ObjectOf<K>[] | undefined> {
+    return this.#list(kind);
+  }
+
   async workloadsOn(nodeNames: readonly string[]): Promise<Pick<Lists, "pods" | "pdbs">> {
     const names = new Set(nodeNames);
     const pods = this.#list("pods")?.filter(({ spec }) => names.has(spec?.nodeName ?? ""));

@@ -1,0 +1,78 @@
+import type { Answer, Reason } from "../../../shared/disruption/why/answer.ts";
+import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
+import { readSettings } from "../../../shared/service/settings.ts";
+import { type Kind, SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { unknownKinds } from "../../../shared/state/unknown.ts";
+import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
+import type { Context } from "../../cli/context.ts";
+import { offeringFlags, offeringsIfAny } from "../../cli/offerings.ts";
+import { printTallTable, warnAll } from "../../output/layout.ts";
+import { withAge } from "../../output/text.ts";
+import { findSubject, parseReferences } from "./subject.ts";
+
+const KINDS: readonly Kind[] = [...SCHEDULING_KINDS, "events"];
+
+export default defineCommand({
+  usage: "why <objects..>",
+  describe: "Explain why a node is going or staying, why a pod waits, or what a pool is doing",
+  options: (parser) =>
+    parser
+      .positional("objects", {
+        type: "string",
+        array: true,
+        demandOption: true,
+        describe: "node/NAME, nodeclaim/NAME, nodepool/NAME or pod/NAME",
+      })
+      .options({
+        namespace: {
+          alias: "n",
+          type: "string",
+          requiresArg: true,
+          describe: "The pod's (default: that of the context)",
+        },
+        ...outputFlags,
+        ...snapshotFlag,
+        ...offeringFlags,
+      }),
+  examples: [
+    ["why node/aks-web-x7k2p", "What will remove this node next, or what keeps it?"],
+    ["why pod/cart-0 -n shop", "Why has it no node, or what is about to evict it?"],
+    ["why nodepool/web", "Its health, limits and budgets, and what it is doing"],
+  ],
+  async run(args, context) {
+    const references = parseReferences(args.objects);
+    const options = readSettings(schedulingSettings, { env: context.host.env });
+    context.progress("Reading the cluster");
+    const state = await (await context.cluster()).read({ kinds: KINDS });
+    const namespace = args.namespace ?? (await context.defaultNamespace());
+    const subjects = references.map((reference) => findSubject(state, reference, namespace));
+
+    const needsOfferings = subjects.some((subject) => subject.needsOfferings);
+    const { offerings, problem } = needsOfferings ? await offeringsIfAny(context, args, state) : {};
+    const question = { state, now: context.clock.now(), offerings, options };
+    const items = subjects.map((subject) => subject.answer(question));
+    const warnings = [
+      ...unknownKinds(state, KINDS),
+      ...(problem ? [`what rests on sizes and prices was left out: ${problem}`] : []),
+    ];
+
+    if (context.isStructured) await context.document({ items, warnings });
+    else for (const [at, answer] of items.entries()) print(context, answer, at === 0);
+    warnAll(context, warnings);
+  },
+});
+
+function print(context: Context, { kind, name, state, reasons }: Answer, isFirst: boolean): void {
+  if (!isFirst) context.line();
+  context.line([["bold", `${kind} ${name}`], ` is ${state}.`]);
+  context.line();
+  const detail = (reason: Reason) => withAge(reason, context.clock.now()) + (reason.estimate ? " (estimate)" : "");
+  printTallTable(context, reasons, [
+    {
+      header: "REASON",
+      values: ({ reason }) => [reason],
+      colour: ({ reason }) => (reason.startsWith("BlockedBy") ? "yellow" : undefined),
+    },
+    { header: "DETAIL", values: (reason) => [detail(reason)] },
+  ]);
+}

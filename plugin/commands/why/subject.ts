@@ -1,0 +1,69 @@
+import { keyOf } from "../../../shared/api/objects.ts";
+import type { Answer, Question } from "../../../shared/disruption/why/answer.ts";
+import { mayBeConsolidated, whyClaim, whyNode } from "../../../shared/disruption/why/node.ts";
+import { whyPod } from "../../../shared/disruption/why/pod.ts";
+import { whyPool } from "../../../shared/disruption/why/pool.ts";
+import { isPending } from "../../../shared/scheduling/pods.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import { notFound } from "../../../shared/util/suggest.ts";
+
+/** As kubectl spells them, with or without their group. */
+const KINDS = { node: /^(no|nodes?)$/, nodeclaim: /^nodeclaims?$/, nodepool: /^nodepools?$/, pod: /^(po|pods?)$/ };
+
+export interface Reference {
+  /** Absent for a bare name, which may be a node's, a claim's or a pool's. */
+  kind?: keyof typeof KINDS;
+  name: string;
+}
+
+export interface Subject {
+  needsOfferings: boolean;
+  answer(question: Question): Answer;
+}
+
+/** `node/a pod/b`, or `node a b`. */
+export function parseReferences([first = "", ...rest]: readonly string[]): Reference[] {
+  const kindOf = (word: string) =>
+    (Object.keys(KINDS) as (keyof typeof KINDS)[]).find((kind) =>
+      KINDS[kind].test(word.toLowerCase().replace(/\.karpenter\.sh$/, "")),
+    );
+  if (rest.length > 0 && kindOf(first)) return rest.map((name) => ({ kind: kindOf(first), name }));
+  return [first, ...rest].map((typed) => {
+    const [word = "", ...names] = typed.split("/");
+    if (names.length === 0) return { name: word };
+    if (kindOf(word)) return { kind: kindOf(word), name: names.join("/") };
+    throw new UserError(`"${typed.slice(0, 80)}" is not node/NAME, nodeclaim/NAME, nodepool/NAME or pod/NAME`);
+  });
+}
+
+export function findSubject(state: ClusterState, { kind, name }: Reference, namespace: string): Subject {
+  if (kind === "pod") return findPod(state, name.includes("/") ? name : `${namespace}/${name}`);
+  const node = kind === "nodeclaim" || kind === "nodepool" ? undefined : state.nodes.get(name);
+  const claim = state.claims.find(
+    ({ metadata, status }) => kind !== "nodepool" && [metadata.name, status?.nodeName].includes(name),
+  );
+  const needsOfferings = claim !== undefined && mayBeConsolidated(state, claim);
+  if (node) return { needsOfferings, answer: (question) => whyNode(question, node) };
+  if (claim) return { needsOfferings, answer: (question) => whyClaim(question, claim) };
+  const pool = !kind || kind === "nodepool" ? state.pools.get(name) : undefined;
+  if (pool) return { needsOfferings: !state.isStandalone, answer: (question) => whyPool(question, pool) };
+
+  if (kind === "nodepool") throw notFound("NodePool", name, [...state.pools.keys()]);
+  const { message } = notFound("node or claim", name, [...state.nodes.keys(), ...state.claims.map(keyOf)]);
+  throw new UserError(`${message}\nIf it has gone, \`history NAME\` says why.`);
+}
+
+function findPod(state: ClusterState, key: string): Subject {
+  if (!state.knows("pods")) throw new UserError("you may not list pods in all namespaces, which this answer needs");
+  const pod = state.pods.find((each) => keyOf(each) === key);
+  if (!pod) {
+    const { message } = notFound("running or pending pod", key, state.pods.map(keyOf));
+    throw new UserError(`${message}\nIf it went with its node, \`history --pod NAMESPACE/NAME\` says why.`);
+  }
+  const claim = state.claims.find(({ status }) => status?.nodeName && status.nodeName === pod.spec?.nodeName);
+  return {
+    needsOfferings: claim ? mayBeConsolidated(state, claim) : isPending(pod),
+    answer: (question) => whyPod(question, pod),
+  };
+}
