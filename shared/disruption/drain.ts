@@ -4,6 +4,7 @@ import type { NodeClaim } from "../api/nodeclaim.ts";
 import { isDeleting, type Pod } from "../api/objects.ts";
 import { hasEnded, isDoNotDisrupt, isOwnedBy, isUndrainable } from "../api/pods.ts";
 import { podRequests } from "../scheduling/requests.ts";
+import { hardSpreadOf } from "../scheduling/topology-terms.ts";
 import { SECOND } from "../util/clock.ts";
 import { removalOf } from "./removal.ts";
 
@@ -44,14 +45,22 @@ export function planDrain(pods: readonly Pod[], now: number, deadline: number | 
   const due = remaining.filter((pod) => tierOf(pod) === tier && !isDeleting(pod) && !overdue.includes(pod));
   return {
     remaining,
-    evict: due.filter((pod) => !isDoNotDisrupt(pod, now)).sort(largestFirst),
+    evict: due.filter((pod) => !isDoNotDisrupt(pod, now)).sort(hardestFirst),
     force: overdue.map((pod) => ({ pod, gracePeriodSeconds })),
     held: due.filter((pod) => isDoNotDisrupt(pod, now)),
   };
 }
 
-/** Successors are scheduled about in the order of eviction, and a small one can fill a gap that a large one cannot. */
-export const largestFirst = (a: Pod, b: Pod): number => sizeOf(b) - sizeOf(a);
+/**
+ * Successors are scheduled about in the order of eviction. A pod that may run anywhere must not take the last room in
+ * the zone that another needs, nor a small pod the only gap that a large one fits.
+ */
+export const hardestFirst = (a: Pod, b: Pod): number => Number(isTied(b)) - Number(isTied(a)) || sizeOf(b) - sizeOf(a);
+
+const isTied = (pod: Pod): boolean =>
+  hardSpreadOf(pod).length > 0 ||
+  Boolean(pod.spec?.affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.length) ||
+  (pod.spec?.volumes?.some(({ persistentVolumeClaim }) => persistentVolumeClaim) ?? false);
 
 function sizeOf(pod: Pod): number {
   const { cpu = 0, memory = 0 } = podRequests(pod);

@@ -1,5 +1,6 @@
 import { cpus, loadavg, totalmem } from "node:os";
 import { flagsOf, runConfined } from "../support/script.ts";
+import { consolidation, search } from "./benchmarks/consolidation.ts";
 import { drift } from "./benchmarks/drift.ts";
 import { hash } from "./benchmarks/hash.ts";
 import { idle } from "./benchmarks/idle.ts";
@@ -14,7 +15,21 @@ import { formatRows, isMissed, type Row } from "./report.ts";
 import { Rig } from "./rig/rig.ts";
 
 // Those that need no cluster come first, while nothing else is running.
-const BENCHMARKS = { hash, planning, startup, packing, launch, idle, drift, reviews, writes, scaling, rehash };
+const BENCHMARKS = {
+  hash,
+  planning,
+  search,
+  startup,
+  packing,
+  consolidation,
+  launch,
+  idle,
+  drift,
+  reviews,
+  writes,
+  scaling,
+  rehash,
+};
 const NAMES = Object.keys(BENCHMARKS);
 
 const { names, nodes, launches } = flagsOf("bench")

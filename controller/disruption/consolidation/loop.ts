@@ -1,5 +1,5 @@
-import { setImmediate as otherWork } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { findCondition } from "../../../shared/api/conditions.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { isDeleting, keyOf, type Pod } from "../../../shared/api/objects.ts";
 import { isMarkedForLater } from "../../../shared/disruption/consolidation/candidates.ts";
@@ -44,6 +44,8 @@ const RECHECK_MS = { passing: MINUTE, lasting: 5 * MINUTE };
 /** Rests between searches are this many times as long as the searches, so that they leave most of a core to other work. */
 const REST_FACTOR = 2;
 const LONGEST_SLICE_MS = 20;
+/** Not one turn of the event loop but many: a request, such as the renewal of the Lease, needs several. */
+const PAUSE_MS = 5;
 
 /** Searches for moves when something has changed, and starts those that stay worth making. */
 export function consolidation(context: ControllerContext, startDisruption: StartDisruption): Controller {
@@ -69,7 +71,7 @@ export function consolidation(context: ControllerContext, startDisruption: Start
         return step.value;
       }
       if (clock.monotonic() < sliceEnd) continue;
-      await otherWork(undefined, { signal });
+      await clock.sleep(PAUSE_MS, signal);
       sliceEnd = clock.monotonic() + LONGEST_SLICE_MS;
     }
   }
@@ -156,6 +158,7 @@ export function consolidation(context: ControllerContext, startDisruption: Start
         hasChanged = true;
       };
       caches.onClaimChange(changed);
+      caches.nodes.onChange((node, before) => !isDeepStrictEqual(node?.spec, before?.spec) && changed());
       caches.pools.onChange(changed);
       caches.pdbs.onChange(changed);
       caches.pods.onChange((pod, before) => !isDeepStrictEqual(whereabouts(pod), whereabouts(before)) && changed());
@@ -189,4 +192,5 @@ function withEmptyNodesTogether(moves: readonly Move[]): Move[] {
   });
 }
 
-const whereabouts = (pod: Pod | undefined) => pod && [pod.spec?.nodeName, isDeleting(pod), pod.metadata.annotations];
+const whereabouts = (pod: Pod | undefined) =>
+  pod && [pod.spec?.nodeName, isDeleting(pod), pod.metadata.annotations, findCondition(pod, "PodScheduled")?.reason];

@@ -14,7 +14,7 @@ import { type ClusterState, replacedBy } from "../../state/cluster-state.ts";
 import { backoffMs, DAY, MINUTE, SECOND, timestamp } from "../../util/clock.ts";
 import { memoized } from "../../util/collections.ts";
 import { count, someOf } from "../../util/words.ts";
-import { largestFirst } from "../drain.ts";
+import { hardestFirst } from "../drain.ts";
 import { daemonSetsLackingRoom } from "./daemon-sets.ts";
 import type { Move } from "./types.ts";
 import { countByWorkload, podsOfWorkloads, workloadOf } from "./workloads.ts";
@@ -39,6 +39,7 @@ const recentMove = z.object({
   workloads: z.record(z.string(), z.number()),
   daemonSets: z.array(z.string()),
   hourlySaving: z.optional(z.number()),
+  isLast: z.boolean(),
   /** Set once it is known to have gone wrong, so that it counts once. */
   failed: z.optional(z.boolean()),
 });
@@ -70,10 +71,15 @@ export const offeringName = (size: string, capacityType: string): string => `${s
 
 const isSince = (object: Pod | NodeClaim, { at }: RecentMove) => createdAt(object) >= Date.parse(at);
 
-/** Whether a recent move has evicted pods of the workload. */
-export const wasJustMoved = (pool: NodePool, workload: string | undefined, now: number): boolean =>
+/** Whether a recent move has brought the workload, with as many pods as it has now, to what was to be the final layout. */
+export const hasJustSettled = (pool: NodePool, workload: string, replicas: number | undefined, now: number): boolean =>
   memoryOf(pool).moves.some(
-    (move) => !move.failed && Object.hasOwn(move.workloads, workload ?? "") && isRecent(move, now),
+    (move) =>
+      move.isLast &&
+      !move.failed &&
+      replicas !== undefined &&
+      move.workloads[workload] === replicas &&
+      isRecent(move, now),
   );
 
 const isRecent = ({ at }: RecentMove, now: number) => now < Date.parse(at) + MOVE_REMEMBERED_MS;
@@ -84,8 +90,8 @@ export function withMove(
   move: Move,
   { state, replacements, startedAt }: { state: ClusterState; replacements: readonly NodeClaim[]; startedAt: number },
 ): Memory {
-  // The largest pods are the ones that kube-scheduler leaves without room.
-  const workloads = [...countByWorkload(move.pods.toSorted(largestFirst)).keys()].slice(0, MOST.workloads);
+  // If not all fit, those are kept that are likeliest to be left without room.
+  const workloads = [...countByWorkload(move.pods.toSorted(hardestFirst)).keys()].slice(0, MOST.workloads);
   const offerings = move.replacements.flatMap(({ claim, instanceType, capacityType }) => {
     const listed = claim.spec.requirements.findLast(({ key }) => key === Label.instanceType)?.values ?? [];
     return [instanceType.name, ...listed].map((size) => offeringName(size, capacityType));
@@ -98,6 +104,7 @@ export function withMove(
     workloads: Object.fromEntries(countByWorkload(podsOfWorkloads(state, workloads))),
     daemonSets: move.daemonSets,
     hourlySaving: move.hourlySaving,
+    isLast: move.isLast,
   };
   return pruned({ ...memory, moves: [...memory.moves, remembered] }, startedAt);
 }

@@ -121,7 +121,10 @@ export class PoolPlan {
     if (!step) return;
     const inTurn = step.option.nodes.length < allowed ? "" : `, as budgets allow ${count(allowed, "node")} at a time`;
     this.#keep(step.later, { reason: "Waiting", message: `goes in a later step${inTurn}` });
-    this.#add("Underutilized", step.option, describe(step.option), { later: step.later.map(({ claim }) => claim) });
+    this.#add("Underutilized", step.option, describe(step.option), {
+      later: step.later.map(({ claim }) => claim),
+      isLast: step.option === layout && window.length === all.length,
+    });
   }
 
   /** A full node is no waste of room, so its pods are not squeezed in elsewhere. It may still be of too dear a kind. */
@@ -215,6 +218,7 @@ export class PoolPlan {
       workloadsDown: [...workloadsDown],
       daemonSets: [],
       later: [],
+      isLast: false,
       ...more,
     });
   }

@@ -13,7 +13,7 @@ import { antiAffinityOf, topologyTermsOf } from "../../scheduling/topology-terms
 import type { Destination, PlannedClaim } from "../../scheduling/types.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { getOrCreate, groupBy, memoized } from "../../util/collections.ts";
-import { largestFirst } from "../drain.ts";
+import { hardestFirst } from "../drain.ts";
 import type { Steps } from "./types.ts";
 import { countByWorkload, workloadOf } from "./workloads.ts";
 
@@ -153,9 +153,9 @@ class Cluster {
   }
 }
 
-/** A drain evicts a node's largest pods first. Nodes drain side by side, or one after another when PDBs slow them. */
+/** A drain evicts a node's hardest pods first. Nodes drain side by side, or one after another when PDBs slow them. */
 function arrivalOrders(pods: readonly Pod[]): Pod[][] {
-  const byNode = [...groupBy(pods.toSorted(largestFirst), (pod) => pod.spec?.nodeName).values()];
+  const byNode = [...groupBy(pods.toSorted(hardestFirst), (pod) => pod.spec?.nodeName).values()];
   const sideBySide = byNode
     .flatMap((onNode) => onNode.map((pod, turn) => ({ pod, turn })))
     .sort((a, b) => a.turn - b.turn);

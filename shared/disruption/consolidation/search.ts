@@ -13,8 +13,9 @@ const MOST_PODS = 1500;
 /** How far down the ranking to try: shares of the length that the estimate likes best, and then of the rest. */
 const SHORTER_PREFIXES = [1, 0.8, 0.5, 0.25];
 const LONGER_PREFIXES = [0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 1];
-/** The search ends when this many of the most promising changes in a row bring nothing. */
-const PATIENCE = 48;
+const SMALL_POOL = 12;
+/** The search ends when this many of the most promising changes in a row bring nothing. With a move to make, it tries harder. */
+const PATIENCE = { idle: 24, moving: 60 };
 /** In steps, deleting is preferred to a layout with new nodes if it gains this share of what that would. */
 const DELETING_IS_ENOUGH = 0.7;
 
@@ -134,6 +135,13 @@ function* bestLayout(input: Search, most: number, terms: Terms): Steps<Option | 
     if ((estimates[length] ?? 0) > (best?.net ?? 0)) yield* attempt(ranked.slice(0, length).map(({ node }) => node));
   }
   yield* attempt(singles.flatMap(({ nodes }) => nodes));
+  // Starting afresh gives the best price, and one node that stays keeps its workloads from being wholly down.
+  if (ranked.length <= Math.min(most, SMALL_POOL)) {
+    for (const { node, bulk } of ranked.toReversed()) {
+      const hope = worth(plus(prefixes.at(-1) ?? [], bulk, -1));
+      if (hope > (best?.net ?? 0)) yield* attempt(input.nodes.filter((other) => other !== node));
+    }
+  }
 
   for (let isImproving = true; isImproving && simulation.effort < effortLimit; ) {
     const toBeat = best?.net ?? 0;
@@ -144,7 +152,12 @@ function* bestLayout(input: Search, most: number, terms: Terms): Steps<Option | 
     for (const { nodes } of changes.filter(({ hope }) => hope > toBeat)) {
       const result = yield* attempt(nodes());
       isImproving = result === "better";
-      if (isImproving || (result === "worse" && ++misses === PATIENCE) || simulation.effort >= effortLimit) break;
+      if (
+        isImproving ||
+        (result === "worse" && ++misses === PATIENCE[best ? "moving" : "idle"]) ||
+        simulation.effort >= effortLimit
+      )
+        break;
     }
   }
   return best;

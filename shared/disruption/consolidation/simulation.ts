@@ -14,7 +14,6 @@ import type {
 import { getOrCreate } from "../../util/collections.ts";
 import { count } from "../../util/words.ts";
 import { launchAllowance } from "../launch-backoff.ts";
-import { isMarkedForLater } from "./candidates.ts";
 import {
   type Disruption,
   type Hurdle,
@@ -25,13 +24,15 @@ import {
   sum,
   whyNotWorthIt,
 } from "./cost.ts";
-import { activeHold, offeringName, wasJustMoved } from "./memory.ts";
+import { activeHold, hasJustSettled, offeringName } from "./memory.ts";
 import { strandedPods, tiedKeys } from "./replay.ts";
 import type { Candidate, ConsolidationRequest, Kept, Steps } from "./types.ts";
 import { workloadOf, workloadsDown } from "./workloads.ts";
 
-/** An eviction costs this many times as much when a recent move has disturbed the same workload. */
-const MOVED_AGAIN = 5;
+/** An eviction costs this many times as much for a steady workload that has just been moved: it is to come to rest. */
+const MOVED_AGAIN = 50;
+/** Many workloads down at once are an outage. With so many, each costs twice as much as one alone. */
+const OUTAGE = 15;
 const MOST_PADDINGS = 4;
 /** The replay takes in this many of the pool's emptiest nodes for each that goes, beside those that the plan uses. */
 const OTHER_HOSTS = 12;
@@ -115,7 +116,9 @@ export class Simulation {
     return {
       nodes,
       workloadsDown: down,
-      cost: evictions * thresholds.evictionCost + down.length * thresholds.downtimeCost,
+      cost:
+        evictions * thresholds.evictionCost +
+        down.length * (1 + (down.length - 1) / (OUTAGE - 1)) * thresholds.downtimeCost,
     };
   }
 
@@ -154,10 +157,11 @@ export class Simulation {
   }
 
   #evictionWeight(node: Candidate): number {
-    // The steps of one layout are one move, as far as its workloads are concerned.
-    const isAgain = (pod: Pod) =>
-      !isMarkedForLater(node.node) && wasJustMoved(node.pool, workloadOf(pod), this.request.now);
-    const weightOf = (pod: Pod) => podWeight(pod) * (isAgain(pod) ? MOVED_AGAIN : 1);
+    const weightOf = (pod: Pod) => {
+      const workload = workloadOf(pod) ?? "";
+      const isAgain = hasJustSettled(node.pool, workload, this.surroundings.replicas.get(workload), this.request.now);
+      return podWeight(pod) * (isAgain ? MOVED_AGAIN : 1);
+    };
     const weight = this.#evictionWeights.get(node) ?? sum(node.pods, weightOf);
     this.#evictionWeights.set(node, weight);
     return weight;

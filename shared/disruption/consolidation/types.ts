@@ -24,7 +24,7 @@ export interface Thresholds {
 export const DEFAULT_THRESHOLDS: Thresholds = {
   minSaving: 0.01,
   minSavingPercent: 10,
-  evictionCost: 0.002,
+  evictionCost: 0.001,
   downtimeCost: 0.05,
   fullPercent: 85,
   fullMinSavingPercent: 30,
@@ -80,6 +80,8 @@ export interface Move {
   daemonSets: string[];
   /** Those that are to go in later steps, and so should not get this step's pods. */
   later: NodeClaim[];
+  /** It completes the best layout that was found for the whole pool. */
+  isLast: boolean;
 }
 
 export type KeptReason =

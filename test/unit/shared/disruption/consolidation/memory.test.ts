@@ -103,6 +103,32 @@ describe("a move that was called off", () => {
   });
 });
 
+describe("a workload that has just reached its layout", () => {
+  function settled() {
+    const cluster = new MemoryCluster();
+    cluster.addNode("big", "D16s_v5", [["web", 6, 0.1]]);
+    const [move] = cluster.plan().moves;
+    cluster.begin(move);
+    const [{ metadata }] = cluster.lists.claims.slice(-1);
+    for (const pod of cluster.remove(["big"])) cluster.bind(pod, metadata.name);
+    // Room turns up elsewhere, so its new node could go too.
+    cluster.addNode("static", "D2s_v5", [], { pool: cluster.addPool("static", { replicas: 1 }) });
+    return cluster;
+  }
+
+  it("is not moved again for a small saving until half an hour has passed", () => {
+    const cluster = settled();
+    expect(cluster.plan().moves).toEqual([]);
+    expect(cluster.plan({ now: cluster.now + 31 * MINUTE }).moves).toHaveLength(1);
+  });
+
+  it("is moved at once if it has been scaled", () => {
+    const cluster = settled();
+    cluster.lists.pods.pop();
+    expect(cluster.plan().moves).toHaveLength(1);
+  });
+});
+
 describe("the annotation", () => {
   it.each(["", "{", "null", '{"moves":[{}],"holds":{}}'])("counts as none when it is %j", (text) => {
     expect(memoryOf({ metadata: { annotations: { [MEMORY_ANNOTATION]: text } } })).toEqual({ moves: [], holds: {} });

@@ -149,7 +149,7 @@ describe("thresholds", () => {
     const cluster = new MemoryCluster({ requirements: [ON_DEMAND] });
     cluster.addNode("lone", "D2ds_v5", [["web", 1, 1]]);
     expect(keptOf(cluster.plan(), "lone")).toEqual([
-      "Price: would save $0.024 an hour, less than the $0.052 an hour that evicting 1 pod, which leaves default/ReplicaSet/web with none running, must save",
+      "Price: would save $0.024 an hour, less than the $0.051 an hour that evicting 1 pod, which leaves default/ReplicaSet/web with none running, must save",
     ]);
     cluster.addNode("twin", "D2as_v5", [["web", 1, 1]]);
     expect(movesOf(cluster.plan())).toEqual(["Underutilized: lone -> D2as_v5"]);
