@@ -23,7 +23,7 @@ interface Recordings {
 export async function sizesFromFiles(context: Context, files: Recordings, state: ClusterState): Promise<RegionSizes> {
   const skus = vmSkusOf(await readRows(files.skus, "value", "Resource SKUs"));
   const location = regionOf(skus, files, state);
-  const local = skus.filter((sku) => regionsOf(sku).includes(location));
+  const local = withArchitectures(skus).filter((sku) => regionsOf(sku).includes(location));
   const { sizes, excluded } = catalogueOf(local, location);
   const [example] = excluded;
   if (sizes.length === 0) throw new UserError(`${files.skus} has no usable size; ${example?.name} ${example?.reason}`);
@@ -51,6 +51,13 @@ async function readRows(file: string, field: string, api: string): Promise<unkno
   const rows = isRecord(reply) ? reply[field] : reply;
   if (!Array.isArray(rows)) throw refusal(`it has no list "${field}"`);
   return rows;
+}
+
+/** Azure began to name the architecture when it got Arm sizes, so an older reply holds only x64 ones. */
+function withArchitectures(skus: Sku[]): Sku[] {
+  const x64 = { name: "CpuArchitectureType", value: "x64" };
+  if (skus.some(({ capabilities }) => capabilities?.some(({ name }) => name === x64.name))) return skus;
+  return skus.map((sku) => ({ ...sku, capabilities: [...(sku.capabilities ?? []), x64] }));
 }
 
 const regionsOf = ({ locationInfo }: Sku) =>

@@ -97,6 +97,16 @@ describe.concurrent("plan, with no cluster and no Azure login", () => {
     expect((await planned([...POOL, web(1)], ["--skus", file, ...PRICES])).hourlyPrice).toBe(0.086);
   });
 
+  it("reads a reply from before Azure named architectures", async ({ expect }) => {
+    const value = builtInSkus("westus2").value.map(({ capabilities, ...sku }) => ({
+      ...sku,
+      capabilities: capabilities?.filter(({ name }) => name !== "CpuArchitectureType"),
+    }));
+    expect((await planned([...POOL, web(1)], ["--skus", saved("old.json", { value }), ...PRICES])).hourlyPrice).toBe(
+      0.086,
+    );
+  });
+
   it.for([
     ["prices without sizes", [...POOL, web(1)], PRICES, "--prices needs --skus"],
     ["the two files swapped", [...POOL, web(1)], ["--skus", PRICES[1]], 'Resource SKUs API: it has no list "value"'],

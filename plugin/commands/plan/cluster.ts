@@ -35,10 +35,14 @@ export const emptyCluster = (): ClusterState =>
     { mode: "standalone", reason: "no cluster was read" },
   );
 
-export async function readCluster(context: Context): Promise<ClusterState> {
-  const source = await context.cluster().catch((error) => {
+/** This is the first use of the kubeconfig, so its error says how to do without one. */
+export const namespaceOfContext = (context: Context): Promise<string> =>
+  context.defaultNamespace().catch((error) => {
     throw error instanceof UserError ? new UserError(`${error.message}. With --offline, only the files count`) : error;
   });
+
+export async function readCluster(context: Context): Promise<ClusterState> {
+  const source = await context.cluster();
   context.progress("Reading the cluster");
   const state = await source.read({ kinds: SCHEDULING_KINDS, fresh: true });
   const unread = SCHEDULING_KINDS.filter((kind) => !state.knows(kind));

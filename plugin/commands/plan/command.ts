@@ -9,7 +9,7 @@ import { count } from "../../../shared/util/words.ts";
 import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { manifestFlags } from "../../cli/manifests.ts";
 import { loadOfferings, namesFiles, offeringFlags } from "../../cli/offerings.ts";
-import { emptyCluster, readCluster, withPoolsOf } from "./cluster.ts";
+import { emptyCluster, namespaceOfContext, readCluster, withPoolsOf } from "./cluster.ts";
 import { readFiles } from "./files.ts";
 import { printReport, reportOf } from "./report.ts";
 
@@ -28,8 +28,7 @@ export default defineCommand({
         alias: "n",
         type: "string",
         requiresArg: true,
-        default: "default",
-        describe: "For objects in the files that name none",
+        describe: "For objects in the files that name none (default: the context's)",
       },
       offline: { type: "boolean", default: false, describe: "Plan for an empty cluster, from the files alone" },
       ...outputFlags,
@@ -44,7 +43,8 @@ export default defineCommand({
   async run(args, context) {
     if (args.offline && context.snapshot) throw new UserError("--offline reads no cluster; leave out it or --snapshot");
     const options = readSettings(schedulingSettings, { env: context.host.env });
-    const files = await readFiles(context, args);
+    const ofContext = args.offline ? "default" : await namespaceOfContext(context);
+    const files = await readFiles(context, { ...args, namespace: args.namespace ?? ofContext });
     if (args.offline && files.pools.length === 0) {
       throw new UserError("--offline reads no pools from a cluster; give a NodePool and its AKSNodeClass with -f");
     }
