@@ -1,14 +1,18 @@
+import { setImmediate } from "node:timers/promises";
 import pMap from "p-map";
 import type { NodePool } from "../../shared/api/nodepool.ts";
+import type { Pod } from "../../shared/api/objects.ts";
 import { withoutStayingPods } from "../../shared/disruption/consolidation/failing.ts";
 import { launchAllowance } from "../../shared/disruption/launch-backoff.ts";
-import { shortUidOf } from "../../shared/scheduling/nominations.ts";
+import { nominatedClaim, shortUidOf } from "../../shared/scheduling/nominations.ts";
 import { isPending, podsToProvision } from "../../shared/scheduling/pods.ts";
 import { awaitingBinding, findDisputes, overrule } from "../../shared/scheduling/provisioning/disputes.ts";
 import { planPurchases } from "../../shared/scheduling/provisioning/purchases.ts";
+import { prepare } from "../../shared/scheduling/schedule.ts";
 import type { Offerings, PlannedClaim } from "../../shared/scheduling/types.ts";
 import type { ClusterState } from "../../shared/state/cluster-state.ts";
 import { SECOND } from "../../shared/util/clock.ts";
+import { groupBy } from "../../shared/util/collections.ts";
 import { messageOf } from "../../shared/util/errors.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
@@ -17,6 +21,7 @@ import { freshState } from "../runtime/launches.ts";
 import { offeringsOf, schedulingOptionsOf } from "../runtime/offerings.ts";
 import { Batch } from "./batch.ts";
 import { provisioningMetrics } from "./metrics.ts";
+import { PassSize } from "./pass-size.ts";
 import { PodEvents } from "./pod-events.ts";
 import { rememberAllocatable, rememberUnhelpful, warnOfEmptyPools } from "./records.ts";
 import { WaitingPods } from "./waiting.ts";
@@ -27,18 +32,45 @@ const RETRY_MS = 10 * SECOND;
 /** kube-scheduler binds 50 pods a second unless it is tuned, so a long queue is no refusal. */
 const BINDING_MS = 20;
 
+/** Whether the API server knows of a claim, an edit of a pool or a back-off that a plan on `cached` has missed. */
+const isBehind = (cached: ClusterState, fresh: ClusterState, now: number): boolean =>
+  fresh.claims.some(({ metadata }) => !cached.claim(metadata.name)) ||
+  [...cached.pools].some(([name, pool]) => {
+    const latest = fresh.pools.get(name);
+    if (!latest || latest.metadata.generation !== pool.metadata.generation) return true;
+    return launchAllowance(fresh, latest, now).claims < launchAllowance(cached, pool, now).claims;
+  });
+
+/** Those of the pods that have not changed or gone. One that has been bound meanwhile must not be counted twice. */
+function stillIn(state: ClusterState, pods: readonly Pod[]): Pod[] {
+  const nodeOf = new Map(state.pods.map(({ metadata, spec }) => [metadata.uid, spec?.nodeName ?? ""]));
+  return pods.filter(({ metadata, spec }) => nodeOf.get(metadata.uid) === (spec?.nodeName ?? ""));
+}
+
 /** Buys nodes for pending pods, and for the pods of nodes that are leaving, from the pools without `replicas`. */
 export function provisioner(context: ControllerContext, claimMetrics: ClaimMetrics): Controller {
   const { kube, caches, events, settings, clock, log } = context;
   const metrics = provisioningMetrics(context);
   const podEvents = new PodEvents(context);
   const unbound = new WaitingPods();
+  // A leader stops acting after two thirds of its lease.
+  const passSize = new PassSize(settings.leaseMs / 5);
   let batch: Batch | undefined;
   let planningMs = 0;
 
-  function decide(state: ClusterState, offerings: Offerings) {
+  /** Pods that have a claim cost little to plan, and must keep their room on it, so they are in every pass. */
+  function choosePods(state: ClusterState, offerings: Offerings) {
+    const all = withoutStayingPods(state, offerings, podsToProvision(state, clock.now()));
+    const byClaim = groupBy(all, (pod) => {
+      const claim = nominatedClaim(state, pod);
+      return claim !== undefined && !state.isInitialized(claim);
+    });
+    const others = passSize.take(byClaim.get(false) ?? []);
+    return { all, others, pods: [...(byClaim.get(true) ?? []), ...others] };
+  }
+
+  function decide(state: ClusterState, offerings: Offerings, pods: readonly Pod[]) {
     const now = clock.now();
-    const pods = withoutStayingPods(state, offerings, podsToProvision(state, now));
     const stopTimer = pods.length > 0 ? metrics.startPlanning() : undefined;
     const request = {
       ...{ state, offerings, pods, now },
@@ -53,8 +85,7 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
     const disputes = purchases.claims.length === 0 ? findDisputes(request, overdue) : [];
     const overruled = disputes.length > 0 ? overrule(request, disputes) : undefined;
     stopTimer?.();
-    planningMs = clock.now() - now;
-    return { pods, purchases, disputes, overruled, claims: (overruled ?? purchases).claims };
+    return { purchases, disputes, overruled, claims: (overruled ?? purchases).claims };
   }
 
   async function buy(planned: PlannedClaim, signal: AbortSignal): Promise<void> {
@@ -84,17 +115,26 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
         (node, before) => node?.metadata.deletionTimestamp !== before?.metadata.deletionTimestamp && changed(),
       );
     },
-    async reconcile(_, signal) {
+    async reconcile(_name, signal) {
       if (batch?.isOpen) return {};
       if (caches.pools.list().every(({ spec }) => spec.replicas !== undefined)) {
         metrics.planned([], [], 0);
         return {};
       }
       const offerings = await offeringsOf(context, caches.state());
-      const cached = decide(caches.state(), offerings);
-      // The cache may lack claims of our last pass, of the last leader, or of a request whose answer was lost.
-      const decision = cached.claims.length > 0 ? decide(await freshState(context, signal), offerings) : cached;
-      const { pods, purchases, disputes, overruled, claims } = decision;
+      const state = caches.state();
+      const { all, others, pods } = choosePods(state, offerings);
+      if (pods.length > 0) for (const _ of prepare(state, offerings)) await setImmediate();
+      const startedAt = clock.monotonic();
+      let decision = decide(state, offerings, pods);
+      planningMs = clock.monotonic() - startedAt;
+      passSize.record(others.length, planningMs);
+      if (decision.claims.length > 0) {
+        // The cache may lack claims of our last pass, of the last leader, or of a request whose answer was lost.
+        const fresh = await freshState(context, signal);
+        if (isBehind(state, fresh, clock.now())) decision = decide(fresh, offerings, stillIn(fresh, pods));
+      }
+      const { purchases, disputes, overruled, claims } = decision;
       const plans = overruled ? [purchases, overruled] : [purchases];
       metrics.planned(pods, plans, disputes.length);
       podEvents.report(purchases);
@@ -104,12 +144,13 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
       const unhelpful = plans.flatMap((plan) => plan.unhelpful);
       const writes = [
         ...claims.map((claim) => () => buy(claim, signal)),
-        () => rememberUnhelpful(context, unhelpful, new Set(pods.map(shortUidOf)), signal),
+        () => rememberUnhelpful(context, unhelpful, new Set(all.map(shortUidOf)), signal),
         () => rememberAllocatable(context, offerings, signal),
       ];
       // Every write is awaited even after a failure, or a late create could escape the next pass's list.
       await pMap(writes, (write) => write(), { concurrency: 10, stopOnError: false });
-      return pods.length > 0 ? { requeueAfterMs: Math.min(RETRY_MS, settings.bindingTimeoutMs / 2) } : {};
+      if (passSize.isMidRound) return { requeueAfterMs: 0 };
+      return all.length > 0 ? { requeueAfterMs: Math.min(RETRY_MS, settings.bindingTimeoutMs / 2) } : {};
     },
   };
 }

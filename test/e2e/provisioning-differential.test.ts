@@ -8,7 +8,7 @@ import { useSandbox } from "../support/sandbox.ts";
 import { createAll } from "./provisioning/objects.ts";
 import { COMMON_OBJECTS, drawScenario } from "./provisioning/scenario.ts";
 
-const SEEDS_A_SANDBOX = 40;
+const SEEDS_A_SANDBOX = 20;
 const PATIENCE_MS = 270_000;
 
 const [first, last = first] = (process.env.SCHEDULING_SEEDS ?? "1-6").split("-").map(Number);

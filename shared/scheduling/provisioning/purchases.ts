@@ -31,6 +31,11 @@ export interface Purchases extends SchedulingPlan {
 /** What kube-scheduler last said of a pod that it could not place. */
 export const schedulerMessageOf = (pod: Pod): string | undefined => findCondition(pod, "PodScheduled")?.message;
 
+const nothingToBuy = (): Purchases => ({
+  ...{ placements: new Map(), claims: [], unschedulable: [], held: [], unhelpful: [] },
+  ...{ hourlyPrice: 0, lowerBound: 0 },
+});
+
 const isFailing = (claim: NodeClaim | undefined) => claim !== undefined && isLaunchFailing(claim);
 
 /** What to buy for the pods: the scheduler's plan, without what has been bought already or has not helped before. */
@@ -39,6 +44,7 @@ export function planPurchases(
   mayUse: (host: ExistingDestination) => boolean = () => true,
 ): Purchases {
   const { state, now } = request;
+  if (request.pods.length === 0) return nothingToBuy();
   // A claim that cannot launch keeps its own pods until it launches or is given up, and delays no others.
   const held = request.pods.flatMap((pod) => waitForLaunch(state, pod) ?? []);
   const unhelpful: UnhelpfulClaim[] = [];

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { Batch } from "../../../../controller/provisioning/batch.ts";
+import { PassSize } from "../../../../controller/provisioning/pass-size.ts";
 import { WaitingPods } from "../../../../controller/provisioning/waiting.ts";
 import { fakeClock } from "../../../support/fake-clock.ts";
 
@@ -26,4 +27,28 @@ it("times a pod's wait from its last break", () => {
   const waiting = new WaitingPods();
   const passes = [[a, b], [a], [a, b], [a, b], [a, b]].map((pods, at) => waiting.update(pods, at, 2));
   expect(passes).toEqual([[], [], [a], [a], [a, b]]);
+});
+
+describe("a pass", () => {
+  const pods = Array.from({ length: 250 }, (_, at) => ({ metadata: { name: `pod-${at}`, uid: String(at) } }));
+
+  it("takes the pods in turns after a slow one, so that those that fit nowhere keep out no others", () => {
+    const size = new PassSize(3000);
+    expect(size.take(pods)).toHaveLength(250);
+    size.record(250, 3750);
+    const round = [1, 2, 3].map(() => ({ taken: size.take(pods), isMidRound: size.isMidRound }));
+    expect(round.map(({ taken, isMidRound }) => [taken.length, isMidRound])).toEqual([
+      [100, true],
+      [100, true],
+      [50, false],
+    ]);
+    expect(new Set(round.flatMap(({ taken }) => taken)).size).toBe(250);
+  });
+
+  it("takes them all again after a quick one", () => {
+    const size = new PassSize(3000);
+    size.record(250, 60_000);
+    size.record(size.take(pods).length, 100);
+    expect(size.take(pods)).toHaveLength(250);
+  });
 });
