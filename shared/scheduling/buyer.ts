@@ -7,9 +7,9 @@ import type { Limits } from "./limits.ts";
 import { minValuesOf, withEnoughValues } from "./min-values.ts";
 import { costOf, type NodeOption } from "./node-options.ts";
 import { type Order, ordersFor } from "./orders.ts";
-import { PackingModel, type Proposal } from "./packing-model.ts";
 import { PlannedNode, sizesFor, suits } from "./planned-node.ts";
 import type { PodGroup } from "./pod-groups.ts";
+import { type Proposal, Proposer } from "./proposals.ts";
 import { type Amounts, addTo } from "./requests.ts";
 import type { Simulation } from "./simulation.ts";
 
@@ -101,7 +101,7 @@ export class Buyer {
     const { simulation, catalogue } = this;
     const permit = (kind: NodeKind, groups: readonly PodGroup[], demand: Amounts) =>
       !this.#hasMinValues(kind) || this.#flexibleSizes(kind, groups, demand).length > 0;
-    const model = new PackingModel(
+    const proposer = new Proposer(
       simulation,
       this.limits,
       catalogue.kinds.some((it) => this.#hasMinValues(it)) ? permit : undefined,
@@ -109,15 +109,15 @@ export class Buyer {
     const known = new Map<string, NodeKind[]>();
     const kindsFor = (group: PodGroup) =>
       getOrCreate(known, group.filter.id + JSON.stringify([group.demand, group.ports]), () =>
-        catalogue.kinds.filter((kind) => suits(group, kind.sample) && model.canHold(kind, group)),
+        catalogue.kinds.filter((kind) => suits(group, kind.sample) && proposer.canHold(kind, group)),
       );
     const orders = ordersFor({ simulation, kindsFor, avoidsRegional: this.rules.avoidsRegional() });
-    const proposals = model.propose(orders);
+    const proposals = proposer.propose(orders);
 
     // When the limits do not stretch to all pods, those of the highest priority are bought for first.
     const urgent = orders.filter(({ group }) => group.priority === orders[0]?.group.priority);
     const total = (all: Order[]) => all.reduce((sum, { count }) => sum + count, 0);
-    return podsIn(proposals) < total(orders) && urgent.length < orders.length ? model.propose(urgent) : proposals;
+    return podsIn(proposals) < total(orders) && urgent.length < orders.length ? proposer.propose(urgent) : proposals;
   }
 
   #open(proposal: Proposal): PlannedNode {

@@ -94,7 +94,9 @@ function listKinds(request: SchedulingRequest, groups: readonly PodGroup[], topo
     byPool.set(pool, templates);
     for (const template of templates) {
       for (const alike of partition(template, expressions, topologyKeys)) {
-        const options = mayLaunch ? alike.filter((option) => mayLaunch(option, pool)) : alike;
+        const permitted = mayLaunch ? alike.filter((option) => mayLaunch(option, pool)) : alike;
+        // The same list as last time finds what was worked out for it then.
+        const options = permitted.length < alike.length ? permitted : alike;
         const [sample] = options;
         if (!sample) continue;
         const counted = sample.daemons.filter((daemon) => topology.countsOf(daemon).length > 0).map(({ key }) => key);

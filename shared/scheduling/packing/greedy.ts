@@ -29,6 +29,7 @@ export class Packer {
   /** Hardest first. */
   stocks: Stock[];
   #costByKind: number[] = [];
+  readonly #lastPrices = new Map<Bin | undefined, { prices: number[]; demand: readonly number[] }>();
 
   /** With `usual`, only bins with that room are bought, for as long as there are the pods to fill one. */
   constructor(
@@ -128,29 +129,12 @@ export class Packer {
         );
         return { stocks, demand: demandOf(stocks), together };
       });
-    const prices = pricesFor(possible, suitedTo(cheapest).demand);
+    const prices = this.#pricesFor(possible, suitedTo(cheapest).demand);
     const usual = possible.filter((bin) => this.#isUsual(bin) && timesIn(bin.room, suitedTo(bin).together) === 0);
 
-    // With few nodes allowed, each must take its share of the pods, whatever a smaller one would save.
-    const scoreOf = (bin: Bin, worth: number) => {
-      const share =
-        bin.nodeBudget === undefined ? 0 : dot(suitedTo(bin).demand, prices) / at(this.budgets, bin.nodeBudget);
-      return worth < share * (1 - 1e-9) ? worth / share - 1 : worth / bin.cost;
-    };
+    const scoreOf = (bin: Bin, worth: number) => this.#scoreOf(bin, worth, dot(suitedTo(bin).demand, prices));
     const hopeful = (usual.length > 0 ? usual : possible)
-      .map((bin) => {
-        const { together } = suitedTo(bin);
-        return {
-          bin,
-          bound: scoreOf(
-            bin,
-            dot(
-              bin.room.map((amount, index) => Math.min(amount, at(together, index))),
-              prices,
-            ),
-          ),
-        };
-      })
+      .map((bin) => ({ bin, bound: scoreOf(bin, mostWorth(bin, suitedTo(bin).together, prices)) }))
       .sort((a, b) => b.bound - a.bound || at(this.#costByKind, a.bin.kind) - at(this.#costByKind, b.bin.kind));
 
     const choices: { filling: Filling; score: number }[] = [];
@@ -164,17 +148,30 @@ export class Packer {
       choices.push({ filling, score: scoreOf(bin, this.#worthOf(filling, prices)) });
       choices.sort((a, b) => b.score - a.score);
     }
-    const cheapestFor = ({ bin, contents }: Filling) => {
-      const used = [...contents].reduce(
-        (sum: number[], [index, count]) => addScaled(sum, this.problem.items[index]?.size ?? [], count),
-        [],
-      );
-      return {
-        contents,
-        bin: possible.find((other) => other.kind === bin.kind && timesIn(other.room, used) > 0) ?? bin,
-      };
-    };
-    return choices.slice(0, wanted).map(({ filling }) => (usual.length > 0 ? filling : cheapestFor(filling)));
+    const best = choices.slice(0, wanted).map(({ filling }) => filling);
+    return usual.length > 0 ? best : best.map((filling) => this.#downsized(filling, possible));
+  }
+
+  /** With few nodes allowed, each must take its share of all that is `wanted`, whatever a smaller one would save. */
+  #scoreOf({ cost, nodeBudget }: Bin, worth: number, wanted: number): number {
+    const share = nodeBudget === undefined ? 0 : wanted / at(this.budgets, nodeBudget);
+    return worth < share * (1 - 1e-9) ? worth / share - 1 : worth / cost;
+  }
+
+  #downsized({ bin, contents }: PackedBin, bins: readonly Bin[]): PackedBin {
+    const used: number[] = [];
+    for (const [index, count] of contents) addScaled(used, this.problem.items[index]?.size ?? [], count);
+    return { contents, bin: bins.find(({ kind, room }) => kind === bin.kind && timesIn(room, used) > 0) ?? bin };
+  }
+
+  /** They change little from one bin to the next, and are the dearest thing to work out. */
+  #pricesFor(bins: readonly Bin[], demand: readonly number[]): number[] {
+    const last = this.#lastPrices.get(bins[0]);
+    const isAlike = (before: number, index: number) => Math.abs(at(demand, index) - before) <= before / 10;
+    if (last?.demand.every(isAlike)) return last.prices;
+    const prices = pricesFor(bins, demand);
+    this.#lastPrices.set(bins[0], { prices, demand });
+    return prices;
   }
 
   #isUsual({ room }: Bin): boolean {
@@ -205,6 +202,10 @@ export class Packer {
     return worth;
   }
 }
+
+/** No filling of the bin from `demand` is worth more. */
+const mostWorth = ({ room }: Bin, demand: readonly number[], prices: readonly number[]): number =>
+  room.reduce((sum, amount, index) => sum + Math.min(amount, at(demand, index)) * at(prices, index), 0);
 
 /** One size in two zones, as a rule. */
 export const isTwin = (a: Bin, b: Bin): boolean =>

@@ -52,7 +52,7 @@ export const at = (vector: readonly number[], index: number): number => vector[i
 
 export function dot(a: readonly number[], b: readonly number[]): number {
   let sum = 0;
-  for (let index = 0; index < a.length; index++) sum += at(a, index) * at(b, index);
+  for (let index = 0; index < a.length; index++) sum += (a[index] ?? 0) * (b[index] ?? 0);
   return sum;
 }
 
@@ -60,35 +60,13 @@ export function dot(a: readonly number[], b: readonly number[]): number {
 export function timesIn(room: readonly number[], size: readonly number[]): number {
   let times = Infinity;
   for (let index = 0; index < size.length; index++) {
-    const amount = at(size, index);
-    if (amount > 0) times = Math.min(times, (at(room, index) + ROUNDING) / amount);
+    const amount = size[index] ?? 0;
+    if (amount > 0) times = Math.min(times, ((room[index] ?? 0) + ROUNDING) / amount);
   }
   return Math.max(Math.floor(times), 0);
 }
 
 export function addScaled(total: number[], vector: readonly number[], times: number): number[] {
-  for (let index = 0; index < vector.length; index++) total[index] = at(total, index) + at(vector, index) * times;
+  for (let index = 0; index < vector.length; index++) total[index] = (total[index] ?? 0) + (vector[index] ?? 0) * times;
   return total;
-}
-
-/**
- * Leaves out each bin that a cheaper one of its kind matches in every resource. `isScarce` names the budgets that may
- * run out: a bin that takes less of one is kept.
- */
-export function worthBuying<B extends Bin>(
-  bins: readonly B[],
-  isScarce: (budget: number) => boolean = () => false,
-): B[] {
-  const usesNoMore = (a: Bin, b: Bin) =>
-    a.uses.every(
-      ([budget, amount]) => !isScarce(budget) || b.uses.some((use) => use[0] === budget && use[1] >= amount),
-    );
-  const kept = new Map<number, B[]>();
-  return bins.filter((bin) => {
-    const rivals = kept.get(bin.kind) ?? [];
-    if (rivals.findLast((rival) => timesIn(rival.room, bin.room) >= 1 && usesNoMore(rival, bin))) return false;
-    rivals.push(bin);
-    kept.set(bin.kind, rivals);
-    return true;
-  });
 }

@@ -1,0 +1,136 @@
+// Node options as the packer's bins. Of a region's hundreds of sizes, few are not outdone by a cheaper one.
+
+import { getOrCreate, memoized } from "../util/collections.ts";
+import type { NodeKind } from "./catalogue.ts";
+import type { Limit, Limits, Use } from "./limits.ts";
+import { costOf, type NodeOption } from "./node-options.ts";
+import { type Bin, timesIn } from "./packing/problem.ts";
+import { lowerBound } from "./packing/unit-prices.ts";
+import type { PodGroup } from "./pod-groups.ts";
+import { type Amounts, amountIn } from "./requests.ts";
+
+/** In US dollars an hour, for what a node costs beside its VM: a disk, addresses, a boot. It keeps plans from tiny nodes. */
+const NODE_CHARGE = 0.01;
+/** For volumes without a limit. The packer needs a finite number. */
+const UNLIMITED = 1e6;
+
+interface Size {
+  option: NodeOption;
+  cost: number;
+  room: readonly number[];
+}
+
+export interface OptionBin extends Bin, Size {
+  nodeKind: NodeKind;
+}
+
+/** What the groups ask for, in the order of the packer's vectors. */
+export const resourcesOf = (groups: readonly PodGroup[]): string[] => [
+  ...new Set(["cpu", "memory", ...groups.flatMap(({ demand }) => Object.keys(demand)).sort()]),
+];
+
+export const vectorOf = (demand: Amounts, resources: readonly string[]): number[] =>
+  resources.map((resource) => demand[resource] ?? 0);
+
+/** Leaves out each of `sizes`, which are cheapest first, that the kept ones with as much room make needless. */
+function withoutOutdone<S extends Size>(sizes: readonly S[], isNeedless?: (size: S, better: S[]) => boolean): S[] {
+  const kept: S[] = [];
+  for (const size of sizes) {
+    const outdoes = (other: S) => timesIn(other.room, size.room) > 0;
+    if (!(isNeedless ? isNeedless(size, kept.filter(outdoes)) : kept.findLast(outdoes))) kept.push(size);
+  }
+  return kept;
+}
+
+const known = memoized((_: readonly NodeOption[]) => new Map<string, { all: Size[]; efficient: Size[] }>());
+
+/** Cheapest first. The zones of one size differ in nothing that is packed, so one stands for them all. */
+const sizesOf = ({ options }: NodeKind, resources: readonly string[]) =>
+  getOrCreate(known(options), resources.join(), () => {
+    const roomIn = (amount: number) => (amount === Infinity ? UNLIMITED : Math.max(amount, 0));
+    const all = options
+      .filter((option, index) => option.instanceType !== options[index - 1]?.instanceType)
+      .map((option) => ({
+        option,
+        cost: costOf(option),
+        room: resources.map((it) => roomIn(amountIn(option.free, it))),
+      }))
+      .sort((a, b) => a.cost - b.cost);
+    return { all, efficient: withoutOutdone(all) };
+  });
+
+/** No nodes of these kinds hold `demand`, which has at least one pod of each group, for less. */
+export function lowestPrice(kinds: readonly NodeKind[], groups: readonly PodGroup[], demand: Amounts): number {
+  const resources = resourcesOf(groups);
+  const priced = kinds.filter(({ sample }) => sample.offering.price !== undefined);
+  const sizes = withoutOutdone(
+    priced.flatMap((kind) => sizesOf(kind, resources).efficient).sort((a, b) => a.cost - b.cost),
+  );
+  const alone = groups.map(
+    (group) => sizes.find(({ room }) => timesIn(room, vectorOf(group.demand, resources)) > 0)?.cost ?? 0,
+  );
+  return alone.reduce((a, b) => Math.max(a, b), lowerBound(sizes, vectorOf(demand, resources)));
+}
+
+/** The bins that are worth buying for `demand`, while the limits stay as they are. */
+export class Bins {
+  /** The limits that the bins draw on, by the index that the packer knows them by. */
+  readonly budgets = new Map<Limit, number>();
+  readonly #byKind = new Map<NodeKind, OptionBin[]>();
+  /** More cores than a plan is likely to need. If it needs more, the next round looks again. */
+  readonly #plenty: number;
+
+  constructor(
+    private readonly limits: Limits,
+    private readonly resources: readonly string[],
+    { cpu = 0, memory = 0 }: Amounts,
+  ) {
+    this.#plenty = 1.5 * Math.max(cpu, memory / 2 ** 31) + 64;
+  }
+
+  of(kind: NodeKind): readonly OptionBin[] {
+    return getOrCreate(this.#byKind, kind, () => this.#sizesWithinLimits(kind).map((size) => this.#binOf(kind, size)));
+  }
+
+  /** Where a limit may run out, a dearer size is still worth having if it takes less of that limit. */
+  #sizesWithinLimits(kind: NodeKind): Size[] {
+    const { all, efficient } = sizesOf(kind, this.resources);
+    const isAffordable = ({ option }: Size) => !this.limits.exceededBy(kind.pool, option);
+    const isScarce = ([{ resource, left }, amount]: Use) =>
+      amount > 0 && resource !== "nodes" && (resource !== "cpu" || left < this.#plenty);
+    const scarceUses = memoized(({ option }: Size) => this.limits.usesOf(kind.pool, option).filter(isScarce));
+    if (efficient.every((size) => scarceUses(size).length === 0 && isAffordable(size))) return efficient;
+
+    const quotaOf = (size: Size) => scarceUses(size).find(([{ reason }]) => reason === "Quota")?.[0];
+    const takesNoMore = (a: Size, b: Size) =>
+      scarceUses(a).every(
+        ([limit, amount]) =>
+          limit.reason === "Quota" || scarceUses(b).some((use) => use[0] === limit && use[1] >= amount),
+      );
+    return withoutOutdone(all.filter(isAffordable), (size, better) => {
+      const quotas = [...new Set(better.filter((other) => takesNoMore(other, size)).map(quotaOf))];
+      return (
+        quotas.includes(quotaOf(size)) ||
+        quotas.reduce((sum, quota) => sum + (quota?.left ?? Infinity), 0) >= this.#plenty
+      );
+    });
+  }
+
+  #binOf(kind: NodeKind, { option, cost, room }: Size): OptionBin {
+    const budgetOf = (limit: Limit) => getOrCreate(this.budgets, limit, () => this.budgets.size);
+    const uses = this.limits.usesOf(kind.pool, option);
+    const [fewestNodes] = uses
+      .map(([limit]) => limit)
+      .filter(({ resource }) => resource === "nodes")
+      .sort((a, b) => a.left - b.left);
+    return {
+      kind: kind.index,
+      nodeKind: kind,
+      option,
+      cost: cost + NODE_CHARGE,
+      room,
+      uses: uses.map(([limit, amount]) => [budgetOf(limit), amount]),
+      nodeBudget: fewestNodes && budgetOf(fewestNodes),
+    };
+  }
+}
