@@ -7,7 +7,7 @@ import type { Limits } from "./limits.ts";
 import { minValuesOf, withEnoughValues } from "./min-values.ts";
 import { costOf, type NodeOption } from "./node-options.ts";
 import { type Order, ordersFor } from "./orders.ts";
-import { PlannedNode, sizesFor, suits } from "./planned-node.ts";
+import { PlannedNode, sizesFor } from "./planned-node.ts";
 import type { PodGroup } from "./pod-groups.ts";
 import { type Proposal, Proposer } from "./proposals.ts";
 import { type Amounts, addTo } from "./requests.ts";
@@ -101,15 +101,14 @@ export class Buyer {
     const { simulation, catalogue } = this;
     const permit = (kind: NodeKind, groups: readonly PodGroup[], demand: Amounts) =>
       !this.#hasMinValues(kind) || this.#flexibleSizes(kind, groups, demand).length > 0;
-    const proposer = new Proposer(
-      simulation,
-      this.limits,
-      catalogue.kinds.some((it) => this.#hasMinValues(it)) ? permit : undefined,
+    const isAnyStrict = simulation.waitingGroups.some((group) =>
+      catalogue.kindsFor(group).some((it) => this.#hasMinValues(it)),
     );
+    const proposer = new Proposer(simulation, this.limits, isAnyStrict ? permit : undefined);
     const known = new Map<string, NodeKind[]>();
     const kindsFor = (group: PodGroup) =>
       getOrCreate(known, group.filter.id + JSON.stringify([group.demand, group.ports]), () =>
-        catalogue.kinds.filter((kind) => suits(group, kind.sample) && proposer.canHold(kind, group)),
+        catalogue.kindsFor(group).filter((kind) => proposer.canHold(kind, group)),
       );
     const orders = ordersFor({ simulation, kindsFor, avoidsRegional: this.rules.avoidsRegional() });
     const proposals = proposer.propose(orders);
@@ -152,9 +151,9 @@ export class Buyer {
 
   #enlargeFor(group: PodGroup, mustJoin: boolean): boolean {
     const { simulation } = this;
-    const alone = this.catalogue.kinds.flatMap((kind) =>
-      mustJoin ? [] : sizesFor(this.catalogue, kind, [group], group.demand).slice(0, 1),
-    );
+    const alone = this.catalogue
+      .kindsFor(group)
+      .flatMap((kind) => (mustJoin ? [] : sizesFor(this.catalogue, kind, [group], group.demand).slice(0, 1)));
     // At most what a node for each of the waiting pods would cost.
     const mostExtra = Math.min(...alone.map(costOf)) * simulation.waiting(group).length;
     for (const node of this.nodes) {

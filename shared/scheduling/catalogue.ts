@@ -5,13 +5,16 @@ import { findCondition } from "../api/conditions.ts";
 import { Label } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import { isDeleting } from "../api/objects.ts";
-import { NO_ZONE } from "../api/requirements.ts";
+import { NO_ZONE, normalizeKey } from "../api/requirements.ts";
 import { getOrCreate, groupBy, memoized } from "../util/collections.ts";
+import { clashingPort } from "./host-ports.ts";
 import { labelChoices } from "./label-choices.ts";
-import { type Expression, isMetBy, NODE_NAME } from "./node-affinity.ts";
+import { RESERVED_KEY } from "./new-claim.ts";
+import { blockingTaint, type Expression, isMetBy, NODE_NAME } from "./node-affinity.ts";
 import { holdsDaemons, type NodeOption, type NodeTemplate, nodeTemplate } from "./node-options.ts";
-import type { NodeFilter, PodGroup } from "./pod-groups.ts";
+import { accepts, type NodeFilter, type PodGroup } from "./pod-groups.ts";
 import type { Topology } from "./topology.ts";
+import { labelIn } from "./topology-terms.ts";
 import type { PoolRefusal, SchedulingRequest } from "./types.ts";
 
 export interface NodeKind {
@@ -77,56 +80,85 @@ function expressionsOf(filters: readonly NodeFilter[]): Expression[] {
   return [...new Map(all.map((expression) => [JSON.stringify(expression), expression])).values()];
 }
 
-function listKinds(request: SchedulingRequest, groups: readonly PodGroup[], topology: Topology) {
-  const kinds: NodeKind[] = [];
-  const byPool = new Map<NodePool, NodeTemplate[]>();
-  const { state, offerings, mayLaunch } = request;
-  const filters = [...new Map(groups.map(({ filter }) => [filter.id, filter])).values()];
-  const expressions = expressionsOf(filters);
-  const domains = [...topology.domains.values()];
-  const topologyKeys = [...new Set(domains.map(({ key }) => key))].sort();
-
-  for (const pool of state.pools.values()) {
-    if (pool.spec.replicas !== undefined || whyUnusable(request, pool)) continue;
-    const instanceTypes = offerings.get(state.classNameOf(pool) ?? "") ?? [];
-    const choices = labelChoices(pool, filters, topologyKeys);
-    const templates = choices.map((choice) => nodeTemplate(state, pool, instanceTypes, choice));
-    byPool.set(pool, templates);
-    for (const template of templates) {
-      for (const alike of partition(template, expressions, topologyKeys)) {
-        const permitted = mayLaunch ? alike.filter((option) => mayLaunch(option, pool)) : alike;
-        // The same list as last time finds what was worked out for it then.
-        const options = permitted.length < alike.length ? permitted : alike;
-        const [sample] = options;
-        if (!sample) continue;
-        const counted = sample.daemons.filter((daemon) => topology.countsOf(daemon).length > 0).map(({ key }) => key);
-        const location = JSON.stringify([domains.map((each) => each.of(sample)), counted]);
-        kinds.push({ index: kinds.length, pool, template, options, sample, location });
-      }
-    }
-  }
-  return { kinds, byPool };
+/** False if the pool's taints or its own labels rule the pods out, which takes no look at its sizes. */
+function mayServe({ metadata, spec: { template } }: NodePool, { terms, tolerations }: NodeFilter): boolean {
+  const fixedValue = (key: string) =>
+    key === Label.nodePool ? metadata.name : labelIn(template.metadata?.labels, key);
+  const mayMeet = (expression: Expression) => {
+    const value = fixedValue(expression.key);
+    if (value !== undefined) return isMetBy(expression, value);
+    const mayHaveKey =
+      RESERVED_KEY.test(expression.key) || template.spec.requirements.some(({ key }) => key === expression.key);
+    return mayHaveKey || normalizeKey(expression.key) !== expression.key || isMetBy(expression, undefined);
+  };
+  return !blockingTaint(tolerations, template.spec.taints ?? []) && terms.some((term) => term.every(mayMeet));
 }
 
-/** Nothing is listed until it is asked for, as many requests buy nothing. */
+/** A pool's kinds are listed only when a pod may use it, since there can be many pools and many requests buy nothing. */
 export class Catalogue {
-  #listed: ReturnType<typeof listKinds> | undefined;
-  readonly #inputs: Parameters<typeof listKinds>;
+  readonly #pools: readonly NodePool[];
+  readonly #filters: readonly NodeFilter[];
+  readonly #topologyKeys: readonly string[];
+  readonly #ofPools = new Map<NodePool, NodeKind[]>();
+  readonly #ofFilters = new Map<string, NodeKind[]>();
+  #count = 0;
 
-  constructor(...inputs: Parameters<typeof listKinds>) {
-    this.#inputs = inputs;
+  constructor(
+    private readonly request: SchedulingRequest,
+    groups: readonly PodGroup[],
+    private readonly topology: Topology,
+  ) {
+    this.#pools = [...request.state.pools.values()].filter(
+      (pool) => pool.spec.replicas === undefined && !whyUnusable(request, pool),
+    );
+    this.#filters = [...new Map(groups.map(({ filter }) => [filter.id, filter])).values()];
+    this.#topologyKeys = [...new Set([...topology.domains.values()].map(({ key }) => key))].sort();
   }
 
-  get kinds(): readonly NodeKind[] {
-    return this.#list().kinds;
+  /** Those whose labels, taints and host ports allow the group. */
+  kindsFor({ filter, ports }: PodGroup): readonly NodeKind[] {
+    const accepted = getOrCreate(this.#ofFilters, filter.id, () =>
+      this.#pools
+        .filter((pool) => mayServe(pool, filter))
+        .flatMap((pool) => this.kindsOf(pool).filter(({ sample }) => accepts(filter, sample))),
+    );
+    return ports.length > 0 ? accepted.filter(({ sample }) => !clashingPort(ports, sample.ports)) : accepted;
+  }
+
+  kindsOf(pool: NodePool): readonly NodeKind[] {
+    return getOrCreate(this.#ofPools, pool, () => {
+      const expressions = expressionsOf(this.#filters.filter((filter) => mayServe(pool, filter)));
+      return this.templatesOf(pool).flatMap((template) =>
+        partition(template, expressions, this.#topologyKeys).flatMap(
+          (alike) => this.#kindOf(pool, template, alike) ?? [],
+        ),
+      );
+    });
   }
 
   templatesOf(pool: NodePool): readonly NodeTemplate[] {
-    return this.#list().byPool.get(pool) ?? [];
+    const { state, offerings } = this.request;
+    const instanceTypes = offerings.get(state.classNameOf(pool) ?? "") ?? [];
+    const choices = labelChoices(
+      pool,
+      this.#filters.filter((filter) => mayServe(pool, filter)),
+      this.#topologyKeys,
+    );
+    return choices.map((choice) => nodeTemplate(state, pool, instanceTypes, choice));
   }
 
-  #list() {
-    this.#listed ??= listKinds(...this.#inputs);
-    return this.#listed;
+  #kindOf(pool: NodePool, template: NodeTemplate, alike: readonly NodeOption[]): NodeKind | undefined {
+    const {
+      topology,
+      request: { mayLaunch },
+    } = this;
+    const permitted = mayLaunch ? alike.filter((option) => mayLaunch(option, pool)) : alike;
+    const [sample] = permitted;
+    if (!sample) return undefined;
+    const counted = sample.daemons.filter((daemon) => topology.countsOf(daemon).length > 0).map(({ key }) => key);
+    const location = JSON.stringify([[...topology.domains.values()].map((domains) => domains.of(sample)), counted]);
+    // The same list as last time finds what was worked out for it then.
+    const options = permitted.length < alike.length ? permitted : alike;
+    return { index: this.#count++, pool, template, options, sample, location };
   }
 }

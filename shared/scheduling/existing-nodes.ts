@@ -62,7 +62,8 @@ export class ExistingNode implements Host {
         : taints;
     this.name = (node ?? claim)?.metadata.name ?? "";
     this.taints = node?.spec?.unschedulable ? [...lasting, CORDON] : lasting;
-    this.isLeaving = [claim ?? node].some((object) => object && state.isLeaving(object));
+    const object = claim ?? node;
+    this.isLeaving = object !== undefined && state.isLeaving(object);
     this.#labels = starting ? this.#expectedLabels(starting) : node?.metadata.labels;
     const isStarting = starting !== undefined || lasting.length < taints.length;
     this.destination = { kind: "existing", name: this.name, node, claim, isStarting };

@@ -69,9 +69,10 @@ export function ordersFor(context: OrderContext): Order[] {
   // A node in a new domain would drop the lowest count of a spread to 0, and with it the pods that were just assigned.
   const spreadDomains = [...topology.spreadDomains].filter((domains) => isWide(domains) && domains.size > 0);
   const opensDomain = ({ sample }: NodeKind) =>
-    spreadDomains.some((domains) =>
-      [domains.of(sample)].some((domain) => domain !== undefined && !domains.has(domain)),
-    );
+    spreadDomains.some((domains) => {
+      const domain = domains.of(sample);
+      return domain !== undefined && !domains.has(domain);
+    });
   const orders = pending.flatMap(({ group, places }) =>
     places
       .filter(({ count }) => count > 0)

@@ -62,7 +62,7 @@ export function sizesFor(
     sample.offering.capacityType === capacityType &&
     (sample.offering.zone === NO_ZONE) === (zone === NO_ZONE) &&
     groups.every((group) => suitsAsWell(group, sample, kind.sample));
-  const kinds = catalogue.kinds.filter(isAlike);
+  const kinds = catalogue.kindsOf(kind.pool).filter(isAlike);
   const options = kinds.flatMap(({ options }) => options.filter(({ free }) => holds(free, demand)));
   return kinds.length > 1 ? options.sort(byPreference) : options;
 }

@@ -2,6 +2,7 @@
 
 import { Label } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
+import { formatQuantity } from "../api/quantity.ts";
 import { NO_ZONE, requirementsOf } from "../api/requirements.ts";
 import { nearMisses } from "../provider/instance-types/near-misses.ts";
 import { someOf } from "../util/words.ts";
@@ -88,9 +89,10 @@ function filtersFor(
   const rules = topology.rulesOf(group);
   const leastExcess = (options: Options) =>
     options
-      .flatMap((option) =>
-        [limits.exceededBy(pool, option)].flatMap((use) => (use ? [{ option, limit: use[0], needed: use[1] }] : [])),
-      )
+      .flatMap((option) => {
+        const use = limits.exceededBy(pool, option);
+        return use ? [{ option, limit: use[0], needed: use[1] }] : [];
+      })
       .reduce((a, b) => (b.limit === a.limit && b.needed < a.needed ? b : a));
   return [
     {
@@ -137,16 +139,10 @@ function filtersFor(
       reason: ([{ offering }]) => (/quota/i.test(offering.unavailableBecause ?? "") ? "Quota" : "Unavailable"),
       passes: ({ offering }) => offering.available,
       explain(options) {
-        const reasons = new Map(
-          options
-            .map(({ instanceType, offering }) => [instanceType.name, offering.unavailableBecause])
-            .toReversed() as [string, string][],
+        const reasons = options.map(
+          ({ instanceType, offering }) => `${instanceType.name} (${offering.unavailableBecause})`,
         );
-        const cheapestFirst = [...new Set(options.map(({ instanceType }) => instanceType.name))];
-        return `has no available size that fits: ${someOf(
-          cheapestFirst.map((name) => `${name} (${reasons.get(name)})`),
-          2,
-        )}`;
+        return `has no available size that fits: ${someOf([...new Set(reasons)], 2)}`;
       },
     },
     {
@@ -201,7 +197,7 @@ function tooSmall({ demand }: PodGroup, options: Options): string {
     const hint = absent.endsWith("/gpu")
       ? ""
       : "; sizes offer only cores, memory, disk and GPUs, and NodeOverlay is not supported";
-    return `has no size with ${absent}, of which the pod needs ${describeAmount(absent, demand[absent] ?? 0).split(" ")[0]}${hint}`;
+    return `has no size with ${absent}, of which the pod needs ${formatQuantity(demand[absent] ?? 0)}${hint}`;
   }
   const nearest = options.reduce((a, b) => (coverage(b) > coverage(a) ? b : a));
   const lacking = lackingResources(demand, nearest.free);
@@ -212,11 +208,9 @@ function tooSmall({ demand }: PodGroup, options: Options): string {
 }
 
 function brokenRule(topology: Topology, group: PodGroup, options: Options): string {
-  const [{ counts, option } = { counts: undefined, option: options[0] }] = options.flatMap((option) => {
-    const counts = topology.violation(group, option);
-    return counts ? [{ counts, option }] : [];
-  });
-  if (!counts) return `has only regional nodes left (zone ${NO_ZONE}), which keep no pods apart`;
+  const option = options.find((each) => topology.violation(group, each));
+  const counts = option && topology.violation(group, option);
+  if (!option || !counts) return `has only regional nodes left (zone ${NO_ZONE}), which keep no pods apart`;
   const { spread, affinity } = topology.rulesOf(group);
   const { domains } = counts;
   if (domains.of(option) === undefined) return `has no label ${domains.key}, which the pod's topology rules need`;

@@ -15,8 +15,9 @@ import type { Domains } from "./domains.ts";
 import { ExistingNode, existingNodes, type Host } from "./existing-nodes.ts";
 import { Limits } from "./limits.ts";
 import { NODE_NAME } from "./node-affinity.ts";
+import { costOf } from "./node-options.ts";
 import { nominatedClaim } from "./nominations.ts";
-import { PlannedNode, suits } from "./planned-node.ts";
+import { PlannedNode } from "./planned-node.ts";
 import { groupPods, type PodGroup } from "./pod-groups.ts";
 import { refusalsOf } from "./refusals.ts";
 import { addTo } from "./requests.ts";
@@ -35,9 +36,7 @@ import type {
 export function schedule(request: SchedulingRequest): SchedulingPlan {
   const departures = departuresOf(request);
   const { groups, faulty } = groupPods(request.pods, departures, request.options ?? {});
-  let buyer = simulate(request, departures, groups);
-  if (upsetsSpread(buyer)) buyer = simulate(request, departures, groups, buyer.nodes);
-
+  const buyer = simulateSafely(request, departures, groups);
   const planned = claimsFor(buyer, request);
   const placements = new Map<Pod, Destination>();
   for (const [pod, host] of buyer.simulation.placements) {
@@ -66,6 +65,21 @@ export function* prepare(state: ClusterState, offerings: Offerings): Generator<v
   boundPodsOf(nodes);
   yield;
   spreadsOverZones(state.pods);
+}
+
+/** Planning a hostname spread for an empty node can take a node for each pod, which is not worth more than this. */
+const DEAREST_CAUTION = 2;
+
+/** A new node can be a new, empty domain, and so forbid what was placed before it was added. Then it starts again. */
+function simulateSafely(request: SchedulingRequest, departures: Departures, groups: PodGroup[]): Buyer {
+  const first = simulate(request, departures, groups);
+  const upset = first.nodes.length > 0 ? upsetSpreads(first) : [];
+  if (upset.length === 0) return first;
+  const cautious = simulate(request, departures, groups, first.nodes);
+  // Should a pending pod of the first plan be left over, the next plan buys for it.
+  const isOptional = upset.every(({ isMoved, isHostname }) => isHostname && !isMoved);
+  const priceOf = ({ nodes }: Buyer) => nodes.reduce((sum, { option }) => sum + costOf(option), 0);
+  return isOptional && priceOf(cautious) > DEAREST_CAUTION * priceOf(first) ? first : cautious;
 }
 
 /** `foreseen` are nodes of an earlier try, whose domains count from the start. */
@@ -135,30 +149,22 @@ function keepVacatedDomains({ groups, topology }: Simulation, catalogue: Catalog
       if (domains.isHostname || seen.has(domains)) continue;
       seen.add(domains);
       for (const domain of domains.vacated().filter((each) => each !== NO_ZONE)) {
-        if (catalogue.kinds.some(({ sample }) => domains.of(sample) === domain && suits(group, sample)))
-          domains.addNodes(domain, 1);
+        if (catalogue.kindsFor(group).some(({ sample }) => domains.of(sample) === domain)) domains.addNodes(domain, 1);
       }
     }
   }
 }
 
-/**
- * A new node can be a new, empty domain, and so forbid a placement that was made before it was added. That matters for
- * a pod that kube-scheduler will see only once the node is there.
- */
-function upsetsSpread({ simulation, nodes }: Buyer): boolean {
-  if (nodes.length === 0) return false;
-  return [...simulation.loads].some(([host, load]) =>
-    [...load.pods].some(([group, pods]) => {
-      const { spread } = simulation.topology.rulesOf(group);
-      if (spread.length === 0) return false;
+/** The placements that break their spread now that all new nodes are there, and that kube-scheduler may see only then. */
+function upsetSpreads({ simulation }: Buyer): { isMoved: boolean; isHostname: boolean }[] {
+  return [...simulation.loads].flatMap(([host, load]) =>
+    [...load.pods].flatMap(([group, pods]) => {
       const isMoved = pods.some(({ spec }) => spec?.nodeName);
-      const isReady = host instanceof ExistingNode && !host.destination.isStarting;
-      return spread.some((each) => {
-        const { counts, maxSkew, own } = each;
-        if (!own || (!isMoved && (isReady || counts.domains.isHostname))) return false;
-        return counts.in(counts.domains.of(host)) - lowestCount(each) > maxSkew;
-      });
+      if (!isMoved && host instanceof ExistingNode && !host.destination.isStarting) return [];
+      return simulation.topology
+        .rulesOf(group)
+        .spread.filter((it) => it.own && it.counts.in(it.counts.domains.of(host)) - lowestCount(it) > it.maxSkew)
+        .map(({ counts }) => ({ isMoved, isHostname: counts.domains.isHostname }));
     }),
   );
 }
@@ -167,7 +173,7 @@ function lowerBoundOf({ nodes, simulation, catalogue }: Buyer): number {
   if (nodes.length === 0) return 0;
   const loads = nodes.map((node) => simulation.loadOf(node));
   const groups = [...new Set(loads.flatMap(({ pods }) => [...pods.keys()]))];
-  const kinds = catalogue.kinds.filter(({ sample }) => groups.some((group) => suits(group, sample)));
+  const kinds = [...new Set(groups.flatMap((group) => catalogue.kindsFor(group)))];
   return lowestPrice(
     kinds,
     groups,

@@ -1,9 +1,10 @@
 // Makes a few packings and keeps the one that will cost least once kube-scheduler has had its way. The cheapest on paper
 // mixes shapes of node and fills each with just the right pods. Equal nodes cost a little more, but any pod suits any.
 
+import { groupBy } from "../../util/collections.ts";
 import type { Stock } from "./fill.ts";
 import { demandOf, isTwin, Packer, pricesFor } from "./greedy.ts";
-import { at, type Bin, dot, mostInOneBin, type PackedBin, type Problem } from "./problem.ts";
+import { at, type Bin, dot, type Item, mostInOneBin, type PackedBin, type Problem } from "./problem.ts";
 import { leftoverCost, likelyQueues } from "./replay.ts";
 
 /** More items than this are dealt into several problems, which keeps the time linear at the cost of a few small bins. */
@@ -99,8 +100,7 @@ function bestPacking(problem: Problem, stocks: readonly Stock[], budgets: readon
 }
 
 /** Those with the fewest kinds of bin come first, then those that need many bins, then the large. */
-function hardestFirst({ items, bins }: Problem): Stock[] {
-  const stocks = items.map((item, index) => ({ index, item, left: item.count }));
+function hardestFirst(stocks: readonly Stock[], bins: readonly Bin[]): Stock[] {
   const prices = pricesFor(bins, demandOf(stocks));
   return stocks
     .map((stock) => ({
@@ -113,21 +113,36 @@ function hardestFirst({ items, bins }: Problem): Stock[] {
     .map(({ stock }) => stock);
 }
 
+/** Sets of items that can never share a bin with those of another set, such as the pods of dedicated pools. */
+function independentSets({ items }: Problem): Stock[][] {
+  const parents = new Map<number, number>();
+  const rootOf = (kind: number): number => {
+    const parent = parents.get(kind) ?? kind;
+    const root = parent === kind ? kind : rootOf(parent);
+    parents.set(kind, root);
+    return root;
+  };
+  const setOf = ({ toleratedKinds: [first = 0] }: Item) => rootOf(first);
+  for (const item of items) for (const kind of item.toleratedKinds) parents.set(rootOf(kind), setOf(item));
+  const stocks = items.map((item, index) => ({ index, item, left: item.count }));
+  return [...groupBy(stocks, ({ item }) => setOf(item)).values()];
+}
+
 /** Cheap bins for as many of the pods as the budgets allow. */
 export function pack<B extends Bin>(problem: Problem<B>): PackedBin<B>[] {
-  if (problem.bins.length === 0) return [];
-  const stocks = hardestFirst(problem);
-  const parts = Math.ceil(stocks.length / MOST_ITEMS);
   const packed: PackedBin[] = [];
   let { budgets } = problem;
-  for (let part = 0; part < parts; part++) {
-    const best = bestPacking(
-      problem,
-      stocks.filter((_, index) => index % parts === part),
-      budgets,
-    );
-    for (const bin of best.packed) packed.push(bin);
-    budgets = best.budgets;
+  for (const set of independentSets(problem)) {
+    const kinds = new Set(set.flatMap(({ item }) => [...item.kinds]));
+    const bins = problem.bins.filter(({ kind }) => kinds.has(kind));
+    const stocks = hardestFirst(set, bins);
+    const parts = Math.ceil(stocks.length / MOST_ITEMS);
+    for (let part = 0; part < parts; part++) {
+      const dealt = stocks.filter((_, index) => index % parts === part);
+      const best = bestPacking({ ...problem, bins }, dealt, budgets);
+      for (const bin of best.packed) packed.push(bin);
+      budgets = best.budgets;
+    }
   }
   return packed as PackedBin<B>[];
 }

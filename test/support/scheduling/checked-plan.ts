@@ -9,7 +9,7 @@ import { formatResources } from "../../../shared/provider/instance-types/resourc
 import { schedule } from "../../../shared/scheduling/schedule.ts";
 import { newNode } from "../sizes.ts";
 import { nodeAffinity, refusingFilter, taintToleration } from "./filters.ts";
-import { DISK_ZONE, HOSTNAME, OFFERINGS, ZONE } from "./objects.ts";
+import { DISK_ZONE, HOSTNAME, OFFERINGS, SIZE, ZONE } from "./objects.ts";
 
 const { cluster: SETTINGS, nodeClass: CLASS, subnetId } = newNode();
 
@@ -163,6 +163,11 @@ export function checkedPlan(state, pods, rest = {}) {
   for (const planned of plan.claims) {
     assert(planned.pods.length > 0 && planned.pods.every((pod) => plan.placements.get(pod) === planned));
     checkFallbacks(request, planned);
+    const { minValues = 0 } = planned.pool.spec.template.spec.requirements.find(({ key }) => key === SIZE) ?? {};
+    assert(
+      request.options?.minValuesPolicy === "BestEffort" || listed(planned, SIZE).length >= minValues,
+      "too few sizes",
+    );
   }
   checkLimits(request, plan);
   assert(!(plan.lowerBound > plan.hourlyPrice + 1e-6), "the lower bound is above the price");

@@ -17,6 +17,7 @@ import {
   onNodes,
   pod,
   pool,
+  SIZE,
   spread,
   stateOf,
   volumeClaim,
@@ -61,7 +62,7 @@ const spreadRule = fc.record({
 
 const workload = fc.record({
   app,
-  count: fc.integer({ min: 1, max: 7 }),
+  count: fc.integer({ min: 1, max: Number(process.env.REPLICAS ?? 7) }),
   cpu: fc.constantFrom("100m", "500m", "1500m", "3", "9"),
   memory: fc.constantFrom("128Mi", "1Gi", "6Gi", "20Gi"),
   gpu: sometimes(fc.constant("1"), 15),
@@ -118,6 +119,7 @@ const poolSettings = (limited) =>
     limits: limited ? sometimes(fc.constantFrom({ cpu: "12" }, { cpu: "40" }, { nodes: "3" })) : fc.constant(undefined),
     requirements: fc
       .tuple(
+        limited ? sometimes(fc.constant({ key: SIZE, operator: "Exists", minValues: 4 }), 6) : fc.constant(undefined),
         sometimes(someZones),
         sometimes(fc.constant(expression(CAPACITY_TYPE, "In", "spot", "on-demand"))),
         sometimes(fc.constant(expression(FAMILY, "In", "D", "E"))),
@@ -156,7 +158,10 @@ export const randomCluster = ({ limited = true, entangled = true } = {}) =>
       const pending = (entangled ? workloads : workloads.map(onItsOwn)).map((each, at) => podsOf(`w${at}`, each));
       const disks = pending.flatMap(({ disks }) => disks);
       const state = stateOf({
-        pools: pools.map((settings, at) => pool(`pool-${at}`, settings)),
+        // For minValues a claim may list sizes beyond its pool's limits.
+        pools: pools.map((settings, at) =>
+          pool(`pool-${at}`, settings.requirements[0]?.minValues ? { ...settings, limits: undefined } : settings),
+        ),
         members: members.map(({ zone }, at) => member(`m${at}`, { poolName: "pool-0", zone })),
         nodes: hasSystemNode ? [node("system", { taints: [{ key: "CriticalAddonsOnly", effect: "NoSchedule" }] })] : [],
         csiNodes: members.map((_, at) => ({

@@ -128,10 +128,14 @@ describe("a spread over", () => {
       [5],
     ],
     ["makes no more nodes than minDomains", 9, { minDomains: 3 }, {}, [3, 3, 3]],
-    ["evens out the nodes that its pods need", 300, {}, {}, [150, 150]],
   ])("hostnames %s", (_, count, constraint, lists, want) => {
-    const settings = { cpu: count > 100 ? "10m" : "100m", memory: "1Mi", ...spread("web", HOSTNAME, constraint) };
+    const settings = { ...spread("web", HOSTNAME, constraint) };
     expect(podsPerClaim(checkedPlan(stateOf(lists), replicas(count, "web", settings)))).toEqual(want);
+  });
+
+  it("hostnames evens out the few nodes that its pods need", () => {
+    const counts = podsPerClaim(checkedPlan(stateOf(), replicas(60, "web", { cpu: "1", ...spread("web", HOSTNAME) })));
+    expect(counts).toEqual([30, 30]);
   });
 });
 
