@@ -7,6 +7,7 @@ export const CATALOGUE = {
   drift: "Explain why nodes are being replaced",
   diff: "Preview which nodes a change would replace",
   plan: "Show what would be bought for pods, and its price",
+  cost: "Show what pools cost, and what would save most",
   history: "List the nodes that have gone, and why",
   report: "Write one HTML page for an incident review",
   snapshot: "Save the cluster to a file, for --snapshot",

@@ -1,5 +1,5 @@
 import type { ArgumentsCamelCase, Argv, Options } from "yargs";
-import type { Context } from "./context.ts";
+import { Context, type GlobalArgs } from "./context.ts";
 
 export interface Described {
   /** With its positionals, as yargs writes them: `rehash [names..]`. */
@@ -22,8 +22,21 @@ export interface Group extends Described {
 
 export type Command = Action | Group;
 
-/** Types the arguments of `run` from the `options`. */
-export const defineCommand = <Args>(action: Action<Args>): Command => action as Action;
+/** Types the arguments of `run` from the `options`, and gives `snapshotFlag` and `allContextsFlag` their effect. */
+export function defineCommand<Args>(definition: Action<Args>): Command {
+  const action = definition as Action;
+  return {
+    ...action,
+    async run(args, context) {
+      const flags = args as GlobalArgs;
+      const runIn = (other: Context) => action.run(args, other).finally(() => other.progress());
+      if (flags.allContexts) return (await import("./all-contexts.ts")).runInAllContexts(context, flags, runIn);
+      return runIn(
+        flags.snapshot === undefined ? context : await Context.ofSnapshot(context.host, flags.snapshot, flags),
+      );
+    },
+  };
+}
 
 export const defineGroup = (group: Group): Command => group;
 

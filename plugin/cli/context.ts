@@ -75,14 +75,13 @@ export class Context extends Terminal {
   }
 
   /** With the file that `--snapshot` names, whose age it shows. */
-  static async open(host: Host, flags: GlobalArgs): Promise<Context> {
-    if (flags.snapshot === undefined) return new Context(host, flags);
-    if (flags.snapshot === "") throw new UserError("--snapshot needs a file; `snapshot FILE` takes one");
+  static async ofSnapshot(host: Host, file: string, flags: GlobalArgs): Promise<Context> {
+    if (file === "") throw new UserError("--snapshot needs a file; `snapshot FILE` takes one");
     const [{ readSnapshot }, { Snapshot }] = await Promise.all([
       import("../../shared/state/snapshot/file.ts"),
       import("../../shared/state/snapshot/source.ts"),
     ]);
-    const snapshot = new Snapshot(await readSnapshot(flags.snapshot));
+    const snapshot = new Snapshot(await readSnapshot(file));
     const context = new Context(host, flags, snapshot);
     const { takenAt, context: name } = snapshot;
     context.note(`From a snapshot of ${name}, taken ${age(systemClock.now() - takenAt)} ago (${timestamp(takenAt)}).`);

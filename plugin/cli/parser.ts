@@ -61,11 +61,8 @@ function register(command: Command, parser: Argv, host: Host): void {
     describe,
     (flags) => command.options(flags),
     async (args) => {
-      const flags = args as GlobalArgs;
-      const run = (context: Context) => command.run(args, context).finally(() => context.progress());
-      if (!flags.allContexts) return run(await Context.open(host, flags));
-      const { runInAllContexts } = await import("./all-contexts.ts");
-      await runInAllContexts(new Context(host, flags), flags, run);
+      const context = new Context(host, args as GlobalArgs);
+      await command.run(args, context).finally(() => context.progress());
     },
   );
 }

@@ -20,7 +20,6 @@ export default defineCommand({
       }),
   examples: [
     ["snapshot prod.json", "Save the cluster, with sizes and prices if Azure answers"],
-    ["diff -f pool.yaml --snapshot prod.json", "Then judge a change with no credentials"],
     ["snapshot ticket.json.gz --no-azure", "A small one for a support ticket"],
   ],
   async run(args, context) {

@@ -93,7 +93,7 @@ function byBlockers(state: ClusterState, claim: NodeClaim, node: Node | undefine
 }
 
 /** A saving is not worth a pod that nothing would bring back, or data that cannot follow its pod. */
-function byLoss(state: ClusterState, pods: readonly Pod[]): Kept[] {
+export function byLoss(state: ClusterState, pods: readonly Pod[]): Kept[] {
   const kept: Kept[] = [];
   for (const pod of pods) {
     if (!pod.metadata.ownerReferences?.length) {
@@ -157,7 +157,7 @@ const poolRequests = memoized((state: ClusterState) =>
   }),
 );
 
-function requestedPercents(state: ClusterState, nodes: readonly Node[]): Map<string, number> {
+export function requestedPercents(state: ClusterState, nodes: readonly Node[]): Map<string, number> {
   const allocatable = nodes.reduce(
     (total, { status }) => addTo(total, amountsOf(status?.allocatable ?? {})),
     {} as Record<string, number>,

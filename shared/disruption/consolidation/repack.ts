@@ -1,3 +1,4 @@
+import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { movablePods } from "../../scheduling/pods.ts";
 import { claimPrice } from "../../scheduling/prices.ts";
@@ -18,15 +19,19 @@ export interface Repacking {
 /**
  * What a pool would cost if its pods were packed afresh onto nodes of its own choosing. It asks no blocker, budget or
  * threshold, so consolidation may well stop short of it. A pool with `replicas` is priced as if it had none.
+ * The claims in `staying` keep their pods, and may take others.
  */
 export function repack(
   state: ClusterState,
   offerings: Offerings,
   pool: NodePool,
   options?: SchedulingOptions,
+  staying: readonly NodeClaim[] = [],
 ): Repacking {
   const all = state.claimsOf(pool);
   const claims = all.filter((claim) => !state.isLeaving(claim));
+  const stays = new Set(staying);
+  const going = all.filter((claim) => !stays.has(claim));
   const dynamic = {
     ...pool,
     spec: {
@@ -39,15 +44,18 @@ export function repack(
     state: state.with({ pools: [dynamic] }),
     offerings,
     options,
-    pods: all.flatMap((claim) => {
+    pods: going.flatMap((claim) => {
       const node = state.nodeOf(claim);
       return node ? movablePods(state, node) : [];
     }),
-    without: new Set(all.map(({ metadata }) => metadata.name)),
-    mayUse: () => false,
+    without: new Set(going.map(({ metadata }) => metadata.name)),
+    mayUse: ({ claim, isStarting }) => claim !== undefined && stays.has(claim) && !isStarting,
+    mayLaunch: ({ offering }) => offering.price !== undefined,
   });
-  const price = sum(claims, (claim) => claimPrice(state, offerings, claim) ?? NaN);
-  const achievable = plan.unschedulable.length > 0 ? NaN : Math.min(price, plan.hourlyPrice ?? NaN);
+  const priceOf = (some: readonly NodeClaim[]) => sum(some, (claim) => claimPrice(state, offerings, claim) ?? NaN);
+  const price = priceOf(claims);
+  const achievable =
+    plan.unschedulable.length > 0 ? NaN : Math.min(price, priceOf(staying) + (plan.hourlyPrice ?? NaN));
   const known = (amount: number) => (Number.isNaN(amount) ? undefined : amount);
   return { hourlyPrice: known(price), achievableHourlyPrice: known(achievable), plan };
 }

@@ -1,0 +1,65 @@
+import { roundedSaving, sum } from "../../../shared/disruption/consolidation/cost.ts";
+import { poolCost, priceOfClaims, withQuotaReturned } from "../../../shared/disruption/cost/pool-cost.ts";
+import { instanceTypesByClass } from "../../../shared/provider/instance-types/region.ts";
+import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
+import { readSettings } from "../../../shared/service/settings.ts";
+import { SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { choosePools } from "../../../shared/state/live.ts";
+import { unknownKinds } from "../../../shared/state/unknown.ts";
+import { allContextsFlag, defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
+import { loadRegionSizes, namesFiles, offeringFlags } from "../../cli/offerings.ts";
+import { nodePoolFlag } from "../../cli/select.ts";
+import { warnAll } from "../../output/layout.ts";
+import { type CostReport, PRICES_NOTE, printCost } from "./print.ts";
+
+export default defineCommand({
+  usage: "cost",
+  describe: "Show what each pool costs at list prices, what it could cost, and what would save most",
+  options: (parser) =>
+    parser.options({ ...nodePoolFlag, ...outputFlags, ...snapshotFlag, ...allContextsFlag, ...offeringFlags }),
+  examples: [
+    ["cost", "Where does the money go, and what would save some?"],
+    ["cost --all-contexts -o json", "Every cluster in the kubeconfig, for a script"],
+  ],
+  async run(args, context) {
+    const { nodepool: poolNames = [] } = args;
+    const options = readSettings(schedulingSettings, { env: context.host.env });
+    context.progress("Reading the cluster");
+    // All pools, since the pods of one may have to spread against those of another.
+    const state = await (await context.cluster()).read({ kinds: SCHEDULING_KINDS });
+    const pools = choosePools([...state.pools.values()], poolNames);
+
+    // With nothing to price, nobody should need a login.
+    const region =
+      state.claims.length > 0 || namesFiles(args) ? await loadRegionSizes(context, args, state) : undefined;
+    const offerings = region
+      ? instanceTypesByClass(withQuotaReturned(region, state.claims), state.classes.values())
+      : new Map();
+    const request = { state, offerings, options, now: context.clock.now() };
+    const items = pools.map((pool) => {
+      context.progress(`Repacking ${pool.metadata.name}`);
+      return poolCost(request, pool);
+    });
+
+    const loose = poolNames.length > 0 ? [] : state.claims.filter((it) => !state.poolOf(it) && !state.isLeaving(it));
+    const outsidePools = { nodes: loose.length, hourlyPrice: priceOfClaims(request, loose) };
+    const total = (prices: (number | null)[]) =>
+      roundedSaving(sum([...prices, outsidePools.hourlyPrice], (price) => price ?? NaN)) ?? null;
+    const report: CostReport = {
+      items,
+      outsidePools,
+      hourlyPrice: total(items.map(({ hourlyPrice }) => hourlyPrice)),
+      achievableHourlyPrice: total(items.map(({ achievableHourlyPrice }) => achievableHourlyPrice)),
+      note: PRICES_NOTE,
+      warnings: [
+        ...unknownKinds(state, SCHEDULING_KINDS),
+        ...items.flatMap(({ nodePool, unknownBecause }) =>
+          unknownBecause ? `pool ${nodePool}: ${unknownBecause}` : [],
+        ),
+      ],
+    };
+    if (context.isStructured) await context.document(report);
+    else printCost(context, report, args.noHeaders);
+    warnAll(context, report.warnings);
+  },
+});

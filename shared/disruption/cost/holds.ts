@@ -1,0 +1,73 @@
+// What keeps consolidation from a pool or a node until somebody changes it. Waits that pass by themselves are left out.
+import { isTrue } from "../../api/conditions.ts";
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import { keyOf } from "../../api/objects.ts";
+import { movablePods } from "../../scheduling/pods.ts";
+import type { ClusterState } from "../../state/cluster-state.ts";
+import { nodeBlockers } from "../blockers.ts";
+import { byLoss } from "../consolidation/candidates.ts";
+import { isConsolidating, policyOf } from "../consolidation/timer.ts";
+import type { Kept } from "../consolidation/types.ts";
+import { workloadOf } from "../consolidation/workloads.ts";
+
+export interface NodeHold extends Kept {
+  /** The same for holds that one change would lift, as for all pods of a workload. */
+  subject: string;
+}
+
+/** Its pods are not known yet, or what it says of them is stale. */
+export const isUnsettled = (state: ClusterState, claim: NodeClaim): boolean =>
+  !state.isInitialized(claim) || !isTrue(state.nodeOf(claim), "Ready");
+
+export function holdsOnNode(state: ClusterState, claim: NodeClaim, now: number): NodeHold[] {
+  const blocked = nodeBlockers(state, claim, "Underutilized", now).map(
+    ({ kind, name, message }): Kept => ({
+      reason: "Blocked",
+      message: kind === "Node" ? message.replace(/^node/, `node ${name}`) : message,
+      object: { kind, name },
+    }),
+  );
+  // Upstream evicts a pod that has no controller or a local volume, and we do not.
+  const kept = state.isStandalone ? [...blocked, ...byLoss(state, movablePods(state, claim))] : blocked;
+  return kept.map((each) => {
+    const pod = each.object?.kind === "Pod" && state.podsOn(claim).find((it) => keyOf(it) === each.object?.name);
+    return { ...each, subject: (pod && workloadOf(pod)) || `${each.object?.kind}/${each.object?.name}` };
+  });
+}
+
+export interface PoolHold extends Pick<Kept, "reason" | "message"> {
+  /** Empty nodes go all the same. */
+  sparesEmpty: boolean;
+}
+
+/** Each message is the change that would lift the hold. */
+export function holdsOnPool(pool: NodePool): PoolHold[] {
+  if (pool.spec.replicas !== undefined) {
+    const message = "move its pods to a pool without replicas, which buys only what they need";
+    return [{ reason: "StaticNodePool", message, sparesEmpty: false }];
+  }
+  const isClosedTo = (reason: string) =>
+    pool.spec.disruption?.budgets?.some(
+      ({ nodes, schedule, reasons }) =>
+        !schedule && Number.parseInt(nodes ?? "", 10) === 0 && (reasons?.some((each) => each === reason) ?? true),
+    );
+  const holds: (PoolHold | false | undefined)[] = [
+    !isConsolidating(pool) && {
+      reason: "Disabled",
+      message: "set consolidateAfter, which is Never",
+      sparesEmpty: false,
+    },
+    policyOf(pool) === "WhenEmpty" && {
+      reason: "Policy",
+      message: "change consolidationPolicy from WhenEmpty to WhenEmptyOrUnderutilized",
+      sparesEmpty: true,
+    },
+    isClosedTo("Underutilized") && {
+      reason: "Budget",
+      message: "lift the budget that lets no underutilized node go",
+      sparesEmpty: !isClosedTo("Empty"),
+    },
+  ];
+  return holds.flatMap((hold) => hold || []);
+}

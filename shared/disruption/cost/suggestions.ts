@@ -1,0 +1,152 @@
+// Each figure is the difference between two repackings of the pool: as it is, and with that one change made.
+import type { NodeClaim } from "../../api/nodeclaim.ts";
+import type { NodePool } from "../../api/nodepool.ts";
+import { movablePods } from "../../scheduling/pods.ts";
+import { claimPrice } from "../../scheduling/prices.ts";
+import { groupBy } from "../../util/collections.ts";
+import { count, someOf } from "../../util/words.ts";
+import { roundedSaving, sum } from "../consolidation/cost.ts";
+import { type Repacking, repack } from "../consolidation/repack.ts";
+import type { ConsolidationRequest, KeptReason } from "../consolidation/types.ts";
+import { holdsOnNode, holdsOnPool, isUnsettled, type NodeHold, type PoolHold } from "./holds.ts";
+import { catchOf, podRequirements, widerPools, withoutRequirement } from "./requirements.ts";
+
+export type CostRequest = Pick<ConsolidationRequest, "state" | "offerings" | "now" | "options">;
+
+export interface Suggestion {
+  reason: KeptReason | "NodePoolRequirement" | "PodRequirement";
+  /** What to change. */
+  object: { kind: string; name: string };
+  message: string;
+  /** In US dollars. An estimate, with every other suggestion left undone, so they do not add up. */
+  hourlySaving: number;
+}
+
+const MOST_SUGGESTIONS = 5;
+/** Each takes a repacking of the pool. */
+const MOST_HOLDS_TRIED = 8;
+const MOST_WORKLOADS_TRIED = 4;
+/** Packing is a heuristic, so two packings differ by this much for no reason. */
+const LEAST_SAVING = { dollars: 0.01, share: 0.01 };
+
+/** The changes that would save most, largest first. `claims` are the pool's that are not leaving. */
+export function suggest(request: CostRequest, pool: NodePool, claims: readonly NodeClaim[]): Suggestion[] {
+  const advisor = new Advisor(request, pool, claims);
+  const poolHolds = holdsOnPool(pool);
+  const later = poolHolds.length > 0 ? ", once the pool is consolidated" : "";
+  const others = [...advisor.forNodeHolds(), ...advisor.forPoolRequirements(), ...advisor.forPodRequirements()];
+  const least = Math.max(LEAST_SAVING.dollars, LEAST_SAVING.share * advisor.priceOf(claims));
+  return [...advisor.forPoolHolds(poolHolds), ...others.map((it) => ({ ...it, message: it.message + later }))]
+    .filter(({ hourlySaving }) => hourlySaving >= least)
+    .map((each) => ({ ...each, hourlySaving: roundedSaving(each.hourlySaving) ?? 0 }))
+    .sort((a, b) => b.hourlySaving - a.hourlySaving)
+    .slice(0, MOST_SUGGESTIONS);
+}
+
+/** A saving is NaN where a repacking has no price. */
+class Advisor {
+  readonly #holds: Map<NodeClaim, NodeHold[]>;
+  /** The nodes that consolidation cannot touch, whatever the pool allows. */
+  readonly #staying: NodeClaim[];
+  /** The price that repacking the others would reach. */
+  readonly #reachable: number;
+
+  constructor(
+    private readonly request: CostRequest,
+    private readonly pool: NodePool,
+    private readonly claims: readonly NodeClaim[],
+  ) {
+    const { state, now } = request;
+    const settled = claims.filter((claim) => !isUnsettled(state, claim));
+    this.#holds = new Map(settled.map((claim) => [claim, holdsOnNode(state, claim, now)]));
+    this.#staying = claims.filter((claim) => this.#holds.get(claim)?.length !== 0);
+    this.#reachable = this.#repack().achievableHourlyPrice ?? NaN;
+  }
+
+  priceOf(claims: readonly NodeClaim[]): number {
+    return sum(claims, (claim) => claimPrice(this.request.state, this.request.offerings, claim) ?? NaN);
+  }
+
+  forPoolHolds(holds: readonly PoolHold[]): Suggestion[] {
+    const [first] = holds;
+    if (!first) return [];
+    const goesAnyway = (claim: NodeClaim) =>
+      holds.every(({ sparesEmpty }) => sparesEmpty) &&
+      this.#holds.get(claim)?.length === 0 &&
+      movablePods(this.request.state, claim).length === 0;
+    const hourlySaving = this.priceOf(this.claims.filter((claim) => !goesAnyway(claim))) - this.#reachable;
+    const message = holds.map((hold) => hold.message).join(", and ");
+    return [{ reason: first.reason, object: this.#poolObject, message, hourlySaving }];
+  }
+
+  /** A node goes only when all that holds it is lifted, so holds that share a node are suggested together. */
+  forNodeHolds(): Suggestion[] {
+    const subjectsOf = (claim: NodeClaim) => [...new Set(this.#holds.get(claim)?.map(({ subject }) => subject))].sort();
+    const held = this.#staying.filter((claim) => this.#holds.has(claim));
+    const groups = [...groupBy(held, (claim) => subjectsOf(claim).join()).values()];
+    const dearest = groups.sort((a, b) => this.priceOf(b) - this.priceOf(a)).slice(0, MOST_HOLDS_TRIED);
+    return dearest.flatMap(([example]) => {
+      const holds = [...groupBy((example && this.#holds.get(example)) ?? [], ({ subject }) => subject)];
+      const [first] = holds[0]?.[1] ?? [];
+      if (!first?.object) return [];
+      const lifted = new Set(holds.map(([subject]) => subject));
+      const freed = new Set(held.filter((claim) => subjectsOf(claim).every((subject) => lifted.has(subject))));
+      const staying = this.#staying.filter((claim) => !freed.has(claim));
+      const why = holds.map(([, [hold]]) => hold?.message ?? "");
+      return {
+        reason: first.reason,
+        object: first.object,
+        message: `let ${count(freed.size, "node")} go that ${freed.size > 1 ? "stay" : "stays"} because ${someOf(why, 2)}`,
+        hourlySaving: this.#savingOf(this.#repack({ staying })),
+      };
+    });
+  }
+
+  forPoolRequirements(): Suggestion[] {
+    return widerPools(this.pool).map(({ key, pool }) => ({
+      reason: "NodePoolRequirement",
+      object: this.#poolObject,
+      ...this.#widening(`widen the pool's requirement on ${key}`, key, this.#repack({ pool })),
+    }));
+  }
+
+  forPodRequirements(): Suggestion[] {
+    const { state } = this.request;
+    const free = this.claims.filter((claim) => this.#holds.get(claim)?.length === 0);
+    const requirements = podRequirements(free.flatMap((claim) => movablePods(state, claim)));
+    return requirements.slice(0, MOST_WORKLOADS_TRIED).map(({ key, workload, pods }) => {
+      const own = new Set(pods);
+      const widened = state.with({
+        pods: state.pods.map((pod) => (own.has(pod) ? withoutRequirement(pod, key) : pod)),
+      });
+      const [namespace, kind = "", name] = workload.split("/");
+      const change = `widen the requirement of ${kind} ${namespace}/${name} on ${key}`;
+      return {
+        reason: "PodRequirement",
+        object: { kind, name: `${namespace}/${name}` },
+        ...this.#widening(change, key, this.#repack({ state: widened })),
+      };
+    });
+  }
+
+  get #poolObject() {
+    return { kind: "NodePool", name: this.pool.metadata.name };
+  }
+
+  #widening(change: string, key: string, repacking: Repacking) {
+    const bought = repacking.plan.claims.map(
+      ({ instanceType, capacityType }) => instanceType.name + (capacityType === "spot" ? " as spot" : ""),
+    );
+    const purchase = bought.length > 0 ? `, to buy ${someOf([...new Set(bought)], 2)}` : "";
+    const caution = catchOf(key);
+    return { message: change + purchase + (caution ? ` (${caution})` : ""), hourlySaving: this.#savingOf(repacking) };
+  }
+
+  #savingOf({ achievableHourlyPrice = NaN }: Repacking): number {
+    return this.#reachable - achievableHourlyPrice;
+  }
+
+  #repack({ state = this.request.state, pool = this.pool, staying = this.#staying } = {}): Repacking {
+    return repack(state, this.request.offerings, pool, this.request.options, staying);
+  }
+}
