@@ -23,9 +23,8 @@ export interface Suggestion {
 }
 
 const MOST_SUGGESTIONS = 5;
-/** Each takes a repacking of the pool. */
-const MOST_HOLDS_TRIED = 8;
-const MOST_WORKLOADS_TRIED = 4;
+/** Of holds, and of workloads. Each try is a repacking of the pool, so a large pool gets fewer. */
+const MOST_TRIED = { changes: 8, pods: 200_000 };
 /** Packing is a heuristic, so two packings differ by this much for no reason. */
 const LEAST_SAVING = { dollars: 0.01, share: 0.01 };
 
@@ -43,6 +42,11 @@ export function suggest(request: CostRequest, pool: NodePool, claims: readonly N
     .slice(0, MOST_SUGGESTIONS);
 }
 
+function describeAlike(holds: readonly NodeHold[]): string {
+  const others = new Set(holds.map(({ object }) => object?.name)).size - 1;
+  return `${holds[0]?.message}${others > 0 ? ` (like ${others} more of its workload)` : ""}`;
+}
+
 /** A saving is NaN where a repacking has no price. */
 class Advisor {
   readonly #holds: Map<NodeClaim, NodeHold[]>;
@@ -50,6 +54,7 @@ class Advisor {
   readonly #staying: NodeClaim[];
   /** The price that repacking the others would reach. */
   readonly #reachable: number;
+  readonly #tries: number;
 
   constructor(
     private readonly request: CostRequest,
@@ -61,6 +66,8 @@ class Advisor {
     this.#holds = new Map(settled.map((claim) => [claim, holdsOnNode(state, claim, now)]));
     this.#staying = claims.filter((claim) => this.#holds.get(claim)?.length !== 0);
     this.#reachable = this.#repack().achievableHourlyPrice ?? NaN;
+    const pods = sum(claims, (claim) => state.podsOn(claim).length);
+    this.#tries = Math.max(Math.min(Math.floor(MOST_TRIED.pods / pods), MOST_TRIED.changes), 1);
   }
 
   priceOf(claims: readonly NodeClaim[]): number {
@@ -84,7 +91,7 @@ class Advisor {
     const subjectsOf = (claim: NodeClaim) => [...new Set(this.#holds.get(claim)?.map(({ subject }) => subject))].sort();
     const held = this.#staying.filter((claim) => this.#holds.has(claim));
     const groups = [...groupBy(held, (claim) => subjectsOf(claim).join()).values()];
-    const dearest = groups.sort((a, b) => this.priceOf(b) - this.priceOf(a)).slice(0, MOST_HOLDS_TRIED);
+    const dearest = groups.sort((a, b) => this.priceOf(b) - this.priceOf(a)).slice(0, this.#tries);
     return dearest.flatMap(([example]) => {
       const holds = [...groupBy((example && this.#holds.get(example)) ?? [], ({ subject }) => subject)];
       const [first] = holds[0]?.[1] ?? [];
@@ -92,7 +99,11 @@ class Advisor {
       const lifted = new Set(holds.map(([subject]) => subject));
       const freed = new Set(held.filter((claim) => subjectsOf(claim).every((subject) => lifted.has(subject))));
       const staying = this.#staying.filter((claim) => !freed.has(claim));
-      const why = holds.map(([, [hold]]) => hold?.message ?? "");
+      const all = groupBy(
+        [...freed].flatMap((claim) => this.#holds.get(claim) ?? []),
+        ({ subject }) => subject,
+      );
+      const why = [...lifted].map((subject) => describeAlike(all.get(subject) ?? []));
       return {
         reason: first.reason,
         object: first.object,
@@ -114,7 +125,7 @@ class Advisor {
     const { state } = this.request;
     const free = this.claims.filter((claim) => this.#holds.get(claim)?.length === 0);
     const requirements = podRequirements(free.flatMap((claim) => movablePods(state, claim)));
-    return requirements.slice(0, MOST_WORKLOADS_TRIED).map(({ key, workload, pods }) => {
+    return requirements.slice(0, this.#tries).map(({ key, workload, pods }) => {
       const own = new Set(pods);
       const widened = state.with({
         pods: state.pods.map((pod) => (own.has(pod) ? withoutRequirement(pod, key) : pod)),

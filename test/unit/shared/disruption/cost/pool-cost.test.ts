@@ -151,6 +151,13 @@ describe("suggestions", () => {
     ]);
   });
 
+  it("count the other pods of a blocking workload", () => {
+    const { suggestions } = costOf(["a", "b"].map((name) => small(name, { ...pinned, owner: "cart" })));
+    expect(suggestions[0].message).toMatch(
+      /^let 2 nodes go .* shop\/a is do-not-disrupt \(like 1 more of its workload\)$/,
+    );
+  });
+
   it("say what spot costs, and what must come first", () => {
     const spec = { ...needing(requirement(CAPACITY_TYPE, "on-demand")), disruption: { consolidateAfter: "Never" } };
     expect(costOf(three, { spec, region: WITH_SPOT }).suggestions.map(({ message }) => message)).toEqual([
