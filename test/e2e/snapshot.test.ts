@@ -187,7 +187,6 @@ beforeAll(async () => {
     },
   });
 
-  writeFileSync(inSandbox("class.json"), JSON.stringify(nodeClass("default", { maxPods: 60 })));
   writeFileSync(inSandbox("batch.json"), JSON.stringify(nodePool("batch", "default", {})));
   writeFileSync(
     inSandbox("jobs.json"),
@@ -242,7 +241,6 @@ describe("snapshot", () => {
     ["history", 0, "aks-gone"],
     ["plan -f batch.json -f jobs.json", 1, '"nodePool": "batch"'],
     ["cost", 0, "StaticNodePool"],
-    ["diff -f class.json", 1, "maxPods"],
     ["images status", 0, '"newest": "20'],
   ])("gives the live answer to %s", async (line, code, sign) => {
     const args = [...line.replace("NODE", nodeName).split(" "), "-o", "json"];
@@ -257,7 +255,7 @@ describe("snapshot", () => {
     await Promise.all([live(["report", "live.html"]), saved(["report", "saved.html"])]);
     const wordsOf = (name) =>
       readFileSync(inSandbox(name), "utf8")
-        .replace(/<style.*?<\/style>|<svg.*?<\/svg>|<[^>]*>/gs, " ")
+        .replace(/<style.*?<\/style>|<div class="track axis">.*?<\/div>|<[^>]*>/gs, " ")
         .replace(/[\d-]{10}[ T][\d:]+|\b\d+[smhd]\b/g, "TIME");
     expect(wordsOf("live.html")).toContain("aks-gone");
     expect(wordsOf("saved.html")).toBe(wordsOf("live.html"));

@@ -1,4 +1,4 @@
-# All that the plugin's reading commands need: status, drift, diff and budgets. No write, and no Secret.
+# All that the plugin's reading commands and `snapshot` need. No write, and no Secret.
 cluster:
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims, nodepools]
