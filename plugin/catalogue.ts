@@ -5,7 +5,7 @@ export const CATALOGUE = {
   status: "Show classes, pools, images and drift on one screen",
   why: "Explain a node, a pod or a pool",
   drift: "Explain why nodes are being replaced",
-  diff: "Preview which nodes a change would replace",
+  diff: "Preview which nodes a change would replace or remove",
   plan: "Show what would be bought for pods, and its price",
   cost: "Show what pools cost, and what would save most",
   history: "List the nodes that have gone, and why",

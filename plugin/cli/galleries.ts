@@ -28,6 +28,14 @@ export interface GalleryArgs extends AzureArgs {
   sigSubscriptionId?: string;
 }
 
+/** The value of `--kubernetes-version`, without a leading `v`. */
+export function kubernetesVersionFlag(value: string | undefined): string | undefined {
+  const given = value?.replace(/^v/, "");
+  if (given !== undefined && !/^\d{1,4}\.\d{1,4}(\.\d{1,4}([-+][\w.+-]{1,64})?)?$/.test(given))
+    throw new UserError(`--kubernetes-version "${value}" is not a version such as 1.34 or 1.34.2`);
+  return given;
+}
+
 /** The galleries under the admin's own login, which is made on first use. */
 export class Galleries {
   readonly #providers = new Map<string, ImageProvider>();

@@ -1,5 +1,5 @@
 import type { Options } from "yargs";
-import { type Admission, type AdmitOptions, admit, type Manifest } from "../../shared/api/manifests/admit.ts";
+import { type Admission, admit, type Manifest } from "../../shared/api/manifests/admit.ts";
 import { documentsOf, type ManifestDocument } from "../../shared/api/manifests/documents.ts";
 import { filesAt, readBounded, STDIN } from "../../shared/api/manifests/files.ts";
 import { UserError } from "../../shared/util/errors.ts";
@@ -20,10 +20,8 @@ export const manifestFlags = {
 interface ReadOptions {
   filename: string[];
   recursive?: boolean;
-  /** Makes a pool of an old API version an error. Otherwise it is skipped with a warning. */
-  refuseUnserved?: boolean;
-  /** The cluster's schemas, which may be newer than ours. They are asked for only if ours find fault with a document. */
-  readCrds?: () => Promise<AdmitOptions["crds"]>;
+  /** Manifests that are in no file, such as kustomize's output, by the name that messages give them. */
+  built?: ReadonlyMap<string, Buffer>;
 }
 
 const MOST_PROBLEMS = 20;
@@ -41,16 +39,16 @@ export const problemsIn = ({ source }: Pick<ManifestDocument, "source">, problem
 
 /** What `judge` admits of the documents in the files. If it refuses any, this throws one error that lists the problems. */
 export async function readAdmitted<Admitted>(
-  { filename, recursive = false }: ReadOptions,
+  { filename, recursive = false, built }: ReadOptions,
   context: Context,
   judge: (document: ManifestDocument) => Admission<Admitted> | Promise<Admission<Admitted>>,
 ): Promise<Admitted[]> {
   const manifests: Admitted[] = [];
   const refusals: string[] = [];
-  const files = new Set(filename.flatMap((path) => filesAt(path, recursive)));
+  const files = new Set([...filename.flatMap((path) => filesAt(path, recursive)), ...(built?.keys() ?? [])]);
   for (const file of files) {
     const name = nameOfFile(file);
-    const bytes = await readBounded(name, file === STDIN ? context.host.stdin : undefined);
+    const bytes = built?.get(file) ?? (await readBounded(name, file === STDIN ? context.host.stdin : undefined));
     for (const document of documentsOf(name, bytes)) {
       const { manifest, problems, warnings = [] } = await judge(document);
       if (warnings.length > 0) context.warn(problemsIn(document, warnings));
@@ -68,11 +66,7 @@ export async function readAdmitted<Admitted>(
  * Other kinds are skipped. If any is invalid, or there is none, it throws one error that lists the problems.
  */
 export async function readManifests(options: ReadOptions, context: Context): Promise<Manifest[]> {
-  const manifests = await readAdmitted(options, context, async (document) => {
-    const byOurs = admit(document, options);
-    const isClean = !byOurs.problems && !byOurs.warnings?.length;
-    return isClean || !options.readCrds ? byOurs : admit(document, { ...options, crds: await options.readCrds() });
-  });
+  const manifests = await readAdmitted(options, context, (document) => admit(document));
   if (manifests.length > 0) return manifests;
   throw new UserError(`there is no AKSNodeClass or NodePool in ${options.filename.map(nameOfFile).join(", ")}`);
 }

@@ -69,8 +69,8 @@ function register(command: Command, parser: Argv, host: Host): void {
 
 /** Left alone, yargs would see five flags in `-ojson`, and no file in `-f -`. */
 function asKubectlReads(args: string[]): string[] {
-  const split = args.flatMap((arg) => /^(-[flnos])([^=].*)$/.exec(arg)?.slice(1) ?? [arg]);
-  const namesStdin = (at: number) => /^(-f|--filename|--values)$/.test(split[at] ?? "") && split[at + 1] === "-";
+  const split = args.flatMap((arg) => /^(-[fklnos])([^=].*)$/.exec(arg)?.slice(1) ?? [arg]);
+  const namesStdin = (at: number) => /^(-f|--filename|--values|--base)$/.test(split[at] ?? "") && split[at + 1] === "-";
   return split.flatMap((arg, at) => (namesStdin(at) ? [`${arg}=-`] : namesStdin(at - 1) ? [] : [arg]));
 }
 

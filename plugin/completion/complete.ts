@@ -25,6 +25,8 @@ const TAKES: Record<string, NameKind | "files" | "folders"> = {
   namespace: "namespaces",
   kubeconfig: "files",
   filename: "files",
+  base: "files",
+  kustomize: "folders",
   values: "files",
   skus: "files",
   prices: "files",

@@ -33,6 +33,8 @@ const CLEAR_LINE = "\r\x1b[K";
 
 /** Results go to stdout and everything else to stderr. All text is made printable on its way out. */
 export class Terminal {
+  /** The warnings so far, for a result that has to carry them too. */
+  readonly warned: string[] = [];
   #showsProgress = false;
 
   constructor(
@@ -88,6 +90,7 @@ export class Terminal {
   }
 
   warn(message: string): void {
+    this.warned.push(message);
     this.#labelled("yellow", "Warning:", message);
   }
 

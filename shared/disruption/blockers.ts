@@ -65,7 +65,8 @@ export function drainBlockers(state: ClusterState, claim: NodeClaim, now: number
   }));
 }
 
-function podBlockers(state: ClusterState, claim: NodeClaim, now: number): Blocker[] {
+/** The pods and PDBs that keep a drain from ending. */
+export function podBlockers(state: ClusterState, claim: NodeClaim, now: number): Blocker[] {
   const running = state.podsOn(claim).filter((pod) => !hasEnded(pod) && !isDeleting(pod));
   const found = running.flatMap((pod) => podBlocker(state, pod, now) ?? []);
   return [...new Map(found.map((blocker) => [blocker.message, blocker])).values()];

@@ -18,10 +18,9 @@ describeWithReferenceData("with upstream's CRDs and no webhook", () => {
     }
 
     it.each([
-      ["v1alpha2-three-pools", 1, 3, /^$/],
-      ["v1beta1-helm-output", 2, 2, /^$/],
-      ["v1beta1-kubelet-budgets", 1, 3, /disruption\.expireAfter: unknown field/],
-    ])("finds %s new, and then the same as what kubectl applied", async (name, classes, pools, warning) => {
+      ["v1alpha2-three-pools", 1, 3],
+      ["v1beta1-helm-output", 2, 2],
+    ])("finds %s new, and then the same as what kubectl applied", async (name, classes, pools) => {
       const all = (action) => [
         ...Array(classes).fill(`${action} AKSNodeClass`),
         ...Array(pools).fill(`${action} NodePool`),
@@ -30,7 +29,7 @@ describeWithReferenceData("with upstream's CRDs and no webhook", () => {
       expect({ ...before, items: before.items.sort() }).toEqual({
         code: 0,
         items: all("create"),
-        stderr: expect.stringMatching(warning),
+        stderr: "",
       });
 
       await sandbox.apply(readFileSync(path(name), "utf8"));
@@ -41,6 +40,7 @@ describeWithReferenceData("with upstream's CRDs and no webhook", () => {
 
     it.each([
       ["v1alpha2-old-nodepool-api", /karpenter\.sh\/v1beta1/],
+      ["v1beta1-kubelet-budgets", /disruption\.expireAfter: unknown field/],
       ["v1beta1-trimmed-export", /metadata\.name: is required/],
     ])("gives no verdict on %s, which kubectl could not apply", async (name, problem) => {
       expect(await preview(name)).toEqual({ code: 2, items: [], stderr: expect.stringMatching(problem) });

@@ -1,50 +1,101 @@
-import { preview } from "../../../shared/disruption/preview/preview.ts";
-import { Refusal } from "../../../shared/util/errors.ts";
-import { defineCommand, OUTPUT_FORMATS, outputFlags } from "../../cli/command.ts";
-import { manifestFlags, readManifests } from "../../cli/manifests.ts";
-import { previewMarkdown } from "./markdown.ts";
+import type { Changes } from "../../../shared/disruption/preview/edits.ts";
+import { settledState } from "../../../shared/disruption/preview/settled.ts";
+import { withUpgrade } from "../../../shared/disruption/preview/upgrade.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { Refusal, UserError } from "../../../shared/util/errors.ts";
+import { defineCommand, OUTPUT_FORMATS, outputFlags, snapshotFlag } from "../../cli/command.ts";
+import type { Context } from "../../cli/context.ts";
+import { kubernetesVersionFlag } from "../../cli/galleries.ts";
+import { type OfferingArgs, offeringFlags, offeringsIfAny } from "../../cli/offerings.ts";
+import { warnAll } from "../../output/layout.ts";
+import { type FileArgs, fileFlags, readFiles } from "./files.ts";
+import { withImagePlans } from "./images.ts";
+import { reportMarkdown } from "./markdown.ts";
+import { diffOffline } from "./offline.ts";
 import { Predictor } from "./predict.ts";
-import { previewDocument, printPreview } from "./print.ts";
+import { printList, printReport } from "./print.ts";
 import { propose } from "./proposal.ts";
+import { documentOf, reportOn } from "./report.ts";
+import { failuresOf, type Thresholds, thresholdFlags, thresholdsOf } from "./thresholds.ts";
 
 export default defineCommand({
   usage: "diff",
-  describe: "Preview which nodes a change would replace; exit 1 if any",
+  describe: "Preview which nodes a change would replace or remove; exit 1 if any",
   options: (parser) =>
     parser.options({
-      ...manifestFlags,
+      ...fileFlags,
       replace: {
         type: "boolean",
         default: false,
         describe: "Take each file as the whole spec, instead of merging as kubectl apply does",
       },
+      "kubernetes-version": { type: "string", requiresArg: true, describe: "Also upgrade the cluster to this version" },
+      offline: { type: "boolean", default: false, describe: "Only compare --base with the files; needs no cluster" },
+      ...snapshotFlag,
       ...outputFlags,
       output: { ...outputFlags.output, choices: [...OUTPUT_FORMATS, "markdown"] },
+      ...thresholdFlags,
+      ...offeringFlags,
     }),
   examples: [
     ["diff -f nodeclass.yaml", "What would this edit replace?"],
-    ["diff -R -f clusters/prod --replace -o markdown", "A comment for a pull request to a GitOps repository"],
+    ["diff -k prod --base ../main/prod -o markdown", "A comment for a pull request, deletions included"],
+    ["diff -f pools --max-replaced 10% --max-down 0", "Pass a small roll that takes no workload down"],
+    ["diff --kubernetes-version 1.35", "What would an upgrade replace?"],
+    ["diff --offline -f pools --base ../main/pools", "Without a cluster: which pools would lose their nodes?"],
   ],
   async run(args, context) {
-    // Without a cluster, what is wrong with a file is still the more useful error.
-    let crds: ReturnType<Predictor["crds"]> | undefined;
-    const readCrds = () => {
-      crds ??= context.kube().then((kube) => new Predictor(kube).crds());
-      return crds.catch(() => undefined);
-    };
-    const manifests = await readManifests({ ...args, refuseUnserved: true, readCrds }, context);
-    const kube = await context.kube();
+    const thresholds = thresholdsOf(args);
+    const version = kubernetesVersionFlag(args.kubernetesVersion);
+    checkChoices(args, thresholds);
+    if (args.offline) return diffOffline(context, await readFiles(args, context, async () => undefined), args.output);
+
+    // The dry run and the CRDs are extras. Without a cluster, what is wrong with a file is still the more useful error.
+    const predictor = new Predictor(await context.kube().catch(() => undefined), context.snapshot);
+    const files = await readFiles(args, context, () => predictor.crds().catch(() => undefined));
+    const source = await context.cluster();
     context.progress("Reading the cluster");
-    const state = await (await context.cluster()).read({ fresh: true });
-    const predictor = new Predictor(kube);
-    const proposals = await propose(manifests, state, predictor, args.replace);
+    const state = await source.read({ kinds: [...SCHEDULING_KINDS, "removals"], fresh: true });
+    const now = context.clock.now();
 
-    const result = preview(state, proposals, context.clock.now());
-    result.warnings.push(...predictor.caveats);
+    const byFiles = await propose(files, state, predictor, args.replace);
+    const proposed = version ? withUpgrade(state, byFiles, version) : byFiles;
+    const [{ changes, unchecked }, { offerings, problem }] = await Promise.all([
+      withImagePlans(context, args, state, proposed, now),
+      offeringsAfter(context, args, state, proposed, now),
+    ]);
+    const report = reportOn(state, changes, offerings, now);
+    report.unchecked.push(...unchecked);
+    const found = [...report.warnings, ...predictor.caveats, ...(problem ? [problem] : [])];
+    report.warnings = [...context.warned, ...found];
+    const failures = failuresOf(report, thresholds, now);
+    const shown = thresholds.given.length > 0 ? failures : undefined;
 
-    if (context.isStructured) await context.document(previewDocument(result));
-    else if (args.output === "markdown") context.line(previewMarkdown(result));
-    else printPreview(context, result, args.output === "wide");
-    if (result.replaced > 0 || !result.certain) throw new Refusal("");
+    if (context.isStructured) await context.document(documentOf(report, failures));
+    else if (args.output === "markdown") context.line(reportMarkdown(report, shown, now));
+    else {
+      printReport(context, report, args.output === "wide", now);
+      if (shown?.length) printList(context, "The check fails", shown);
+      else if (shown) context.line("That is within the thresholds.");
+      warnAll(context, found);
+    }
+    if (failures.length > 0) throw new Refusal("");
   },
 });
+
+function checkChoices(args: FileArgs & { offline: boolean; kubernetesVersion?: string }, { given }: Thresholds): void {
+  const upgrades = args.kubernetesVersion !== undefined;
+  if (!args.filename && !args.kustomize && !args.base && !upgrades) {
+    throw new UserError("there is nothing to compare; pass -f, -k or --kubernetes-version");
+  }
+  if (!args.offline) return;
+  if (!args.base) throw new UserError("--offline needs --base, the files as they were");
+  const [flag] = upgrades ? ["kubernetes-version"] : given;
+  if (flag) throw new UserError(`--${flag} needs to know the nodes, which --offline does not; leave one of them out`);
+}
+
+/** For the classes as they will be. The deleted ones stay among them, to price the nodes that go. */
+function offeringsAfter(context: Context, args: OfferingArgs, state: ClusterState, changes: Changes, now: number) {
+  return offeringsIfAny(context, args, settledState(state, { proposals: changes.proposals }, now));
+}

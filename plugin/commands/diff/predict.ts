@@ -1,19 +1,41 @@
 import { lastApplied, valueAt } from "../../../shared/api/last-applied.ts";
 import type { Manifest } from "../../../shared/api/manifests/admit.ts";
 import { applyPatch, merged } from "../../../shared/api/merge.ts";
+import { Annotation, CLASS_GROUP } from "../../../shared/api/names.ts";
 import { nodeClassSchema } from "../../../shared/api/nodeclass.ts";
 import { nodePoolSchema } from "../../../shared/api/nodepool.ts";
 import type { KubeObject } from "../../../shared/api/objects.ts";
 import { openApiOf, type Schema } from "../../../shared/api/schema.ts";
 import { asStored, type Structural, standingUnder } from "../../../shared/api/structural.ts";
 import { validate } from "../../../shared/api/validate.ts";
+import { IMAGE_POLICY } from "../../../shared/disruption/preview/edits.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { ignoring, isForbidden, KubeError } from "../../../shared/kube/errors.ts";
 import type { ResourceClient } from "../../../shared/kube/resource.ts";
+import type { Snapshot } from "../../../shared/state/snapshot/source.ts";
+import { pick } from "../../../shared/util/collections.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { problemsIn } from "../../cli/manifests.ts";
 
 export type Stored = KubeObject & { spec?: unknown };
+
+/** One manifest on its way into the cluster. */
+export interface Apply {
+  manifest: Manifest;
+  live: Stored | undefined;
+  /** The manifest as `--base` has it. What it has and the new one lacks is removed, as if it had been applied. */
+  earlier?: Record<string, unknown>;
+  /** The manifest is the whole object, and is not merged as by `kubectl apply`. */
+  replace: boolean;
+}
+
+/** Those that decide about nodes and that nothing puts back. Karpenter restores its hashes, so they do not count. */
+const STEERING_ANNOTATIONS: string[] = [...IMAGE_POLICY, Annotation.rollOrder];
+
+const CRDS = {
+  AKSNodeClass: [`aksnodeclasses.${CLASS_GROUP}`, "v1beta1"],
+  NodePool: ["nodepools.karpenter.sh", "v1"],
+} as const;
 
 const SCHEMAS = { AKSNodeClass: nodeClassSchema as Schema<object>, NodePool: nodePoolSchema as Schema<object> };
 
@@ -23,34 +45,27 @@ export class Predictor {
   readonly caveats = new Set<string>();
   readonly #schemas = new Map<string, Promise<Structural>>();
 
-  constructor(private readonly kube: KubeClient) {}
+  /** Without a client there is no dry run. Without a snapshot either, our own schemas stand in for the cluster's. */
+  constructor(
+    private readonly kube?: KubeClient,
+    private readonly snapshot?: Snapshot,
+  ) {}
 
   /** A server-side dry run knows best, but needs permission to write. Without that, we do what the server would. */
-  async stored(manifest: Manifest, live: Stored | undefined, replace: boolean): Promise<Stored> {
-    const resource = this.#resource(manifest.kind);
-    const { name } = manifest.object.metadata;
-    const patch = patchFor(manifest, live, replace);
-    const options = { dryRun: true, onWarning: () => {} };
-    try {
-      return await (live
-        ? resource.patch(name, patch, options)
-        : resource.create(merged({ metadata: { name } }, patch) as Stored, options));
-    } catch (error) {
-      if (!(error instanceof KubeError) || ![400, 403, 422].includes(error.code)) throw error;
-      // An admission policy answers 403 too, and then the write would be refused to anybody.
-      const lacksPermission = isForbidden(error) && / cannot (patch|create) resource /.test(error.message);
-      if (!lacksPermission) throw refusal(manifest, [messageOf(error)]);
-    }
-    const stored = await this.storedLocally(manifest, live, replace);
+  async stored(apply: Apply): Promise<Stored> {
+    const { manifest, live } = apply;
+    const byServer = this.kube && (await dryRun(resourceOf(this.kube, manifest.kind), apply));
+    if (byServer) return byServer;
+    const stored = await this.storedLocally(apply);
     const problems = problemsOf(manifest, live, stored, await this.#schema(manifest.kind));
     if (problems.length > 0) throw refusal(manifest, problems);
     return stored;
   }
 
   /** Merges as kubectl does, then prunes and defaults by the cluster's own CRD. */
-  async storedLocally(manifest: Manifest, live: Stored | undefined, replace: boolean): Promise<Stored> {
-    const { name } = manifest.object.metadata;
-    const object = merged(live ?? { metadata: { name } }, patchFor(manifest, live, replace)) as Stored;
+  async storedLocally(apply: Apply): Promise<Stored> {
+    const { manifest, live } = apply;
+    const object = merged(live ?? { metadata: { name: manifest.object.metadata.name } }, patchFor(apply)) as Stored;
     const schema = await this.#schema(manifest.kind);
     return { ...object, spec: object.spec && asStored(object.spec, schema.properties?.spec ?? {}) };
   }
@@ -61,10 +76,6 @@ export class Predictor {
     return { AKSNodeClass, NodePool };
   }
 
-  #resource(kind: Manifest["kind"]): ResourceClient<Stored> {
-    return this.kube.resource<Stored>((kind === "NodePool" ? this.kube.pools : this.kube.classes).spec);
-  }
-
   #schema(kind: Manifest["kind"]): Promise<Structural> {
     const schema = this.#schemas.get(kind) ?? this.#readSchema(kind);
     this.#schemas.set(kind, schema);
@@ -72,19 +83,42 @@ export class Predictor {
   }
 
   async #readSchema(kind: Manifest["kind"]): Promise<Structural> {
-    const { apiVersion, plural } = this.#resource(kind).spec;
-    const [group, version] = apiVersion.split("/");
-    const crd = await this.kube.crds.get(`${plural}.${group}`).catch(ignoring(isForbidden));
+    const [name, version] = CRDS[kind];
+    const crd = this.kube
+      ? await this.kube.crds.get(name).catch(ignoring(isForbidden))
+      : this.snapshot?.content.crds.find(({ metadata }) => metadata.name === name);
     const schema = crd?.spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
     if (!schema) this.caveats.add(`you may not read the ${kind} CRD, so defaults are ours and not the cluster's`);
     return (schema ?? openApiOf(SCHEMAS[kind])) as Structural;
   }
 }
 
-function patchFor({ written }: Manifest, live: Stored | undefined, replace: boolean): Partial<Stored> {
-  const applied = live && lastApplied(live);
-  const patchAt = (...path: string[]) => applyPatch(valueAt(applied, path), valueAt(written, path) ?? {});
-  const previousSpec = replace ? live?.spec : applied?.spec;
+const resourceOf = (kube: KubeClient, kind: Manifest["kind"]): ResourceClient<Stored> =>
+  kube.resource<Stored>((kind === "NodePool" ? kube.pools : kube.classes).spec);
+
+/** Undefined for a user who may not write. */
+async function dryRun(resource: ResourceClient<Stored>, apply: Apply): Promise<Stored | undefined> {
+  const { manifest, live } = apply;
+  const { name } = manifest.object.metadata;
+  const options = { dryRun: true, onWarning: () => {} };
+  try {
+    return await (live
+      ? resource.patch(name, patchFor(apply), options)
+      : resource.create(merged({ metadata: { name } }, patchFor(apply)) as Stored, options));
+  } catch (error) {
+    if (!(error instanceof KubeError) || ![400, 403, 422].includes(error.code)) throw error;
+    // An admission policy answers 403 too, and then the write would be refused to anybody.
+    if (isForbidden(error) && / cannot (patch|create) resource /.test(error.message)) return undefined;
+    throw refusal(manifest, [messageOf(error)]);
+  }
+}
+
+function patchFor({ manifest: { written }, live, earlier, replace }: Apply): Partial<Stored> {
+  const applied = merged(live && lastApplied(live), earlier ?? {});
+  const whole = { metadata: { annotations: pick(live?.metadata.annotations, STEERING_ANNOTATIONS) }, spec: live?.spec };
+  const previous = replace ? merged(applied, whole) : applied;
+  const patchAt = (...path: string[]) => applyPatch(valueAt(previous, path), valueAt(written, path) ?? {});
+  const previousSpec = valueAt(replace ? whole : previous, ["spec"]);
   return {
     metadata: { labels: patchAt("metadata", "labels"), annotations: patchAt("metadata", "annotations") },
     spec: applyPatch(previousSpec, written.spec) ?? (previousSpec ? null : undefined),

@@ -1,42 +1,63 @@
 import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
 import type { Manifest } from "../../../shared/api/manifests/admit.ts";
-import { classEdits, type Edit, type Proposal, poolEdits } from "../../../shared/disruption/preview/edits.ts";
+import { isDeleting } from "../../../shared/api/objects.ts";
+import {
+  type Changes,
+  classEdits,
+  type Edit,
+  type Proposal,
+  poolEdits,
+} from "../../../shared/disruption/preview/edits.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { groupBy } from "../../../shared/util/collections.ts";
 import { UserError } from "../../../shared/util/errors.ts";
+import type { Files } from "./files.ts";
 import type { Predictor, Stored } from "./predict.ts";
 
-/** With `replace`, a file is the whole spec. Otherwise it is merged as by `kubectl apply`. */
-export function propose(
-  manifests: Manifest[],
+/** What the files do to the cluster. With `replace`, a file is the whole object; otherwise it is merged as by `kubectl apply`. */
+export async function propose(
+  { manifests, base }: Files,
   state: ClusterState,
   predictor: Predictor,
   replace: boolean,
-): Promise<Proposal[]> {
+): Promise<Changes> {
+  const liveOf = (kind: Manifest["kind"], name: string): Stored | undefined =>
+    (kind === "NodePool" ? state.pools : state.classes).get(name);
+  const before = new Map(base.map((earlier) => [`${earlier.kind} ${earlier.name}`, earlier]));
+
   const proposeOne = async (manifest: Manifest) => {
     const { kind, file } = manifest;
     const { name } = manifest.object.metadata;
-    const live: Stored | undefined = (kind === "NodePool" ? state.pools : state.classes).get(name);
-    const next = await predictor.stored(manifest, live, replace);
+    const live = liveOf(kind, name);
+    const apply = { manifest, live, earlier: before.get(keyOf(manifest))?.written, replace };
+    const next = await predictor.stored(apply);
     if (!live) return { kind, name, file, next, edits: [], kept: [] } as Proposal;
 
     const editsBetween = (kind === "NodePool" ? poolEdits : classEdits) as (was: Stored, now: Stored) => Edit[];
-    const [applied, whole] = await Promise.all(
-      [replace, true].map((mode) => predictor.storedLocally(manifest, live, mode)),
-    );
-    const kept = editsBetween(applied ?? next, whole ?? next)
+    const [applied, whole] = await Promise.all([
+      predictor.storedLocally(apply),
+      predictor.storedLocally({ ...apply, replace: true }),
+    ]);
+    const kept = editsBetween(applied, whole)
       .filter(({ reason }) => reason)
       .map(({ field }) => field);
     return { kind, name, file, live, next, edits: editsBetween(live, next), kept } as Proposal;
   };
-  return pMap(oneOfEach(manifests), proposeOne, { concurrency: 8 });
+
+  const present = new Set(manifests.map(keyOf));
+  const deletions = [...before].flatMap(([key, { kind, name, file }]) => {
+    const live = liveOf(kind, name);
+    return present.has(key) || !live || isDeleting(live) ? [] : [{ kind, name, file }];
+  });
+  return { proposals: await pMap(oneOfEach(manifests), proposeOne, { concurrency: 8 }), deletions };
 }
+
+const keyOf = ({ kind, object }: Manifest) => `${kind} ${object.metadata.name}`;
 
 /** Applying both would take the cluster through the first, which can start a roll that the last does not show. */
 function oneOfEach(manifests: Manifest[]): Manifest[] {
-  const groups = groupBy(manifests, ({ kind, object }) => `${kind} ${object.metadata.name}`);
-  return [...groups].flatMap(([name, [first, ...others]]) => {
+  return [...groupBy(manifests, keyOf)].flatMap(([name, [first, ...others]]) => {
     const different = others.find(({ written }) => !isDeepStrictEqual(written, first?.written));
     if (different) throw new UserError(`${name} is given twice, in ${first?.source} and ${different.source}; keep one`);
     return first ?? [];

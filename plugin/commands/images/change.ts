@@ -19,8 +19,9 @@ import { type Context, durationFlag } from "../../cli/context.ts";
 import { Galleries, type GalleryArgs } from "../../cli/galleries.ts";
 import { writeInTurn } from "../../cli/interruptible.ts";
 import { maintenanceWindow } from "../../cli/maintenance-window.ts";
+import { ringsOf } from "../../cli/rings.ts";
 import { wrap } from "../../output/text.ts";
-import { chooseClasses, nodesOf, ringsOf } from "./cluster.ts";
+import { chooseClasses, nodesOf } from "./cluster.ts";
 import { describeEffects, type Effect, effectColumns, effectOf } from "./effect.ts";
 
 const POLL_MS = 250;

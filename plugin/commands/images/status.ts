@@ -12,9 +12,10 @@ import { allContextsFlag, defineCommand, outputFlags, snapshotFlag } from "../..
 import { Galleries } from "../../cli/galleries.ts";
 import { imageCatalogues } from "../../cli/image-catalogues.ts";
 import { maintenanceWindow } from "../../cli/maintenance-window.ts";
+import { ringsOf } from "../../cli/rings.ts";
 import type { Column } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
-import { chooseClasses, nodesOf, ringsOf } from "./cluster.ts";
+import { chooseClasses, nodesOf } from "./cluster.ts";
 import { ageColumn, dateOf, timestampOf } from "./dates.ts";
 import { poolColumns, ringColumns, summarizePools, summarizeRing } from "./progress.ts";
 

@@ -7,9 +7,10 @@ import { ringStatus, type Staging } from "../../../shared/provider/images/stagin
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { stringifyJson } from "../../../shared/util/json.ts";
 import type { Context } from "../../cli/context.ts";
-import { galleryFlags } from "../../cli/galleries.ts";
+import { galleryFlags, kubernetesVersionFlag } from "../../cli/galleries.ts";
 import { manifestFlags, readManifests } from "../../cli/manifests.ts";
-import { chooseClasses, nodesOf, ringsOf } from "./cluster.ts";
+import { ringsOf } from "../../cli/rings.ts";
+import { chooseClasses, nodesOf } from "./cluster.ts";
 
 /** The ways to say whose images are meant: a class in the cluster, files, or flags, which also override the other two. */
 export const targetOptions = (parser: Argv) =>
@@ -49,9 +50,7 @@ export interface Target {
 }
 
 export async function readTargets(context: Context, args: TargetArgs): Promise<Target[]> {
-  const given = args.kubernetesVersion?.replace(/^v/, "");
-  if (given !== undefined && !/^\d{1,4}\.\d{1,4}(\.\d{1,4}([-+][\w.+-]{1,64})?)?$/.test(given))
-    throw new UserError(`--kubernetes-version "${args.kubernetesVersion}" is not a version such as 1.34 or 1.34.2`);
+  const given = kubernetesVersionFlag(args.kubernetesVersion);
 
   const targets: Target[] = [];
   for (const target of await readSources(context, args)) {

@@ -17,7 +17,7 @@ export const unreadable = (path: string, error: unknown): UserError =>
     : new UserError(`cannot read ${path}: ${REASONS[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error)}`);
 
 /** Links to folders are not followed, so a loop of them cannot hold us. */
-function filesIn(folder: string, recursive: boolean): string[] {
+export function filesIn(folder: string, recursive: boolean): string[] {
   const entries = readdirSync(folder, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1));
   return entries.flatMap((entry) => {
     const path = join(folder, entry.name);

@@ -1,16 +1,18 @@
+import type { NodeClaim } from "../../api/nodeclaim.ts";
 import { changedKnownFields, changedKnownTemplateFields } from "../../hash/changes.ts";
 import { classStampOf, POOL_VERSION, poolStampOf } from "../../hash/stamp.ts";
+import { effectiveOs } from "../../provider/images/definitions.ts";
 import { readPolicy } from "../../provider/images/policy.ts";
-import { type ClusterState, classNameOfPool } from "../../state/cluster-state.ts";
+import { type ClusterState, classNameOfPool, poolNameOf } from "../../state/cluster-state.ts";
 import { count, someOf } from "../../util/words.ts";
 import { holdOf } from "../budgets/freeze.ts";
 import { budgetWarnings } from "../budgets/rules.ts";
 import { contradictions } from "../drift/requirements.ts";
 import { uncomparableStamps } from "../drift/warnings.ts";
-import { type Edit, type Proposal, versionOf } from "./edits.ts";
+import { type Changes, type Deletion, type Edit, type Proposal, versionOf } from "./edits.ts";
 
 /** The edits that may replace nodes although we find none, and why we cannot tell. */
-export function doubts(proposal: Proposal, pinsAct: boolean): { edits: Edit[]; why: string } | undefined {
+export function doubts(state: ClusterState, proposal: Proposal): { edits: Edit[]; why: string } | undefined {
   const { kind, name, live, next, edits } = proposal;
   if (!live || edits.length === 0) return undefined;
   const [version, implemented] =
@@ -33,8 +35,13 @@ export function doubts(proposal: Proposal, pinsAct: boolean): { edits: Edit[]; w
       why: `${kind} ${name} changes ${fields}, which this version of aks-karpenter does not know; that may replace all its nodes`,
     };
   }
+  const upgrade = edits.filter(({ reason }) => reason === "K8sVersionDrift");
+  if (upgrade.length > 0 && !state.knows("nodes")) {
+    return { edits: upgrade, why: `you may not list Nodes, so the kubelet versions of class ${name} are unknown` };
+  }
   const policy = edits.filter(({ reason }) => reason === "ImageDrift");
-  if (!pinsAct || policy.length === 0 || readPolicy(next.metadata.annotations).policy.pin) return undefined;
+  const isResolved = kind === "NodePool" || proposal.imagePlan || readPolicy(next.metadata.annotations).policy.pin;
+  if (!state.isStandalone || policy.length === 0 || isResolved) return undefined;
   return {
     edits: policy,
     why: `the image policy of class ${name} changes, and only the gallery knows which images it then gets; see images list`,
@@ -42,15 +49,17 @@ export function doubts(proposal: Proposal, pinsAct: boolean): { edits: Edit[]; w
 }
 
 /** What else the author of the files would want to hear. `after` is the cluster as they would leave it. */
-export function cautions(after: ClusterState, proposals: Proposal[], pinsAct: boolean): string[] {
+export function cautions(after: ClusterState, { proposals, deletions = [] }: Changes): string[] {
   const rehashed = proposals.filter(({ edits }) => edits.some(({ reason }) => reason === "NodeClassDrift"));
   const classNames = new Set<string | undefined>(rehashed.map(({ name }) => name));
   return [
     ...proposals.flatMap((proposal) => [
       ...keptFields(proposal),
-      ...(pinsAct ? [] : idlePolicy(proposal)),
+      ...(after.isStandalone ? imageProblems(proposal) : idlePolicy(proposal)),
+      ...sameImages(after, proposal),
       ...poolCautions(after, proposal),
     ]),
+    ...deletions.flatMap((deletion) => lingeringClass(after, deletion)),
     ...uncomparableStamps(
       after,
       after.claims.filter((claim) => classNames.has(after.classNameOf(claim))),
@@ -71,10 +80,39 @@ const idlePolicy = ({ name, edits }: Proposal): string[] =>
     ? [`the image policy of class ${name} has no effect: only our own controller follows it`]
     : [];
 
+function imageProblems(proposal: Proposal): string[] {
+  const { refusal, warnings = [] } = (proposal.kind === "AKSNodeClass" && proposal.imagePlan) || {};
+  return [
+    ...(refusal ? [`class ${proposal.name} would turn not Ready: ${refusal.message}`] : []),
+    ...warnings.map(({ message }) => `class ${proposal.name}: ${message}`),
+  ];
+}
+
+/** `Ubuntu` and `Ubuntu2404` have different hashes, even on a version of Kubernetes where they are one image. */
+function sameImages(after: ClusterState, { kind, name, live, next, edits }: Proposal): string[] {
+  const replacing = edits.filter(({ reason }) => reason).map(({ field }) => field);
+  if (kind !== "AKSNodeClass" || replacing.join() !== "imageFamily") return [];
+  const version = live?.status?.kubernetesVersion;
+  if (!version || effectiveOs(live.spec, version) !== effectiveOs(next.spec, version)) return [];
+  if (!after.claims.some((claim) => after.classNameOf(claim) === name)) return [];
+  return [
+    `class ${name} gets the same images as before on Kubernetes ${version}. To keep its nodes, freeze its pools, ` +
+      `apply, run "accept --nodeclass ${name}" and unfreeze`,
+  ];
+}
+
+function lingeringClass(after: ClusterState, { kind, name }: Deletion): string[] {
+  if (kind !== "AKSNodeClass") return [];
+  const goesWithItsPool = (claim: NodeClaim) => poolNameOf(claim) !== undefined && !after.poolOf(claim);
+  const staying = after.claims.filter((claim) => after.classNameOf(claim) === name && !goesWithItsPool(claim));
+  return staying.length > 0
+    ? [`class ${name} would stay Terminating until you remove the ${count(staying.length, "claim")} that it has left`]
+    : [];
+}
+
 function poolCautions(after: ClusterState, { kind, name, live, next }: Proposal): string[] {
   if (kind !== "NodePool") return [];
   const className = classNameOfPool(next);
-  const fewer = Number(live?.spec.replicas ?? 0) - Number(next.spec.replicas ?? 0);
   return [
     ...(className === undefined || after.classes.has(className)
       ? []
@@ -82,7 +120,6 @@ function poolCautions(after: ClusterState, { kind, name, live, next }: Proposal)
     ...(live && holdOf(live) && !holdOf(next)
       ? [`pool ${name} is frozen, and applying its budgets would end the freeze`]
       : []),
-    ...(fewer > 0 ? [`pool ${name} would lose ${count(fewer, "node")}, and budgets do not slow a scale-down`] : []),
     ...contradictions(next).map(
       (key) =>
         `every new node of pool ${name} would drift at once: its label ${key} breaks the pool's own requirements`,

@@ -5,13 +5,14 @@ import type { NodePool } from "../../api/nodepool.ts";
 import { normalizeKey } from "../../api/requirements.ts";
 import { changedFields, changedTemplateFields, type FieldChange } from "../../hash/changes.ts";
 import { CLASS_VERSIONS, CURRENT_VERSION, classStampOf } from "../../hash/stamp.ts";
+import type { ImagePlan } from "../../provider/images/plan.ts";
 import { ImageAnnotation } from "../../provider/images/policy.ts";
 import { isRecord } from "../../util/json.ts";
 import { describeRequirement } from "../drift/requirements.ts";
 
 /** A changed field, and the kind of drift by which it can replace nodes, if any. */
 export interface Edit extends FieldChange {
-  reason?: "NodeClassDrift" | "ImageDrift" | "NodePoolDrifted" | "RequirementsDrifted";
+  reason?: "NodeClassDrift" | "ImageDrift" | "K8sVersionDrift" | "NodePoolDrifted" | "RequirementsDrifted";
   /** For a requirement: the label that it is about. */
   label?: string;
 }
@@ -24,11 +25,30 @@ export type Proposal = {
   /** The hashed fields that the file leaves out and that `kubectl apply` nevertheless keeps. */
   kept: string[];
 } & (
-  | { kind: "AKSNodeClass"; live?: NodeClass; next: NodeClass }
+  | {
+      kind: "AKSNodeClass";
+      live?: NodeClass;
+      next: NodeClass;
+      /** The version that the cluster is upgraded to. */
+      kubernetesVersion?: string;
+      /** What our controller would make of `next`, where the galleries were asked. */
+      imagePlan?: ImagePlan;
+    }
   | { kind: "NodePool"; live?: NodePool; next: NodePool }
 );
 
-const IMAGE_POLICY = [
+export type ClassProposal = Extract<Proposal, { kind: "AKSNodeClass" }>;
+
+/** A class or pool of the cluster that the files no longer have. */
+export type Deletion = Pick<Proposal, "kind" | "name" | "file">;
+
+/** All that happens to a cluster in one go. */
+export interface Changes {
+  proposals: readonly Proposal[];
+  deletions?: readonly Deletion[];
+}
+
+export const IMAGE_POLICY = [
   ImageAnnotation.pin,
   ImageAnnotation.minimumAge,
   ImageAnnotation.skip,
@@ -43,6 +63,12 @@ export function versionOf(nodeClass: NodeClass): string {
   const version = classStampOf(nodeClass)?.version ?? CURRENT_VERSION;
   return CLASS_VERSIONS.includes(version) ? version : CURRENT_VERSION;
 }
+
+export const OPERATING_SYSTEM = "operatingSystem";
+
+/** Whether the class needs other image definitions after the edit, or may. */
+export const changesImageKind = ({ field }: Edit): boolean =>
+  field === OPERATING_SYSTEM || /^(imageFamily|fipsMode|security\.trustedLaunch)/.test(field);
 
 export function classEdits(was: NodeClass, now: NodeClass): Edit[] {
   const hashed = changedFields(was.spec, now.spec, versionOf(was));

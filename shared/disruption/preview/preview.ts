@@ -1,27 +1,38 @@
+// What a change does to a cluster's nodes, object by object and pool by pool. `diff` prints it and the webhook warns of it.
+import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
-import { isDeleting } from "../../api/objects.ts";
 import { type ClusterState, poolNameOf } from "../../state/cluster-state.ts";
 import { timestamp } from "../../util/clock.ts";
 import { groupBy } from "../../util/collections.ts";
 import { allowanceOf, describePace } from "../budgets/allowance.ts";
-import { rulesFor } from "../budgets/rules.ts";
 import { isClosed, nextOpening } from "../budgets/timeline.ts";
+import { podsToMove } from "../placement.ts";
 import { cautions, doubts } from "./cautions.ts";
-import type { Edit, Proposal } from "./edits.ts";
-import { type Impact, impactOf } from "./impact.ts";
-import { settledClass, settledPool } from "./settled.ts";
+import type { Changes, Deletion, Edit, Proposal } from "./edits.ts";
+import { type Outcomes, outcomesOf, type PoolRemoval, type Replacement, stayingClaims } from "./outcomes.ts";
 
 const BUDGETS = "disruption.budgets";
+
+export interface FieldPreview {
+  field: string;
+  was: unknown;
+  now: unknown;
+  /** A count of nodes, or null where there is no telling. */
+  replaces: number | null;
+  removes?: number;
+  /** How many nodes it opens to consolidation. */
+  consolidatable?: number;
+}
 
 export interface ObjectPreview {
   kind: Proposal["kind"];
   name: string;
   file: string;
-  action: "create" | "update" | "unchanged";
-  /** `replaces` counts nodes, and is null where there is no telling. */
-  changes: { field: string; was: unknown; now: unknown; replaces: number | null }[];
-  /** The names of the claims that its changes would replace. */
+  action: "create" | "update" | "unchanged" | "delete";
+  changes: FieldPreview[];
+  /** The names of the claims that its changes would replace, and of those that they would remove. */
   replaces: string[];
+  removes: string[];
 }
 
 export interface PoolPreview {
@@ -36,12 +47,27 @@ export interface PoolPreview {
   pace: string;
 }
 
+/** A count of pods leaves out those of DaemonSets, and is null where pods are unknown. */
+interface Share {
+  nodePool: string;
+  claims: string[];
+  pods: number | null;
+}
+
 export interface Preview {
   objects: ObjectPreview[];
   /** Those in which something would be replaced. */
   pools: PoolPreview[];
+  removals: (Share & Pick<PoolRemoval, "cause">)[];
+  /** Nodes that their pool would no longer keep from consolidation. */
+  consolidatable: Share[];
+  /** Pools that could launch no more nodes, and the nodes that they have. */
+  halted: (Share & { reason: string })[];
   nodes: number;
   replaced: number;
+  removed: number;
+  /** How many more may be replaced, where `certain` is false. */
+  mayReplace: number;
   /** The drifted claims that the files would bring back in line. */
   spared: string[];
   /** False when more may be replaced than is listed. */
@@ -49,110 +75,106 @@ export interface Preview {
   warnings: string[];
 }
 
-interface Outcome extends Impact {
-  /** Whether it stays drifted, and the files lift the budget that was holding it for good. */
-  isReleased: boolean;
-}
-
-/** What applying the proposals would do to the cluster's nodes. */
-export function preview(state: ClusterState, proposals: Proposal[], now: number): Preview {
-  const pinsAct = state.isStandalone;
-  const before = settle(state, proposals, false, "live", now);
-  const after = settle(state, proposals, pinsAct, "next", now);
-  const opened = new Set<string | undefined>(
-    proposals.filter((proposal) => opensBudgets(proposal, now)).map(({ name }) => name),
-  );
-  const outcomes = impactOf(before, after)
-    .filter(({ claim }) => state.poolOf(claim))
-    .map((impact) => ({
-      ...impact,
-      isReleased: opened.has(poolNameOf(impact.claim)) && impact.before.length > 0 && impact.after.length > 0,
-    }));
-  const hit = outcomes.filter(({ added, isReleased }) => added.length > 0 || isReleased);
-  const hitByPool = groupBy(hit, ({ claim }) => poolNameOf(claim));
-  const hitByClass = groupBy(hit, ({ claim }) => after.classNameOf(claim));
-
-  const unsure = new Map(proposals.map((proposal) => [proposal, doubts(proposal, pinsAct)]));
-  const objects = proposals.map((proposal) => {
-    const own = (proposal.kind === "NodePool" ? hitByPool : hitByClass).get(proposal.name) ?? [];
-    return objectPreview(proposal, own, unsure.get(proposal)?.edits ?? []);
-  });
-  const pools = [...after.pools].flatMap(([name, pool]) => {
-    const own = hitByPool.get(name);
-    return own ? [poolPreview(after, pool, own, now)] : [];
-  });
+export function preview(
+  state: ClusterState,
+  changes: Changes,
+  now: number,
+  outcomes = outcomesOf(state, changes, now),
+): Preview {
+  const { after, replaced, removed, consolidatable, halted } = outcomes;
+  const byPool = groupBy(replaced, ({ claim }) => poolNameOf(claim));
+  const byClass = groupBy(replaced, ({ claim }) => after.classNameOf(claim));
+  const unsure = new Map(changes.proposals.map((proposal) => [proposal, doubts(state, proposal)]));
   const reasons = [...unsure.values()].flatMap((doubt) => doubt?.why ?? []);
+
+  const going = new Set([...replaced.map(({ claim }) => claim), ...removed.flatMap(({ claims }) => claims)]);
+  const doubted = new Set([...unsure].flatMap(([{ kind, name }, doubt]) => (doubt ? [`${kind} ${name}`] : [])));
+  const isDoubted = (pool: NodePool) =>
+    doubted.has(`NodePool ${pool.metadata.name}`) || doubted.has(`AKSNodeClass ${after.classNameOf(pool)}`);
+  const share = (nodePool: string, claims: NodeClaim[]): Share => ({
+    nodePool,
+    claims: namesOf(claims),
+    pods: state.knows("pods") ? podsToMove(state, claims).length : null,
+  });
+
   return {
-    objects,
-    pools,
-    nodes: outcomes.length,
-    replaced: hit.length,
-    spared: namesOf(outcomes.filter(({ before, after }) => before.length > 0 && after.length === 0)),
+    objects: [
+      ...changes.proposals.map((proposal) => {
+        const own = (proposal.kind === "NodePool" ? byPool : byClass).get(proposal.name) ?? [];
+        return objectPreview(proposal, own, unsure.get(proposal)?.edits ?? [], outcomes);
+      }),
+      ...(changes.deletions ?? []).map((deletion): ObjectPreview => {
+        return { ...deletion, action: "delete", changes: [], replaces: [], removes: removedBy(deletion, outcomes) };
+      }),
+    ],
+    pools: [...after.pools].flatMap(([name, pool]) => {
+      const own = byPool.get(name);
+      return own ? [poolPreview(after, pool, own, now)] : [];
+    }),
+    removals: removed.map(({ nodePool, cause, claims }) => ({ ...share(nodePool, claims), cause })),
+    consolidatable: [...groupBy(consolidatable, poolNameOf)].map(([name = "", claims]) => share(name, claims)),
+    halted: [...after.pools].flatMap(([name, pool]) => {
+      const reason = halted.get(name);
+      return reason ? [{ ...share(name, stayingClaims(after, pool)), reason }] : [];
+    }),
+    nodes: outcomes.nodes,
+    replaced: replaced.length,
+    removed: going.size - replaced.length,
+    mayReplace: [...after.pools.values()]
+      .filter(isDoubted)
+      .flatMap((pool) => stayingClaims(after, pool))
+      .filter((claim) => !going.has(claim)).length,
+    spared: namesOf(outcomes.spared),
     certain: reasons.length === 0,
-    warnings: [...reasons, ...cautions(after, proposals, pinsAct)],
+    warnings: [...reasons, ...cautions(after, changes)],
   };
 }
 
-function settle(
-  state: ClusterState,
-  proposals: Proposal[],
-  pinsAct: boolean,
-  side: "live" | "next",
-  now: number,
-): ClusterState {
-  const [classes, pools] = [new Map(state.classes), new Map(state.pools)];
-  for (const proposal of proposals) {
-    if (side === "live" && !proposal.live) continue;
-    const { kind, name, live, next } = proposal;
-    if (kind === "NodePool") pools.set(name, settledPool(live, proposal[side] ?? next, now));
-    else classes.set(name, settledClass(live, proposal[side] ?? next, pinsAct, now));
-  }
-  return state.with({ classes: [...classes.values()], pools: [...pools.values()] });
-}
-
-function opensBudgets({ kind, live, next }: Proposal, now: number): boolean {
-  if (kind !== "NodePool" || !live) return false;
-  return (
-    !nextOpening(rulesFor(live, "Drifted"), 1, now) && nextOpening(rulesFor(next, "Drifted"), 1, now) !== undefined
-  );
-}
-
-function objectPreview({ kind, name, file, live, edits }: Proposal, hit: Outcome[], unsure: Edit[]): ObjectPreview {
+function objectPreview(proposal: Proposal, hit: Replacement[], unsure: Edit[], outcomes: Outcomes): ObjectPreview {
+  const { kind, name, file, live, edits } = proposal;
   // Edits with one effect replace the same claims, however many of them there are.
   const effectOf = ({ reason, label, field }: Edit) => `${reason ?? field === BUDGETS} ${label}`;
   const effects = new Map(edits.map((edit) => [effectOf(edit), edit]));
-  const victims = new Map(
-    [...effects].map(([effect, edit]) => [effect, hit.filter((outcome) => isDueTo(outcome, edit))]),
-  );
-  const all = new Set([...victims.values()].flat());
+  const affected = new Map([...effects].map(([effect, edit]) => [effect, hit.filter((it) => isDueTo(it, edit))]));
+  const all = new Set([...affected.values()].flat());
+  const removes = removedBy(proposal, outcomes);
+  const opened = outcomes.consolidatable.filter((claim) => kind === "NodePool" && poolNameOf(claim) === name).length;
   return {
     kind,
     name,
     file,
     action: live ? (edits.length > 0 ? "update" : "unchanged") : "create",
-    changes: edits.map((edit) => {
-      const replaces = victims.get(effectOf(edit))?.length || (unsure.includes(edit) ? null : 0);
-      return { field: edit.field, was: edit.was, now: edit.now, replaces };
-    }),
-    replaces: namesOf(hit.filter((outcome) => !live || all.has(outcome))),
+    changes: edits.map((edit) => ({
+      field: edit.field,
+      was: edit.was,
+      now: edit.now,
+      replaces: affected.get(effectOf(edit))?.length || (unsure.includes(edit) ? null : 0),
+      ...(edit.field === "replicas" && removes.length > 0 && { removes: removes.length }),
+      ...(edit.field.startsWith("disruption") && opened > 0 && { consolidatable: opened }),
+    })),
+    replaces: namesOf(hit.filter((each) => !live || all.has(each)).map(({ claim }) => claim)),
+    removes,
   };
 }
 
-function isDueTo({ added, isReleased }: Outcome, edit: Edit): boolean {
+const removedBy = ({ kind, name }: Deletion, { removed }: Outcomes): string[] =>
+  removed.flatMap(({ nodePool, claims }) => (kind === "NodePool" && nodePool === name ? namesOf(claims) : []));
+
+function isDueTo({ added, isReleased }: Replacement, edit: Edit): boolean {
   if (edit.field === BUDGETS) return isReleased;
   return added.some(
     ({ reason, field }) => reason === edit.reason && (edit.label === undefined || field === edit.label),
   );
 }
 
-function poolPreview(state: ClusterState, pool: NodePool, hit: Outcome[], now: number): PoolPreview {
+function poolPreview(state: ClusterState, pool: NodePool, hit: Replacement[], now: number): PoolPreview {
   const allowance = allowanceOf(state, pool, "Drifted", now);
   const { nodes, rules, rule } = allowance;
   const opening = isClosed(rule) ? nextOpening(rules, nodes, now) : { from: now, rule };
   return {
     nodePool: pool.metadata.name,
-    nodes: state.claimsOf(pool).filter((claim) => !isDeleting(claim)).length,
-    replaces: namesOf(hit),
+    nodes: stayingClaims(state, pool).length,
+    replaces: namesOf(hit.map(({ claim }) => claim)),
     alreadyDrifted: hit.filter(({ before }) => before.length > 0).length,
     atATime: opening ? (opening.rule?.limit(nodes) ?? nodes) : null,
     from: opening ? timestamp(opening.from) : null,
@@ -160,4 +182,4 @@ function poolPreview(state: ClusterState, pool: NodePool, hit: Outcome[], now: n
   };
 }
 
-const namesOf = (outcomes: Outcome[]) => outcomes.map(({ claim }) => claim.metadata.name);
+const namesOf = (claims: readonly NodeClaim[]) => claims.map(({ metadata }) => metadata.name).sort();

@@ -90,11 +90,15 @@ export function describePreviewing(sandbox) {
       const edit = nodeClass("general", { maxPods: 30, tags: { owner: "a|b `c` @all" } });
       const { code, stdout } = await diff(sandbox, edit, { args: ["-o", "markdown"] });
       expect(code).toBe(1);
-      expect(stdout.split("\n").slice(2)).toEqual([
+      const lines = stdout.split("\n");
+      expect(lines.slice(0, 5)).toEqual([
+        expect.stringMatching(/^### 4 of \d+ nodes would be replaced\.$/),
+        "",
         "| NodePool | Replaced | Budget allows | Claims |",
         "| --- | --- | --- | --- |",
         "| `general` | 4 of 4 | 1 at a time, from now | `general-1`, `general-2`, `general-3`, `general-4` |",
-        "",
+      ]);
+      expect(lines.slice(-7)).toEqual([
         "AKSNodeClass `general` changes:",
         "",
         "| Field | Was | Now | Effect |",

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { verdict } from "../../../../../plugin/commands/diff/print.ts";
+import { verdict } from "../../../../../plugin/commands/diff/findings.ts";
 import { applyPatch, merged } from "../../../../../shared/api/merge.ts";
 import { asStored } from "../../../../../shared/api/structural.ts";
 import { planFreeze } from "../../../../../shared/disruption/budgets/freeze.ts";
@@ -33,7 +33,7 @@ function previewOf(patches, cluster = {}) {
       const next = merged(live, patch);
       return { kind, name: live.metadata.name, live, next, edits: editsOf(live, next), kept: [] };
     });
-  return preview(fleet, proposals, WEDNESDAY);
+  return preview(fleet, { proposals }, WEDNESDAY);
 }
 const ofClass = (spec) => ({ nodeClass: { spec } });
 const ofPool = (spec) => ({ pool: { spec } });
@@ -121,7 +121,11 @@ describe("a preview", () => {
   const frozen = merged(storedPool(), planFreeze(storedPool(), WEDNESDAY).patch);
   it.each([
     [/names class typo, which is neither/, ofPool({ template: { spec: { nodeClassRef: nodeClassRef("typo") } } }), {}],
-    [/would lose 2 nodes/, ofPool({ replicas: 1 }), { pool: storedPool({ replicas: 3 }) }],
+    [
+      /same images as before on Kubernetes 1.34.1.*accept --nodeclass default/,
+      ofClass({ imageFamily: "Ubuntu2404" }),
+      {},
+    ],
     [/would end the freeze/, ofPool(withBudgets({ nodes: "1" })), { pool: frozen }],
     [
       /"0 0 \* \* 7" is not a cron schedule/,

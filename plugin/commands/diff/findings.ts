@@ -1,0 +1,131 @@
+// The report in words, which the terminal and the Markdown only lay out.
+import { describeTime } from "../../../shared/disruption/budgets/timeline.ts";
+import type { DownWorkload, Hold, RollSchedule } from "../../../shared/disruption/preview/consequences.ts";
+import type { FieldPreview, PoolPreview, Preview } from "../../../shared/disruption/preview/preview.ts";
+import { SECOND } from "../../../shared/util/clock.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
+import { count, someOf } from "../../../shared/util/words.ts";
+import { age } from "../../output/text.ts";
+import { consolidatableNodes, type Report } from "./report.ts";
+
+export interface Finding {
+  title: string;
+  lines: string[];
+}
+
+export const ACTION_WORDS = { create: "is new", update: "changes", unchanged: "is unchanged", delete: "is deleted" };
+
+export function describeEffect({ replaces, removes, consolidatable }: FieldPreview): string {
+  if (removes) return `removes ${count(removes, "node")}`;
+  if (replaces === null) return "may replace nodes";
+  if (replaces > 0) return `replaces ${count(replaces, "node")}`;
+  return consolidatable ? `may remove ${count(consolidatable, "node")}` : "replaces nothing";
+}
+
+export const isHarmless = ({ replaces, removes, consolidatable }: FieldPreview): boolean =>
+  replaces === 0 && !removes && !consolidatable;
+
+export const describeShare = ({ replaces, nodes }: PoolPreview): string => `${replaces.length} of ${nodes}`;
+
+/** The answer, in a few sentences. */
+export function verdict(report: Preview & Partial<Pick<Report, "stranded">>): string {
+  const { replaced, removed, nodes, pools, spared, halted, certain, stranded = [] } = report;
+  const anyway = pools.reduce((sum, { alreadyDrifted }) => sum + alreadyDrifted, 0);
+  const mayRemove = consolidatableNodes(report);
+  const sentences = [
+    removed > 0 && `${removed} of ${count(nodes, "node")} would be removed.`,
+    replaced > 0 && `${certain ? "" : "At least "}${replaced} of ${count(nodes, "node")} would be replaced.`,
+    anyway > 0 && `${count(anyway, "of them has", "of them have")} drifted already.`,
+    replaced === 0 && !certain && "Nodes may be replaced: there is no telling how many.",
+    mayRemove > 0 && `${mayRemove} of ${count(nodes, "node")} may now be consolidated.`,
+    stranded.length > 0 && `${count(stranded.length, "pod")} would have nowhere to go.`,
+    halted.length > 0 && `${count(halted.length, "pool")} could launch no more nodes.`,
+  ].filter(Boolean);
+  const inLine = spared.length > 0 ? [`${count(spared.length, "drifted node")} would be in line again.`] : [];
+  return [...(sentences.length > 0 ? sentences : ["No node would be replaced."]), ...inLine].join(" ");
+}
+
+const DOWN_UNTIL: Record<DownWorkload["until"], string> = {
+  Restarted: "until its pods have started again",
+  RoomIsFound: "for as long as it has nowhere to go",
+  Recreated: "for good, as nothing creates this pod again",
+};
+
+/** The gravest first. Each list names at most `most` things on a line. */
+export function findingsOf(report: Report, most: number, now: number): Finding[] {
+  const { removals, halted, stranded, down, holds, consolidatable, consolidated, mode } = report;
+  const size = ({ claims, pods }: Preview["consolidatable"][number]) =>
+    count(claims.length, "node") + (pods === null ? "" : ` with ${count(pods, "pod")}`);
+  const estimate = mode === "standalone" ? "estimate" : "estimate, by our rules and not upstream's";
+  const firstPass = new Set(consolidated);
+
+  const findings: Finding[] = [
+    {
+      title: "Removed at once, as budgets do not apply",
+      lines: removals.map((each) => {
+        const which = each.cause === "ScaledDown" && mode !== "standalone" ? "probably " : "";
+        const why = each.cause === "ScaledDown" ? "is scaled down" : "is deleted";
+        return `pool ${each.nodePool} ${why} and loses ${size(each)}: ${which}${someOf(each.claims, most)}`;
+      }),
+    },
+    {
+      title: "Pools that could neither add nor replace a node",
+      lines: halted.map((each) => `pool ${each.nodePool}, of ${size(each)}: ${each.reason}`),
+    },
+    {
+      title: `Pods with nowhere to go (${estimate})`,
+      lines: [...groupBy(stranded, ({ outcome, reason }) => `${outcome} ${reason}`).values()].map((alike) => {
+        const fate = alike[0]?.outcome === "Pending" ? "would be Pending" : "would hold the roll";
+        return `${someOf(
+          alike.map(({ pod }) => pod),
+          most,
+        )} ${fate}: ${alike[0]?.reason}`;
+      }),
+    },
+    {
+      title: "Workloads that may be wholly down",
+      lines: down.map(({ workload, pods, until }) => `${workload} (${count(pods, "pod")}), ${DOWN_UNTIL[until]}`),
+    },
+    { title: "What holds nodes back", lines: holds.map((hold) => describeHold(hold, most)) },
+    {
+      title: "Newly open to consolidation",
+      lines: consolidatable.map((each) => {
+        const first = each.claims.filter((name) => firstPass.has(name)).length;
+        const outlook = consolidated ? `; ${first || "none"} would go at first (${estimate})` : "";
+        return `pool ${each.nodePool}, ${size(each)}: ${someOf(each.claims, most)}${outlook}`;
+      }),
+    },
+    { title: "Time (estimate)", lines: report.rolls.map((roll) => describeRoll(roll, now)) },
+    { title: "Hourly price (estimate, at list prices)", lines: describePrice(report) },
+    { title: "Not checked", lines: report.unchecked.filter(isWorthSaying(report)).map(({ message }) => message) },
+  ];
+  return findings.filter(({ lines }) => lines.length > 0);
+}
+
+function describeHold({ message, claims, isOverridden }: Hold, most: number): string {
+  const until = isOverridden ? ", until terminationGracePeriod ends and the pods are deleted" : "";
+  return `${message}: holds ${someOf(claims, most)}${until}`;
+}
+
+function describeRoll({ nodePool, waves, waveSeconds, assumed, finishes }: RollSchedule, now: number): string {
+  if (waves === null) return `pool ${nodePool}: its budgets or limits.nodes do not let the roll end`;
+  const basis = assumed.length > 0 ? ` (${assumed.join(" and ")} time assumed)` : "";
+  const end = finishes ? `done by ${describeTime(Date.parse(finishes), now)} UTC` : "once nothing holds it";
+  return `pool ${nodePool}: ${count(waves, "wave")} of ${age(waveSeconds * SECOND)}${basis}, ${end}`;
+}
+
+function describePrice({ hourlyPrice: { before, after }, replaced, removed }: Report): string[] {
+  if (before === null || after === null || (before === after && replaced + removed === 0)) return [];
+  const dollars = (price: number) => `$${Math.abs(price).toFixed(4)}`;
+  const difference = before === after ? "the same" : `${after > before ? "+" : "-"}${dollars(after - before)}`;
+  return [`${dollars(before)} -> ${dollars(after)} (${difference})`];
+}
+
+/** A change that takes no node and adds none leaves the price as it is, known or not. */
+function isWorthSaying({ replaced, removed, objects }: Report) {
+  const mayGrow = objects.some(
+    ({ kind, action, changes }) =>
+      kind === "NodePool" && (action === "create" || changes.some(({ field }) => field === "replicas")),
+  );
+  return ({ subject }: Report["unchecked"][number]) => subject !== "hourlyPrice" || mayGrow || replaced + removed > 0;
+}

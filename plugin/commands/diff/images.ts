@@ -1,0 +1,63 @@
+import type { Unchecked } from "../../../shared/disruption/preview/consequences.ts";
+import { type Changes, type ClassProposal, changesImageKind } from "../../../shared/disruption/preview/edits.ts";
+import { settledState } from "../../../shared/disruption/preview/settled.ts";
+import { requestFor } from "../../../shared/provider/images/class.ts";
+import { versionsOf } from "../../../shared/provider/images/ids.ts";
+import { readPolicy } from "../../../shared/provider/images/policy.ts";
+import { resolveImages } from "../../../shared/provider/images/resolve.ts";
+import { ringStatus } from "../../../shared/provider/images/staging.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { messageOf } from "../../../shared/util/errors.ts";
+import type { Context } from "../../cli/context.ts";
+import { Galleries, type GalleryArgs } from "../../cli/galleries.ts";
+import { ringsOf } from "../../cli/rings.ts";
+
+/** Asks the galleries what our controller would make of each class whose image policy changes, or has to hold anew. */
+export async function withImagePlans(
+  context: Context,
+  args: GalleryArgs,
+  state: ClusterState,
+  changes: Changes,
+  now: number,
+): Promise<{ changes: Changes; unchecked: Unchecked[] }> {
+  if (!state.isStandalone) return { changes, unchecked: [] };
+  const galleries = new Galleries(context, args);
+  const after = settledState(state, changes, now);
+
+  const resolve = async ({ live, next, kubernetesVersion }: ClassProposal) => {
+    const status = { ...live?.status, ...(kubernetesVersion && { kubernetesVersion }) };
+    if (!status.kubernetesVersion) throw new Error("the class has no Kubernetes version yet");
+    const nodeClass = { ...next, status };
+    // The files stand until the maintenance window opens, so what they replace then counts too.
+    const request = requestFor(nodeClass, { state: "open" }, now);
+    const { ring, rings } = ringsOf(after, nodeClass, now);
+    const provider = await galleries.providerFor(status.images ?? []);
+    return resolveImages(provider, { ...request, staging: ringStatus(ring, rings, now).staging });
+  };
+
+  const results = await Promise.all(
+    changes.proposals.map(async (proposal) => {
+      if (proposal.kind === "NodePool" || !needsGallery(proposal)) return { proposal };
+      try {
+        return { proposal: { ...proposal, imagePlan: await resolve(proposal) } };
+      } catch (error) {
+        const message = `the images of class ${proposal.name}, which could not be checked: ${messageOf(error)}`;
+        return { proposal, unchecked: isPinnedAsItIs(proposal) ? undefined : { subject: "images" as const, message } };
+      }
+    }),
+  );
+  return {
+    changes: { ...changes, proposals: results.map(({ proposal }) => proposal) },
+    unchecked: results.flatMap(({ unchecked }) => unchecked ?? []),
+  };
+}
+
+function needsGallery({ next, edits }: ClassProposal): boolean {
+  const { pin, follows } = readPolicy(next.metadata.annotations).policy;
+  return edits.some((edit) => edit.reason === "ImageDrift" || ((pin || follows) && changesImageKind(edit)));
+}
+
+function isPinnedAsItIs({ live, next, edits }: ClassProposal): boolean {
+  const { policy, problem } = readPolicy(next.metadata.annotations);
+  return !problem && !edits.some(changesImageKind) && versionsOf(live?.status?.images).join() === policy.pin;
+}

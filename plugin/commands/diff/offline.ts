@@ -1,0 +1,66 @@
+// `diff --offline`: the files against their earlier selves.
+import type { NodeClass } from "../../../shared/api/nodeclass.ts";
+import type { NodePool } from "../../../shared/api/nodepool.ts";
+import { type PoolFate, poolFates } from "../../../shared/disruption/preview/offline.ts";
+import { ClusterState } from "../../../shared/state/cluster-state.ts";
+import { groupBy } from "../../../shared/util/collections.ts";
+import { Refusal } from "../../../shared/util/errors.ts";
+import { count } from "../../../shared/util/words.ts";
+import type { Context } from "../../cli/context.ts";
+import { printTallTable, say } from "../../output/layout.ts";
+import type { Earlier, Files } from "./files.ts";
+import { code, comment, list, table, text } from "./markdown.ts";
+import { Predictor } from "./predict.ts";
+import { propose } from "./proposal.ts";
+
+const SENTENCES: Record<PoolFate["outcome"], string> = {
+  removed: "would lose nodes",
+  replaced: "would have their nodes replaced",
+  halted: "could launch no more nodes",
+  "may be removed": "may have nodes consolidated",
+  "may be replaced": "may have nodes replaced",
+  kept: "would keep their nodes",
+};
+
+export async function diffOffline(context: Context, files: Files, output: string): Promise<void> {
+  const objectsOf = (wanted: string) => files.base.flatMap(({ kind, object }) => (kind === wanted && object) || []);
+  const base = new ClusterState(
+    { classes: objectsOf("AKSNodeClass") as NodeClass[], pools: objectsOf("NodePool") as NodePool[] },
+    { mode: "companion", reason: "no cluster was read" },
+  );
+  const changes = await propose(files, base, new Predictor(), true);
+  const items = [...poolFates(base, changes, context.clock.now()), ...files.base.flatMap(incomparable)];
+  const affected = items.filter(({ outcome }) => outcome !== "kept");
+  const subject = ({ nodePool, nodeClass }: PoolFate) => nodePool ?? `(any of class ${nodeClass})`;
+
+  const sentences = [...groupBy(affected, ({ outcome }) => outcome)].map(
+    ([outcome, { length }]) =>
+      `${count(length, "pool")} ${SENTENCES[outcome].replace("their", length > 1 ? "their" : "its")}.`,
+  );
+  const verdict = sentences.join(" ") || "By the files alone, no node would be replaced.";
+  if (context.isStructured) {
+    await context.document({ items, passed: affected.length === 0, warnings: context.warned });
+  } else if (output === "markdown") {
+    const rows = affected.map((each) => [code(subject(each)), each.outcome, text(each.reasons.join("; "))]);
+    context.line(comment(verdict, [table(["NodePool", "Nodes", "Why"], rows), list("Warnings", context.warned)]));
+  } else {
+    if (items.length > 0) {
+      printTallTable(context, items, [
+        { header: "NODEPOOL", values: (each) => [subject(each)], whole: true },
+        { header: "NODES", values: ({ outcome }) => [outcome], whole: true },
+        { header: "WHY", values: ({ reasons }) => reasons },
+      ]);
+      context.line();
+    }
+    say(context, verdict);
+  }
+  if (affected.length > 0) throw new Refusal("");
+}
+
+function incomparable({ kind, name, source, object }: Earlier): PoolFate[] {
+  if (object) return [];
+  const [nodePool, nodeClass] = kind === "NodePool" ? [name, null] : [null, name];
+  return [
+    { nodePool, nodeClass, outcome: "may be replaced", reasons: [`${source} is not valid, so cannot be compared`] },
+  ];
+}

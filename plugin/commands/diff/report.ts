@@ -1,0 +1,30 @@
+import { type Consequences, consequencesOf } from "../../../shared/disruption/preview/consequences.ts";
+import type { Changes } from "../../../shared/disruption/preview/edits.ts";
+import { outcomesOf } from "../../../shared/disruption/preview/outcomes.ts";
+import { type Preview, preview } from "../../../shared/disruption/preview/preview.ts";
+import type { Offerings } from "../../../shared/scheduling/types.ts";
+import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+
+export type Report = Preview & Omit<Consequences, "unlaunchable"> & Pick<ClusterState["ownership"], "mode">;
+
+export function reportOn(state: ClusterState, changes: Changes, offerings: Offerings | undefined, now: number): Report {
+  const outcomes = outcomesOf(state, changes, now);
+  const { unlaunchable, ...consequences } = consequencesOf(state, changes, outcomes, offerings, now);
+  const halted = new Map([...unlaunchable, ...outcomes.halted]);
+  return { ...preview(state, changes, now, { ...outcomes, halted }), ...consequences, mode: state.ownership.mode };
+}
+
+export const consolidatableNodes = ({ consolidatable }: Preview): number =>
+  consolidatable.reduce((sum, { claims }) => sum + claims.length, 0);
+
+/** As scripts see it. An absent value is null. */
+export const documentOf = ({ objects, ...totals }: Report, failures: string[]) => ({
+  items: objects.map((object) => ({
+    ...object,
+    changes: object.changes.map((change) => ({ ...change, was: change.was ?? null, now: change.now ?? null })),
+  })),
+  ...totals,
+  consolidated: totals.consolidated ?? null,
+  passed: failures.length === 0,
+  failures,
+});
