@@ -16,6 +16,8 @@ const CLASSES = {
 };
 const CLAIMS = { apiGroups: ["karpenter.sh"], apiVersions: ["v1"], resources: ["nodeclaims"] };
 
+const POOLS = { ...CLAIMS, resources: ["nodepools"] };
+
 // Most updates of a claim are Karpenter's own, to finalizers and labels. They need never wait for us.
 const ANNOTATIONS_CHANGED = [
   "(has(object.metadata.annotations) ? object.metadata.annotations : {}) !=",
@@ -27,10 +29,10 @@ const ANNOTATIONS_CHANGED = [
  * Applying it again therefore takes neither away.
  */
 export function webhookConfiguration(address: WebhookAddress): MutatingWebhookConfiguration {
-  const webhook = (name: string, target: typeof CLASSES, operations: string[]) => ({
+  const webhook = (name: string, targets: (typeof CLASSES)[], operations: string[]) => ({
     name: `${name}.aks-karpenter.io`,
     clientConfig: clientConfigFor(address),
-    rules: [{ ...target, operations, scope: "Cluster" }],
+    rules: targets.map((target) => ({ ...target, operations, scope: "Cluster" })),
     admissionReviewVersions: ["v1"],
     failurePolicy: "Ignore",
     matchPolicy: "Equivalent",
@@ -39,13 +41,19 @@ export function webhookConfiguration(address: WebhookAddress): MutatingWebhookCo
   });
   const webhooks = [
     // A later webhook may edit the spec, and the hash must be that of the spec as stored.
-    { ...webhook("classes", CLASSES, ["CREATE", "UPDATE"]), reinvocationPolicy: "IfNeeded" },
+    { ...webhook("classes", [CLASSES], ["CREATE", "UPDATE"]), reinvocationPolicy: "IfNeeded" },
     // A webhook entry of its own, so that the API server does not evaluate the updates' match condition on a create.
-    webhook("new-claims", CLAIMS, ["CREATE"]),
+    webhook("new-claims", [CLAIMS], ["CREATE"]),
     {
-      ...webhook("changed-claims", CLAIMS, ["UPDATE"]),
+      ...webhook("changed-claims", [CLAIMS], ["UPDATE"]),
       matchConditions: [{ name: "annotations-changed", expression: ANNOTATIONS_CHANGED }],
     },
+    // These two only warn.
+    {
+      ...webhook("changed-pools", [{ ...POOLS, resources: ["nodepools", "nodepools/scale"] }], ["UPDATE"]),
+      matchConditions: [{ name: "spec-changed", expression: "object.spec != oldObject.spec" }],
+    },
+    webhook("deletions", [CLASSES, POOLS], ["DELETE"]),
   ];
   return {
     apiVersion: "admissionregistration.k8s.io/v1",

@@ -52,9 +52,9 @@ export const configurationOf = (kube) => kube.webhookConfigurations.get("aks-kar
 
 export const caBundleOf = async (kube) => fromBase64((await configurationOf(kube)).webhooks[0].clientConfig.caBundle);
 
-/** Sets one field, such as `clientConfig/url`, on all three entries of the configuration. */
+/** Sets one field, such as `clientConfig/url`, on all five entries of the configuration. */
 export const configureWebhooks = (kube, field, value) =>
   kube.webhookConfigurations.jsonPatch(
     "aks-karpenter",
-    [0, 1, 2].map((index) => ({ op: "add", path: `/webhooks/${index}/${field}`, value })),
+    [0, 1, 2, 3, 4].map((index) => ({ op: "add", path: `/webhooks/${index}/${field}`, value })),
   );

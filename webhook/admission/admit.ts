@@ -9,6 +9,7 @@ import { needsClass, planClaim } from "./claim-rules.ts";
 import { planClass } from "./class-rules.ts";
 import type { ClusterView } from "./cluster-view.ts";
 import { leaveAlone, type Plan, WARNING_REASONS, type Warning, type Write } from "./plan.ts";
+import { needsPreview, previewWarnings } from "./preview.ts";
 import { REFUSAL_REASONS } from "./refused-request.ts";
 import { allow, patchFor, withinLimit } from "./response.ts";
 import { type AdmissionRequest, type Review, readRequest } from "./review.ts";
@@ -22,15 +23,20 @@ const INTERNAL_ERROR: Warning = {
   message: "the webhook failed, so this write was admitted unchanged; see its log",
 };
 
+const NOT_PREVIEWED: Warning = {
+  reason: "not_previewed",
+  message: "the webhook could not tell what this does to nodes; `kubectl aks-karpenter diff` can",
+};
+
 export function createAdmission({ settings, metrics, log, clock }: WebhookContext, cluster: ClusterView): Admit {
   const applyTools = new Set<string | undefined>(settings.applyTools);
-  startAtZero(metrics.warnings, { kind: [CLASS_KIND, "NodeClaim"], reason: WARNING_REASONS });
+  startAtZero(metrics.warnings, { kind: [CLASS_KIND, "NodeClaim", "NodePool"], reason: WARNING_REASONS });
   startAtZero(metrics.refusals, { reason: REFUSAL_REASONS });
 
   async function decide(request: AdmissionRequest): Promise<Plan> {
     const { object, oldObject, dryRun = false } = request;
     const kind = kindOf(request);
-    if (!object || kind === "other") return leaveAlone();
+    if (!object || kind === "other" || kind === "NodePool") return leaveAlone();
     const writer = writerOf(request);
     const write = {
       object,
@@ -44,14 +50,28 @@ export function createAdmission({ settings, metrics, log, clock }: WebhookContex
     return withinLimit(plan, object.metadata.annotations);
   }
 
+  /** A preview that fails must not cost a class its stamp. */
+  async function advise(request: AdmissionRequest): Promise<Warning[]> {
+    const kind = kindOf(request);
+    // Our own commands show what they will do, and ask, before they write.
+    if (kind === "other" || kind === "NodeClaim" || writerOf(request) === FIELD_MANAGER) return [];
+    try {
+      return needsPreview(kind, request) ? previewWarnings(await cluster.state(), kind, request, clock.now()) : [];
+    } catch (error) {
+      log.warn({ kind, error }, "could not preview a write");
+      return [NOT_PREVIEWED];
+    }
+  }
+
   return async (review) => {
     let kind = "other";
     let name: string | undefined;
     const stopTimer = metrics.duration.startTimer();
     try {
       const request = readRequest(review);
-      [kind, name] = [kindOf(request), request.object?.metadata.name];
-      const { annotations, warnings } = await decide(request);
+      [kind, name] = [kindOf(request), (request.object ?? request.oldObject)?.metadata.name];
+      const [{ annotations, ...plan }, advice] = await Promise.all([decide(request), advise(request)]);
+      const warnings = [...plan.warnings, ...advice];
       const patch = patchFor(annotations, request.object?.metadata.annotations);
       const result = patch.length > 0 ? "patched" : "unchanged";
 
@@ -71,7 +91,9 @@ export function createAdmission({ settings, metrics, log, clock }: WebhookContex
   };
 }
 
-function kindOf({ kind: { group, kind }, subResource }: AdmissionRequest) {
+function kindOf({ kind: { group, kind }, resource, subResource }: AdmissionRequest) {
+  const isPool = resource?.group === "karpenter.sh" && resource.resource === "nodepools";
+  if (isPool && (!subResource || subResource === "scale")) return "NodePool";
   if (subResource) return "other";
   if (group === CLASS_GROUP && kind === CLASS_KIND) return CLASS_KIND;
   return group === "karpenter.sh" && kind === "NodeClaim" ? "NodeClaim" : "other";

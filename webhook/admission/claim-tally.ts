@@ -1,8 +1,12 @@
+import { LRUCache } from "lru-cache";
 import { classNameOf } from "../../shared/api/class-ref.ts";
-import { Label } from "../../shared/api/names.ts";
+import { isTrue, TRUE } from "../../shared/api/conditions.ts";
+import { Annotation, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { isDeleting, type KubeObject } from "../../shared/api/objects.ts";
+import { isLaunched } from "../../shared/disruption/drift/causes.ts";
 import { CLASS_STAMP_KEYS, stampParts } from "../../shared/hash/stamp.ts";
+import { getOrCreate, pick } from "../../shared/util/collections.ts";
 
 /** The claims of one class that are alike in all that admission cares about. */
 export interface ClaimGroup {
@@ -15,6 +19,22 @@ export interface ClaimGroup {
 /** All that is cached of a claim. One that is leaving, has no hash version or is another provider's has no `traits`. */
 export interface ClaimSummary extends KubeObject {
   traits?: Omit<ClaimGroup, "count"> & { className: string };
+  /** What a preview asks of a claim that is not leaving. Claims that are alike share one. */
+  likeness?: NodeClaim;
+}
+
+const STAMPS = [Annotation.classHash, Annotation.classHashVersion, Annotation.poolHash, Annotation.poolHashVersion];
+const likenesses = new LRUCache<string, NodeClaim>({ max: 2000 });
+
+function likenessOf(claim: NodeClaim): NodeClaim {
+  const { metadata, spec, status } = claim;
+  const conditions = isTrue(claim, "Initialized") ? [{ type: "Initialized", ...TRUE, lastTransitionTime: "" }] : [];
+  const likeness = {
+    metadata: { name: "", labels: metadata.labels, annotations: pick(metadata.annotations, STAMPS) },
+    spec: { nodeClassRef: spec.nodeClassRef, requirements: [] },
+    status: { providerID: isLaunched(claim) ? "launched" : undefined, imageID: status?.imageID, conditions },
+  };
+  return getOrCreate(likenesses, JSON.stringify(likeness), () => likeness);
 }
 
 export function summarize(claim: NodeClaim): ClaimSummary {
@@ -22,8 +42,10 @@ export function summarize(claim: NodeClaim): ClaimSummary {
   const className = classNameOf(claim.spec?.nodeClassRef);
   const { hash, version } = stampParts(claim, CLASS_STAMP_KEYS);
   const metadata = { name, resourceVersion };
-  if (className === undefined || version === undefined || isDeleting(claim)) return { metadata };
-  return { metadata, traits: { className, version, hash, inPool: labels?.[Label.nodePool] !== undefined } };
+  if (className === undefined || isDeleting(claim)) return { metadata };
+  const inPool = labels?.[Label.nodePool] !== undefined;
+  const traits = version === undefined ? undefined : { className, version, hash, inPool };
+  return { metadata, traits, likeness: likenessOf(claim) };
 }
 
 /** Counts claims as they change, so that a review costs the same with 5,000 of them as with five. */

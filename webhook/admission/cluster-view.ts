@@ -2,7 +2,8 @@ import { LRUCache } from "lru-cache";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { Informer } from "../../shared/kube/informer.ts";
-import { findOtherKarpenter } from "../../shared/state/ownership.ts";
+import { ClusterState } from "../../shared/state/cluster-state.ts";
+import { findOtherKarpenter, whoManages } from "../../shared/state/ownership.ts";
 import { SECOND } from "../../shared/util/clock.ts";
 import type { WebhookContext } from "../runtime/context.ts";
 import { type ClaimGroup, type ClaimSummary, ClaimTally, summarize } from "./claim-tally.ts";
@@ -53,6 +54,23 @@ export class ClusterView {
   expectWrite(className: string, replacedVersion: string | undefined): void {
     const version = replacedVersion ?? this.#classes.get(className)?.metadata.resourceVersion;
     if (version) this.#superseded.set(className, Number(version));
+  }
+
+  /** For a preview, which is rare enough to read pools afresh. It has no Nodes or pods, and of claims only their likeness. */
+  async state(): Promise<ClusterState> {
+    const { kube, clock } = this.context;
+    const signal = AbortSignal.timeout(LIVE_READ_MS);
+    const [classes, pools, ownership] = await Promise.all([
+      kube.classes.list({ signal }),
+      kube.pools.list({ signal }),
+      whoManages(kube, clock.now(), signal),
+    ]);
+    const claims = this.#claims
+      .list()
+      .flatMap(({ metadata: { name }, likeness }) =>
+        likeness ? [{ ...likeness, metadata: { ...likeness.metadata, name } }] : [],
+      );
+    return new ClusterState({ classes, pools, claims }, ownership);
   }
 
   async isBesideAnother(): Promise<boolean> {

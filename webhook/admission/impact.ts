@@ -1,7 +1,7 @@
 import { CLASS_GROUP, CLASS_KIND, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { classImpact } from "../../shared/disruption/preview/impact.ts";
-import { changedFields } from "../../shared/hash/changes.ts";
+import { changedFields, type FieldChange } from "../../shared/hash/changes.ts";
 import { classStampAnnotations, type Stamp } from "../../shared/hash/stamp.ts";
 import { stringifyJson } from "../../shared/util/json.ts";
 import { count, someOf } from "../../shared/util/words.ts";
@@ -22,7 +22,6 @@ export function describeImpact(
 ): Warning[] {
   const changes = changedFields(was, now, stamp.version);
   if (changes.length === 0) return [];
-  const fields = changes.map((each) => `${each.field} ${show(each.was)} -> ${show(each.now)}`);
 
   // Each group of like claims is asked about once.
   const groups = new Map(claims.map((group) => [claimLike(group), group.count]));
@@ -31,8 +30,13 @@ export function describeImpact(
   const impact = classImpact({ metadata: { name: CLASS } }, stamped, [...groups.keys()], "NodeClassDrift");
   const [replaced, stranded] = [total(impact.replaced), total(impact.outsidePools)];
   const aside = stranded > 0 ? ` and leave ${nodes(stranded)} outside any NodePool out of date` : "";
-  const message = `this edit ${certainty} replace ${nodes(replaced)}${aside}: ${someOf(fields, MOST_FIELDS_NAMED)}`;
+  const message = `this edit ${certainty} replace ${nodes(replaced)}${aside}: ${describeFields(changes)}`;
   return [{ reason: "replaces_nodes", message }];
+}
+
+export function describeFields(changes: readonly FieldChange[]): string {
+  const fields = changes.map((each) => `${each.field} ${show(each.was)} -> ${show(each.now)}`);
+  return someOf(fields, MOST_FIELDS_NAMED);
 }
 
 const claimLike = ({ version, hash, inPool }: ClaimGroup): NodeClaim => ({

@@ -14,6 +14,10 @@ export interface Write {
 
 export const WARNING_REASONS = [
   "replaces_nodes",
+  "removes_nodes",
+  "halts_pool",
+  "idle_policy",
+  "not_previewed",
   "unhashable",
   "hash_mismatch",
   "stale_export",

@@ -36,6 +36,7 @@ const reviewedObject = z.object({
 
 const admissionRequest = z.object({
   kind: z.object({ group: z.string(), kind: z.string() }),
+  resource: z.object({ group: z.string(), resource: z.string() }).optional(),
   subResource: z.string().optional(),
   dryRun: z.boolean().optional(),
   options: z.object({ fieldManager: z.string().optional() }).nullish(),

@@ -14,7 +14,7 @@ export function createMetrics(registry: Registry) {
     reviews: startAtZero(
       new Counter(metric("reviews_total", "Reviews: patched, unchanged or error", "kind", "result")),
       {
-        kind: ["AKSNodeClass", "NodeClaim", "other"],
+        kind: ["AKSNodeClass", "NodeClaim", "NodePool", "other"],
         result: ["patched", "unchanged", "error"],
       },
     ),

@@ -57,3 +57,51 @@ webhooks:
     matchConditions:
       - name: annotations-changed
         expression: "(has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})"
+  - name: changed-pools.aks-karpenter.io
+    rules:
+      - apiGroups:
+          - karpenter.sh
+        apiVersions:
+          - v1
+        resources:
+          - nodepools
+          - nodepools/scale
+        operations:
+          - UPDATE
+        scope: Cluster
+    admissionReviewVersions:
+      - v1
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: 3
+    matchConditions:
+      - name: spec-changed
+        expression: object.spec != oldObject.spec
+  - name: deletions.aks-karpenter.io
+    rules:
+      - apiGroups:
+          - karpenter.azure.com
+        apiVersions:
+          - v1beta1
+          - v1alpha2
+        resources:
+          - aksnodeclasses
+        operations:
+          - DELETE
+        scope: Cluster
+      - apiGroups:
+          - karpenter.sh
+        apiVersions:
+          - v1
+        resources:
+          - nodepools
+        operations:
+          - DELETE
+        scope: Cluster
+    admissionReviewVersions:
+      - v1
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: 3

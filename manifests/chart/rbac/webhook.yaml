@@ -1,4 +1,4 @@
-# What the webhook may do. It reads classes and claims, and writes neither.
+# What the webhook may do. It reads classes, pools and claims, and writes none of them.
 cluster:
   - apiGroups: [karpenter.azure.com]
     resources: [aksnodeclasses]
@@ -6,15 +6,18 @@ cluster:
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
   # To keep caBundle true.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [aks-karpenter]
     verbs: [get, list, watch, patch]
-  # To see another Karpenter.
+  # To see who manages the cluster.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [karpenter-leader-election]
+    resourceNames: [karpenter-leader-election, aks-karpenter-controller]
     verbs: [list]
 namespace:
   # RBAC cannot limit `create` to a name.

@@ -1,0 +1,89 @@
+// Warnings about writes that we never touch: edits of a pool, changes of image policy, and deletions.
+import { isDeepStrictEqual } from "node:util";
+import { valueAt } from "../../shared/api/last-applied.ts";
+import type { NodePool } from "../../shared/api/nodepool.ts";
+import {
+  type Changes,
+  classEdits,
+  IMAGE_POLICY,
+  type Proposal,
+  poolEdits,
+} from "../../shared/disruption/preview/edits.ts";
+import { type Preview, preview } from "../../shared/disruption/preview/preview.ts";
+import type { ClusterState } from "../../shared/state/cluster-state.ts";
+import { pick } from "../../shared/util/collections.ts";
+import { count, someOf } from "../../shared/util/words.ts";
+import { describeFields } from "./impact.ts";
+import type { Warning } from "./plan.ts";
+import type { AdmissionRequest, ReviewedObject } from "./review.ts";
+
+type Kind = Proposal["kind"];
+
+const policyOf = ({ metadata }: ReviewedObject) => pick(metadata.annotations ?? {}, IMAGE_POLICY);
+
+/** What an edit of a class's spec replaces is told along with its stamp, and needs no read. */
+export function needsPreview(kind: Kind, { object, oldObject }: AdmissionRequest): boolean {
+  if (!oldObject) return false;
+  if (!object) return true;
+  return kind === "NodePool"
+    ? !isDeepStrictEqual(object.spec, oldObject.spec)
+    : !isDeepStrictEqual(policyOf(object), policyOf(oldObject));
+}
+
+export function previewWarnings(state: ClusterState, kind: Kind, request: AdmissionRequest, now: number): Warning[] {
+  const changes = changesOf(state, kind, request);
+  if (!changes) return [];
+  const result = preview(state, changes, now);
+  const subject = request.object ? "this edit" : "deleting it";
+  const isIdlePolicy = kind === "AKSNodeClass" && request.object && !state.isStandalone;
+  const warning = (reason: Warning["reason"], message: string | false | null | undefined): Warning[] =>
+    message ? [{ reason, message }] : [];
+  const [{ claims: opened = [] } = {}] = result.consolidatable;
+  const halted = result.halted.map(({ nodePool, claims }) => `${nodePool} (${count(claims.length, "node")})`);
+
+  return [
+    ...warning(
+      "removes_nodes",
+      result.removed > 0 && `${subject} will remove ${count(result.removed, "node")} at once; budgets do not apply`,
+    ),
+    ...warning("replaces_nodes", describeReplaced(result)),
+    ...warning(
+      "removes_nodes",
+      opened.length > 0 && `this edit opens ${count(opened.length, "node")} to consolidation`,
+    ),
+    ...warning(
+      "halts_pool",
+      halted.length > 0 &&
+        `${subject} leaves pool ${someOf(halted)} unable to add or replace a node: ${result.halted[0]?.reason}`,
+    ),
+    ...warning("idle_policy", isIdlePolicy && "its image policy has no effect: only our own controller follows it"),
+  ];
+}
+
+function describeReplaced({ objects, pools, replaced, mayReplace }: Preview): string | undefined {
+  if (replaced + mayReplace === 0) return undefined;
+  const fields = describeFields(objects.flatMap(({ changes }) => changes).filter(({ replaces }) => replaces !== 0));
+  const [only] = pools.length === 1 ? pools : [];
+  // Only the gallery knows whether a pinned version exists.
+  const isSure = mayReplace === 0 && objects.every(({ kind }) => kind === "NodePool");
+  const amount = count(replaced + mayReplace, "node");
+  return `this edit ${isSure ? "will" : "may"} replace ${amount}${only ? ` (${only.pace})` : ""}: ${fields}`;
+}
+
+function changesOf(state: ClusterState, kind: Kind, request: AdmissionRequest): Changes | undefined {
+  const { object, oldObject, subResource } = request;
+  const named = { name: oldObject?.metadata.name ?? "", file: "" };
+  if (!object) return { proposals: [], deletions: [{ kind, ...named }] };
+
+  if (kind === "AKSNodeClass") {
+    const live = state.classes.get(named.name);
+    const next = live && { ...live, metadata: { ...live.metadata, annotations: object.metadata.annotations } };
+    return live && next && { proposals: [{ kind, ...named, live, next, edits: classEdits(live, next), kept: [] }] };
+  }
+  const live = state.pools.get(named.name);
+  if (!live) return undefined;
+  // A Scale leaves out a count of zero.
+  const scaled = { ...live.spec, replicas: valueAt(object.spec, ["replicas"]) ?? 0 };
+  const next = { ...live, spec: (subResource ? scaled : object.spec) as NodePool["spec"] };
+  return { proposals: [{ kind, ...named, live, next, edits: poolEdits(live, next), kept: [] }] };
+}
