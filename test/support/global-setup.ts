@@ -40,5 +40,6 @@ export default async function setup() {
   const helm = await ensureTool("helm", "kubernetes-helm", binaries);
   const prometheus = await ensureTool("prometheus", "prometheus", binaries);
   const promtool = await ensurePromtool();
-  process.env.SANDBOX_BINARIES = JSON.stringify({ ...binaries, kubelet, helm, prometheus, promtool });
+  const actionlint = await ensureTool("actionlint", "actionlint", binaries);
+  process.env.SANDBOX_BINARIES = JSON.stringify({ ...binaries, kubelet, helm, prometheus, promtool, actionlint });
 }

@@ -10,12 +10,12 @@ import { executablesIn } from "../../shared/util/executables.ts";
 import { installedBinaries } from "./binaries.ts";
 import { scratchFolder } from "./run.ts";
 
-const { prometheus, promtool } = await installedBinaries();
+const { prometheus, promtool, actionlint } = await installedBinaries();
 const [browser] = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
   executablesIn(process.env.PATH.split(delimiter), name),
 );
 
-export { promtool };
+export { actionlint, promtool };
 
 const describeWith = (path, remedy) => (name, suite) => {
   if (path) return describe(name, suite);
@@ -28,6 +28,10 @@ export const describeWithPrometheus = describeWith(
   "no Prometheus; with micromamba on the PATH it is installed",
 );
 export const describeWithPromtool = describeWith(promtool, "no promtool on the PATH, and apt-get could not fetch it");
+export const describeWithActionlint = describeWith(
+  actionlint,
+  "no actionlint; with micromamba on the PATH it is installed",
+);
 export const describeWithChromium = describeWith(browser, "no chromium on the PATH");
 
 /** A Prometheus that scrapes one port several times a second, until the test ends. Returns its query function. */
