@@ -38,7 +38,8 @@ export function lastEditOf(
   since: string,
   seen: readonly SeenEdit[],
 ): Omit<RemovalEdit, "object"> | undefined {
-  const isSince = (time = "") => Date.parse(time) >= Date.parse(since);
+  // A write through the scale subresource is noted without a time.
+  const isSince = (time = since) => Date.parse(time) >= Date.parse(since);
   const watched = seen.findLast((edit) => isSince(edit.at) && edit.fields.some((each) => overlaps(each, field)));
   if (watched?.manager) return { manager: watched.manager, at: watched.at };
 
@@ -48,7 +49,7 @@ export function lastEditOf(
     .filter(({ entry, depth }) => depth === deepest && isSince(entry.time))
     .map(({ entry }) => entry);
   const at = watched?.at ?? latestOf(owners);
-  return at === undefined ? undefined : { manager: managersOf(owners), at };
+  return !watched && owners.length === 0 ? undefined : { manager: managersOf(owners), at };
 }
 
 /** Each manager's last write to an object's spec. */

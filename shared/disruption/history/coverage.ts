@@ -9,6 +9,8 @@ export const WATCHED = ours("watched");
 const MOST_PERIODS = 200;
 /** A Lease is renewed every few seconds, and the reader's clock may differ from the writer's. */
 const STILL_WATCHING_MS = MINUTE;
+/** A new leader notes its period only once it has renewed the Lease. */
+const FIRST_RENEWAL_MS = 5 * SECOND;
 
 /** In milliseconds since 1970. */
 export interface Period {
@@ -45,8 +47,11 @@ export function gapsIn(window: Period, leases: readonly Lease[]): Period[] {
   return isWatching(leases, window.to) || from >= window.to ? gaps : [...gaps, { from, to: window.to }];
 }
 
-export const isWatching = (leases: readonly Lease[], now: number): boolean =>
-  leases.some((lease) => lease.spec?.holderIdentity && periodsOn(lease).some(({ to }) => now - to < STILL_WATCHING_MS));
+export function isWatching(leases: readonly Lease[], now: number): boolean {
+  const isNew = ({ spec }: Lease) => now - Date.parse(spec?.acquireTime ?? "") < FIRST_RENEWAL_MS;
+  const isExtended = (lease: Lease) => periodsOn(lease).some(({ to }) => now - to < STILL_WATCHING_MS);
+  return leases.some((lease) => lease.spec?.holderIdentity && (isExtended(lease) || isNew(lease)));
+}
 
 function joined(periods: Period[]): Period[] {
   const all: Period[] = [];

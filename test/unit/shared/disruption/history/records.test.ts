@@ -143,6 +143,12 @@ describe("the author of a field", () => {
       [entry("flux", 5, { "f:maxPods": {} })],
       undefined,
     ],
+    [
+      "is whoever scaled, at no known time",
+      "spec.replicas",
+      [{ ...entry("hpa", 0, { "f:replicas": {} }), time: undefined }],
+      "hpa",
+    ],
     ["is not the owner of its siblings", "spec.tags.b", [entry("flux", 20, tags("a"))], undefined],
   ])("%s", (_, field, entries, want) => {
     expect(lastEditOf(object({}, ...entries), field, at(10), [])?.manager).toBe(want);
@@ -195,6 +201,11 @@ describe("the gaps in watching", () => {
     ["reach until now once renewals stop", [lease([[0, 90]])], ["90-100"]],
     ["begin at once when the Lease is given up", [lease([[0, 99.5]], null)], ["99.5-100"]],
     ["are what neither the observer nor the controller covered", [lease([[0, 50]]), lease([[60, 100]])], ["50-60"]],
+    [
+      "are none after a Lease that has only just been taken",
+      [{ metadata: {}, spec: { holderIdentity: "a", acquireTime: timestamp(100 * MINUTE) } }],
+      [],
+    ],
     ["are everything if the annotation is spoilt", [{ metadata: { annotations: { [WATCHED]: "[1" } } }], ["10-100"]],
   ])("%s", (_, leases, want) => {
     expect(gaps(...leases)).toEqual(want);
