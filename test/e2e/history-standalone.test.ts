@@ -37,7 +37,7 @@ async function poolOfOne(name, { className = "default", requirements = [onDemand
   return metadata.name;
 }
 
-/** A pool without replicas whose only node runs a Deployment's pods, of the given CPU each. */
+/** A pool without replicas with one node, bought for a pod of each CPU amount. The first pod then goes. */
 async function dynamicPool(name, cpus) {
   const disruption = { consolidateAfter: "Never", budgets: [{ nodes: "100%" }] };
   await sandbox.kube.pools.create(
@@ -59,10 +59,12 @@ async function dynamicPool(name, cpus) {
     });
     await until(async () => (await sandbox.kube.deployments.in("default").get(labels.app)).status.readyReplicas, 1);
   }
-  const [{ metadata }] = await fleet.claimsOf(name);
+  const firstPods = () => sandbox.kube.pods.list({ labelSelector: `app=${name}-0` });
+  const [{ spec }] = await firstPods();
   await sandbox.kube.deployments.in("default").delete(`${name}-0`);
+  await until(firstPods, []);
   await sandbox.kube.pools.patch(name, { spec: { disruption: { consolidateAfter: "0s" } } });
-  return metadata.name;
+  return spec.nodeName.replace("aks-", "");
 }
 
 const someClaim = [expect.any(String)];
@@ -150,7 +152,7 @@ describe("in standalone", () => {
       }),
     );
     await sandbox.stop("controller", { kill: true });
-    await sandbox.kubectl(["delete", "--raw", "/api/v1/namespaces/default/events"]);
+    expect(await sandbox.kubectl(["delete", "--raw", "/api/v1/namespaces/default/events"])).toMatchObject({ code: 0 });
     await sandbox.restart("controller");
 
     const { items } = await readJson(sandbox, "history");
@@ -167,6 +169,7 @@ describe("in standalone", () => {
   });
 
   it("nodes come and go without the CRD, and their records are written once it is there", async () => {
+    await sandbox.stop("controller");
     await sandbox.kubectl(["delete", "crd", "noderemovals.aks-karpenter.io"]);
     await sandbox.restart("controller");
     const name = await poolOfOne("early");

@@ -217,8 +217,7 @@ describe("the observer", () => {
 
 describe("with a pool that is held up", () => {
   beforeAll(async () => {
-    const nights = { nodes: "0", schedule: "0 0 30 * *", duration: "1m" };
-    await stage(sandbox, "held", { poolSpec: withBudgets({ nodes: "100%" }, nights), nodes: 4, record: true });
+    await stage(sandbox, "held", { poolSpec: withBudgets({ nodes: "100%" }), nodes: 4, record: true });
     await stage(sandbox, "frozen", { nodes: 1 });
     await sandbox.plugin(["freeze", "frozen"]);
     const protectedPod = { annotations: { "karpenter.sh/do-not-disrupt": "true" } };
