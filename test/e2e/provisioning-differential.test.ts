@@ -10,6 +10,12 @@ import { COMMON_OBJECTS, drawScenario } from "./provisioning/scenario.ts";
 
 const SEEDS_A_SANDBOX = 20;
 const PATIENCE_MS = 270_000;
+const PATIENT_CONTROLLER = {
+  // With a shorter timeout, a pod that we misjudge would be saved by a second node.
+  BINDING_TIMEOUT: "1h",
+  // A small machine that boots a hundred nodes at once can starve the controller for seconds.
+  LEADER_ELECTION_LEASE_DURATION: "2m",
+};
 
 const [first, last = first] = (process.env.SCHEDULING_SEEDS ?? "1-6").split("-").map(Number);
 const rounds = [];
@@ -23,8 +29,7 @@ const appOf = (podName) => podName.split("-")[0];
 describe.for(rounds.map((seeds) => ({ seeds, from: seeds[0], to: seeds.at(-1) })))(
   "seeds $from to $to",
   ({ seeds }) => {
-    // With a shorter timeout, a pod that we misjudge would be saved by a second node.
-    const sandbox = useSandbox({ webhook: false, workloads: true, controllerEnv: { BINDING_TIMEOUT: "1h" } });
+    const sandbox = useSandbox({ webhook: false, workloads: true, controllerEnv: PATIENT_CONTROLLER });
     const scenarios = seeds.map(drawScenario);
     const manifests = scenarios.flatMap((each) => each.manifests);
     let predicted;
