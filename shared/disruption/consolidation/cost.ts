@@ -27,7 +27,7 @@ export const nodeWeight = (pods: readonly Pod[]): number => 1 + sum(pods, podWei
 
 export const isSpot = ({ claim }: Candidate): boolean => claim.metadata.labels?.[Label.capacityType] === "spot";
 
-export interface Disruption {
+export interface Evictions {
   nodes: readonly Candidate[];
   /** What evicting their pods is held to cost, downtime included. */
   cost: number;
@@ -49,7 +49,7 @@ export interface Hurdle {
 }
 
 export function hurdleOf(
-  { nodes, cost, workloadsDown }: Disruption,
+  { nodes, cost, workloadsDown }: Evictions,
   { minSaving, minSavingPercent }: Thresholds,
   balanced: PoolTotals | undefined,
 ): Hurdle {

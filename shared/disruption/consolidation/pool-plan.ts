@@ -17,6 +17,8 @@ import type { Candidate, ConsolidationPlan, Kept, Move, Steps } from "./types.ts
 
 /** A search looks at no more of a pool's nodes than this. */
 const WINDOW = 200;
+/** Each round begins so many nodes further on. */
+const ROTATION = 10;
 const MOST_EMPTY = 100;
 const MOST_MAKING_ROOM = 10;
 /** A move that takes longer is stuck on something, and no longer holds up the next. */
@@ -224,7 +226,6 @@ export class PoolPlan {
   }
 }
 
-const ROTATION = 10;
 const RECEIVES_PODS: Kept = { reason: "Waiting", message: "is to take the pods of a node that goes" };
 const STAYS_FOR_OTHERS: Kept = { reason: "Waiting", message: "could go, but removing other nodes saves more" };
 

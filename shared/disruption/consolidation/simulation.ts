@@ -15,7 +15,7 @@ import { getOrCreate } from "../../util/collections.ts";
 import { count } from "../../util/words.ts";
 import { launchAllowance } from "../launch-backoff.ts";
 import {
-  type Disruption,
+  type Evictions,
   type Hurdle,
   hurdleOf,
   isSpot,
@@ -40,7 +40,7 @@ const OTHER_HOSTS = 12;
 const FALLBACK_MARGIN = 0.05;
 
 /** Nodes that could go together, and what that would bring. */
-export interface Option extends Disruption {
+export interface Option extends Evictions {
   replacements: PlannedClaim[];
   /** The names of the existing nodes that would get pods. */
   destinations: ReadonlySet<string>;
@@ -105,26 +105,26 @@ export class Simulation {
     return this.#leaving.has(metadata.name) || this.#filling.has(metadata.name);
   }
 
-  costOf(nodes: readonly Candidate[]): Disruption {
+  costOf(nodes: readonly Candidate[]): Evictions {
     const { state, thresholds } = this.request;
     const down = workloadsDown(
       state,
       nodes.flatMap(({ pods }) => pods),
       this.surroundings.replicas,
     );
-    const evictions = sum(nodes, (node) => this.#evictionWeight(node));
+    const weight = sum(nodes, (node) => this.#evictionWeight(node));
     return {
       nodes,
       workloadsDown: down,
       cost:
-        evictions * thresholds.evictionCost +
+        weight * thresholds.evictionCost +
         down.length * (1 + (down.length - 1) / (OUTAGE - 1)) * thresholds.downtimeCost,
     };
   }
 
   /** `nodes` are of one pool. */
   *remove(nodes: readonly Candidate[], terms: Terms = {}): Steps<Option> {
-    const disruption = this.costOf(nodes);
+    const evictions = this.costOf(nodes);
     const pods = [...nodes.flatMap((node) => node.pods), ...(terms.onto === "new" ? [] : this.surroundings.arriving)];
     const request = this.#requestFor(nodes, terms);
     const padding: Pod[] = [];
@@ -132,9 +132,9 @@ export class Simulation {
       const plan = schedule({ ...request, pods: [...pods, ...padding] });
       this.effort += pods.length + padding.length + request.state.nodes.size / 25 + 150;
       yield;
-      const option = this.#priced(disruption, plan, terms);
+      const option = this.#priced(evictions, plan, terms);
       // It would pay as planned, but not if launch fell back on the dearest size. So list no dearer one.
-      if (option.refusal && !terms.isExact && option.net + disruption.cost >= option.hurdle.saving) {
+      if (option.refusal && !terms.isExact && option.net + evictions.cost >= option.hurdle.saving) {
         return yield* this.remove(nodes, { ...terms, isExact: true });
       }
       if (option.refusal || option.net <= (terms.toBeat ?? -Infinity)) return option;
@@ -203,16 +203,16 @@ export class Simulation {
     return found;
   }
 
-  #priced(disruption: Disruption, plan: SchedulingPlan, terms: Terms): Option {
-    const { nodes, cost } = disruption;
+  #priced(evictions: Evictions, plan: SchedulingPlan, terms: Terms): Option {
+    const { nodes, cost } = evictions;
     const { thresholds } = this.request;
-    const hurdle = hurdleOf(disruption, thresholds, nodes[0] && this.surroundings.totals.get(nodes[0].pool));
+    const hurdle = hurdleOf(evictions, thresholds, nodes[0] && this.surroundings.totals.get(nodes[0].pool));
     const moved = nodes.flatMap(({ pods }) => pods.flatMap((pod) => plan.placements.get(pod) ?? []));
     const destinations = new Set(moved.flatMap((place) => (place.kind === "existing" ? place.name : [])));
     const price = sum(nodes, (node) => node.price);
     const saving = price - sum(plan.claims, ({ maxHourlyPrice = NaN }) => maxHourlyPrice);
     const net = price - (plan.hourlyPrice ?? NaN) - cost;
-    const option = { ...disruption, replacements: plan.claims, destinations, saving, net, hurdle, stuck: [] };
+    const option = { ...evictions, replacements: plan.claims, destinations, saving, net, hurdle, stuck: [] };
 
     const [unplaced] = plan.unschedulable;
     if (unplaced) {

@@ -1,7 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { Annotation, Label } from "../../../../../shared/api/names.ts";
+import { review, withMove } from "../../../../../shared/disruption/consolidation/memory.ts";
 import { repack } from "../../../../../shared/disruption/consolidation/repack.ts";
 import { DEFAULT_THRESHOLDS } from "../../../../../shared/disruption/consolidation/types.ts";
+import { planDrain } from "../../../../../shared/disruption/drain.ts";
 import { MINUTE, timestamp } from "../../../../../shared/util/clock.ts";
 import { namesOf } from "../../../../support/fleet.ts";
 import { D_SERIES, instanceTypesOf, MemoryCluster, NOW, ON_DEMAND } from "../../../../support/memory-cluster.ts";
@@ -127,6 +129,18 @@ describe("moves", () => {
     cluster.addNode("c", "D4s_v5", [["web", 2, 0.6]], { pool: fixed });
     expect(movesOf(cluster.plan())).toEqual(["Underutilized: a ->"]);
   });
+});
+
+it("drains the pods that are tied to a zone first, and then the largest", () => {
+  const cluster = new MemoryCluster();
+  const topologySpreadConstraints = [{ maxSkew: 1, topologyKey: Label.zone, whenUnsatisfiable: "DoNotSchedule" }];
+  cluster.addNode("n0", "D8s_v5", [
+    ["small", 1, 0.5],
+    ["large", 1, 2],
+    ["tied", 1, 0.1, { topologySpreadConstraints }],
+  ]);
+  const { evict } = planDrain(cluster.lists.pods, NOW, undefined);
+  expect(evict.map(({ metadata }) => metadata.labels.app)).toEqual(["tied", "large", "small"]);
 });
 
 describe("thresholds", () => {
@@ -337,6 +351,24 @@ describe("room for a DaemonSet", () => {
       message: expect.stringMatching(/^DaemonSet default\/agent .*cpu/),
     });
     expect(move.replacements.reduce((sum, { hourlyPrice }) => sum + hourlyPrice, 0)).toBeGreaterThan(0.192);
+  });
+
+  it("is not made again at once when the node that was bought for it has none either", () => {
+    const cluster = cramped();
+    const [move] = cluster.plan().moves;
+    const state = cluster.state();
+    // As if n0 were what an earlier move had bought.
+    const replacements = [state.claim("n0")];
+    cluster.remember(
+      withMove({ moves: [], holds: {} }, { ...move, claims: [] }, { state, replacements, startedAt: NOW }),
+    );
+    const after = cluster.state();
+    const input = { state: after, offerings: cluster.offerings, now: NOW, backoffMs: MINUTE };
+    cluster.remember(review(after.pools.get("default"), input).memory);
+    expect(keptOf(cluster.plan(), "n0")).toEqual([
+      expect.stringMatching(/^BackingOff: the lack of room for default\/agent /),
+    ]);
+    expect(cluster.plan({ now: NOW + 2 * MINUTE }).moves).toHaveLength(1);
   });
 
   it("waits for the budget for drift, and names the DaemonSet meanwhile", () => {
