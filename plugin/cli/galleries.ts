@@ -53,7 +53,7 @@ export class Galleries {
 
   /** `inUse` are images that tell which kind of gallery the cluster's Karpenter is set to. */
   async providerFor(inUse: readonly { id: string }[]): Promise<ImageProvider> {
-    const source = this.#sourceFor(inUse);
+    const source = this.sourceFor(inUse);
     const [arm, { createLogger }] = await Promise.all([this.arm(), import("../../shared/service/log.ts")]);
     const key = JSON.stringify(source);
     const provider =
@@ -63,7 +63,7 @@ export class Galleries {
     return provider;
   }
 
-  #sourceFor(inUse: readonly { id: string }[]): GallerySource {
+  sourceFor(inUse: readonly { id: string }[]): GallerySource {
     const { env } = this.context.host;
     const firstFrom = (gallery: string) => inUse.find(({ id }) => describeImage(id)?.gallery === gallery)?.id;
     const sharedId = firstFrom("shared");

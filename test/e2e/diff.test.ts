@@ -54,6 +54,9 @@ describe("on a pool that is pinned and held", () => {
   it("diff sees that a file without the pin lifts it under --replace, and warns of that otherwise", async () => {
     const [whole, applied] = await Promise.all([report(nodeClass("held"), "--replace"), report(nodeClass("held"))]);
     expect(whole).toMatchObject({ code: 1, replaced: 2, certain: true });
+    const snapshot = join(scratchFolder(), "snapshot.json");
+    await sandbox.plugin(["snapshot", snapshot]);
+    expect(await report(nodeClass("held"), "--replace", "--snapshot", snapshot)).toEqual(whole);
     expect(applied).toMatchObject({ code: 0, warnings: [expect.stringContaining(`keeps ${PIN}`)] });
   });
 
@@ -64,6 +67,11 @@ describe("on a pool that is pinned and held", () => {
       replaced: 0,
       halted: [{ nodePool: "held" }],
       warnings: [expect.stringMatching(/would turn not Ready: .* has no version 209901.01.0/)],
+    });
+
+    const moved = merged(pool, { spec: { template: { spec: { nodeClassRef: { name: "new" } } } } });
+    expect(await report([merged(file, { metadata: { name: "new" } }), moved])).toMatchObject({
+      halted: [{ nodePool: "held", reason: "class new would not be Ready" }],
     });
 
     // The simulated Azure refuses this login.

@@ -10,6 +10,7 @@ import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
 import type { Context } from "../../cli/context.ts";
 import { Galleries, type GalleryArgs } from "../../cli/galleries.ts";
+import { imageLookup } from "../../cli/image-catalogues.ts";
 import { ringsOf } from "../../cli/rings.ts";
 
 /** Asks the galleries what our controller would make of each class whose image policy changes, or has to hold anew. */
@@ -22,16 +23,17 @@ export async function withImagePlans(
 ): Promise<{ changes: Changes; unchecked: Unchecked[] }> {
   if (!state.isStandalone) return { changes, unchecked: [] };
   const galleries = new Galleries(context, args);
+  const inUse = [...state.classes.values()].flatMap(({ status }) => status?.images ?? []);
   const after = settledState(state, changes, now);
 
   const resolve = async ({ live, next, kubernetesVersion }: ClassProposal) => {
-    const status = { ...live?.status, ...(kubernetesVersion && { kubernetesVersion }) };
-    if (!status.kubernetesVersion) throw new Error("the class has no Kubernetes version yet");
+    const version = kubernetesVersion ?? live?.status?.kubernetesVersion ?? (await context.serverVersion());
+    const status = { ...live?.status, kubernetesVersion: version };
     const nodeClass = { ...next, status };
     // The files stand until the maintenance window opens, so what they replace then counts too.
     const request = requestFor(nodeClass, { state: "open" }, now);
     const { ring, rings } = ringsOf(after, nodeClass, now);
-    const provider = await galleries.providerFor(status.images ?? []);
+    const provider = await imageLookup(context, inUse, galleries);
     return resolveImages(provider, { ...request, staging: ringStatus(ring, rings, now).staging });
   };
 
@@ -52,8 +54,9 @@ export async function withImagePlans(
   };
 }
 
-function needsGallery({ next, edits }: ClassProposal): boolean {
+function needsGallery({ live, next, edits }: ClassProposal): boolean {
   const { pin, follows } = readPolicy(next.metadata.annotations).policy;
+  if (!live) return pin !== undefined;
   return edits.some((edit) => edit.reason === "ImageDrift" || ((pin || follows) && changesImageKind(edit)));
 }
 

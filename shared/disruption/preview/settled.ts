@@ -62,15 +62,14 @@ function settledClass(proposal: ClassProposal, pinsAct: boolean, now: number): N
 
 function statusOf(proposal: ClassProposal, pinsAct: boolean, now: number): NodeClass["status"] {
   const { live, next, edits, kubernetesVersion, imagePlan } = proposal;
-  if (!live) return { kubernetesVersion };
   const { pin } = readPolicy(next.metadata.annotations).policy;
   const isRepinned = pinsAct && pin && edits.some(({ field }) => field === ImageAnnotation.pin);
-  const pinned = live.status?.images?.map((image) =>
+  const pinned = live?.status?.images?.map((image) =>
     isRepinned ? { ...image, id: `${baseOf(image.id)}/versions/${pin}` } : image,
   );
   // Other images will be resolved, and the edit itself already replaces every node that they would.
   const images = imagePlan ? [...imagePlan.images] : edits.some(changesImageKind) ? [] : pinned;
-  const status = { ...live.status, images, ...(kubernetesVersion && { kubernetesVersion }) };
+  const status = { ...live?.status, images, ...(kubernetesVersion && { kubernetesVersion }) };
   if (!imagePlan && !kubernetesVersion) return status;
 
   const { refusal } = imagePlan ?? {};
@@ -78,8 +77,8 @@ function statusOf(proposal: ClassProposal, pinsAct: boolean, now: number): NodeC
     ImagesReady: refusal ? falseBecause(refusal.reason, refusal.message) : imagePlan && TRUE,
     KubernetesVersionReady: kubernetesVersion ? TRUE : undefined,
   };
-  const present = CLASS_DEPENDENTS.filter((type) => type === "ImagesReady" || findCondition(live, type));
-  return { ...status, conditions: withConditions(live, verdicts, now, present) };
+  const present = CLASS_DEPENDENTS.filter((type) => (type === "ImagesReady" && imagePlan) || findCondition(live, type));
+  return { ...status, conditions: withConditions(live ?? { metadata: {} }, verdicts, now, present) };
 }
 
 function settledPool(live: NodePool | undefined, next: NodePool, now: number): NodePool {

@@ -30,6 +30,8 @@ export interface ImageRequest {
   signal?: AbortSignal;
 }
 
+export type ImageLookup = Pick<ImageProvider, "source" | "lookUp" | "ownImage">;
+
 export interface Resolution extends ImagePlan {
   /** What the plan was made from; empty when AKS's galleries were not asked. */
   listings: Listing[];
@@ -41,7 +43,7 @@ const areAllOf = (definitions: ImageDefinition[], images: readonly StatusImage[]
   images.length > 0 && definitions.filter((of) => versionIn(images, source, of)).length === images.length;
 
 /** The images that a class should have. Throws when Azure cannot be asked. */
-export async function resolveImages(provider: ImageProvider, request: ImageRequest): Promise<Resolution> {
+export async function resolveImages(provider: ImageLookup, request: ImageRequest): Promise<Resolution> {
   const { spec, annotations, kubernetesVersion, stored, refresh, signal } = request;
   const { policy, problem } = readPolicy(annotations);
   if (problem) return { ...refusePolicy(stored, problem), listings: [] };
