@@ -122,6 +122,10 @@ describe("its own certificate", () => {
       "aksnodeclasses",
       "nodeclaims",
       "nodeclaims",
+      "nodepools",
+      "nodepools/scale",
+      "aksnodeclasses",
+      "nodepools",
     ]);
   });
 
