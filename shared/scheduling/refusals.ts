@@ -49,6 +49,11 @@ function refusalOf(
   group: PodGroup,
   pool: NodePool,
 ): Omit<PoolRefusal, "pool"> {
+  const taint = blockingTaint(group.filter.tolerations, pool.spec.template.spec.taints ?? []);
+  if (taint) {
+    const written = `${taint.key}${taint.value ? `=${taint.value}` : ""}:${taint.effect}`;
+    return { reason: "Taints", message: `has the taint ${written}, which the pod does not tolerate` };
+  }
   const templates = buyer.catalogue.templatesOf(pool);
   const all: readonly NodeOption[] = templates.flatMap((template) => template.options);
   if (!hasAny(all)) {
@@ -85,7 +90,7 @@ function filtersFor(
   group: PodGroup,
   pool: NodePool,
 ): Filter[] {
-  const { terms, volumeTerms, tolerations } = group.filter;
+  const { terms, volumeTerms } = group.filter;
   const rules = topology.rulesOf(group);
   const leastExcess = (options: Options) =>
     options
@@ -95,14 +100,6 @@ function filtersFor(
       })
       .reduce((a, b) => (b.limit === a.limit && b.needed < a.needed ? b : a));
   return [
-    {
-      reason: "Taints",
-      passes: ({ taints }) => !blockingTaint(tolerations, taints),
-      explain([{ taints }]) {
-        const { key, value, effect } = blockingTaint(tolerations, taints) ?? {};
-        return `has the taint ${key}${value ? `=${value}` : ""}:${effect}, which the pod does not tolerate`;
-      },
-    },
     {
       reason: "Requirements",
       passes: (option) => meets(option, terms),

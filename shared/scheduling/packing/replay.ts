@@ -39,33 +39,38 @@ export function likelyQueues(stocks: readonly Stock[], prices: readonly number[]
 }
 
 /** kube-scheduler's two scores for resources: how much would be free, and how alike the shares of cores and memory. */
-function scoreOf({ bin, room }: Filling, { item }: Stock): number {
-  const cores = (at(room, 0) - at(item.size, 0)) / at(bin.room, 0);
-  const memory = (at(room, 1) - at(item.size, 1)) / at(bin.room, 1);
-  return (cores + memory - Math.abs(cores - memory)) / 2;
+function scoreOf({ bin, room }: Filling, cores: number, memory: number): number {
+  // The mean of the two free shares, less half of their difference, is the lower of them.
+  return Math.min(((room[0] ?? 0) - cores) / (bin.room[0] ?? 0), ((room[1] ?? 0) - memory) / (bin.room[1] ?? 0));
 }
 
 /** The pods that find no room on the nodes, which have just come up. */
 function leftovers(bins: readonly Bin[], queue: readonly Stock[]): readonly Stock[] {
   const nodes = bins.map((bin) => new Filling(bin));
-  const tallies = new Map<Stock, { counts: number[]; most: number; isRefused: boolean }>();
+  // For each item, the nodes that have not refused it yet, and how many of its pods they have.
+  const tallies = new Map<Stock, { open: { node: Filling; count: number }[]; most: number }>();
+  const newTally = ({ item }: Stock) => ({
+    open: nodes.filter(({ bin }) => item.toleratedKinds.has(bin.kind)).map((node) => ({ node, count: 0 })),
+    most: 0,
+  });
   return queue.filter((stock) => {
-    const tally = getOrCreate(tallies, stock, () => ({ counts: bins.map(() => 0), most: 0, isRefused: false }));
-    if (tally.isRefused) return true;
-    let best = -1;
-    let bestScore = -Infinity;
-    for (let index = 0; index < nodes.length; index++) {
-      const node = nodes[index] as Filling;
-      const score = scoreOf(node, stock) - (SPREADING * at(tally.counts, index)) / (tally.most + 1);
-      if (score <= bestScore || !stock.item.toleratedKinds.has(node.bin.kind) || node.roomFor(stock) === 0) continue;
-      best = index;
-      bestScore = score;
+    const tally = getOrCreate(tallies, stock, () => newTally(stock));
+    const [cores, memory, penalty] = [at(stock.item.size, 0), at(stock.item.size, 1), SPREADING / (tally.most + 1)];
+    for (let best = tally.open[0]; best; best = tally.open[0]) {
+      let bestScore = -Infinity;
+      for (const each of tally.open) {
+        const score = scoreOf(each.node, cores, memory) - penalty * each.count;
+        if (score <= bestScore) continue;
+        best = each;
+        bestScore = score;
+      }
+      if (best.node.add(stock, 1) > 0) {
+        tally.most = Math.max(tally.most, ++best.count);
+        return false;
+      }
+      tally.open.splice(tally.open.indexOf(best), 1);
     }
-    tally.isRefused = !nodes[best]?.add(stock, 1);
-    if (tally.isRefused) return true;
-    tally.counts[best] = at(tally.counts, best) + 1;
-    tally.most = Math.max(tally.most, at(tally.counts, best));
-    return false;
+    return true;
   });
 }
 
