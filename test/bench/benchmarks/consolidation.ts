@@ -59,7 +59,7 @@ async function consolidate(workload: string, progress: Rig["progress"]) {
     return {
       seconds: isAtRest() ? (lastChangeAt - startedAt) / SECOND : Infinity,
       pending: wanted - workloadPods().filter((pod) => pod.spec.nodeName && !isDeleting(pod)).length,
-      hourlyPrice: priceOf(claims.list()),
+      hourlyPrice: Number(priceOf(claims.list()).toFixed(6)),
       podsMoved: moved.size,
       launched: launched.size,
     };
@@ -87,7 +87,7 @@ export async function consolidation({ progress }: Rig): Promise<Row[]> {
       baseline: upstream[name][field],
     });
     rows.push(
-      { ...beside(`consolidate ${name}: final price`, "hourlyPrice", "USD/h"), goal: atMost(1 + 1e-9) },
+      { ...beside(`consolidate ${name}: final price`, "hourlyPrice", "USD/h"), goal: atMost(1) },
       { work: "  at rest after", unit: "s", figure: ours.seconds, goal: atMost(240) },
       { work: "  pods left pending", unit: "", figure: ours.pending, goal: NONE },
       beside("  pods moved", "podsMoved"),
