@@ -187,6 +187,7 @@ beforeAll(async () => {
     },
   });
 
+  writeFileSync(inSandbox("class.json"), JSON.stringify(nodeClass("default", { maxPods: 60 })));
   writeFileSync(inSandbox("batch.json"), JSON.stringify(nodePool("batch", "default", {})));
   writeFileSync(
     inSandbox("jobs.json"),
@@ -229,7 +230,7 @@ describe("snapshot", () => {
   });
 
   // A forecast counts from the moment of asking, which is all that may differ.
-  const timeless = (text) => text.replace(/"(finishes|starts)": "[^"]+"/g, "");
+  const timeless = (text) => text.replace(/"(finishes|from)": "[^"]+"/g, "");
 
   it.each([
     ["status", 0, '"drifted": 2'],
@@ -241,6 +242,7 @@ describe("snapshot", () => {
     ["history", 0, "aks-gone"],
     ["plan -f batch.json -f jobs.json", 1, '"nodePool": "batch"'],
     ["cost", 0, "StaticNodePool"],
+    ["diff -f class.json", 1, "maxPods"],
     ["images status", 0, '"newest": "20'],
   ])("gives the live answer to %s", async (line, code, sign) => {
     const args = [...line.replace("NODE", nodeName).split(" "), "-o", "json"];

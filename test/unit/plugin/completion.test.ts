@@ -15,7 +15,7 @@ describe("completion", () => {
     ["--context x un", "unfreeze uninstall :4"],
     ["images re", "resolve refresh :4"],
     ["sandbox azure v", "vms :4"],
-    ["sandbox restart ", "controller webhook apiserver :4"],
+    ["sandbox restart ", "controller webhook observer apiserver :4"],
     ["doctor crds hash", "hashes hash-versions :4"],
     ["drift --node", "--nodepool --nodeclass :4"],
     ["drift -o ", "table wide json yaml :4"],
