@@ -130,7 +130,9 @@ export class Simulation {
     const padding: Pod[] = [];
     for (let round = 0; ; round++) {
       const plan = schedule({ ...request, pods: [...pods, ...padding] });
-      this.effort += pods.length + padding.length + request.state.nodes.size / 25 + 150;
+      // To buy, the scheduler must first have tried every node, and counted them against limits.
+      const nodesTried = request.state.nodes.size / (plan.claims.length > 0 ? 8 : 25);
+      this.effort += pods.length + padding.length + nodesTried + 150;
       yield;
       const option = this.#priced(evictions, plan, terms);
       // It would pay as planned, but not if launch fell back on the dearest size. So list no dearer one.
