@@ -1,10 +1,10 @@
 // What a busy administrator does all the while. None of it counts as a fault.
 import { isTrue } from "../../shared/api/conditions.ts";
-import { Annotation, Label } from "../../shared/api/names.ts";
+import { Label } from "../../shared/api/names.ts";
 import { isDeleting } from "../../shared/api/objects.ts";
-import { ignoring, isNotFound, KubeError } from "../../shared/kube/errors.ts";
+import { isNotFound, KubeError } from "../../shared/kube/errors.ts";
 import { persist } from "./patience.ts";
-import { POOLS, REVISION_LABEL } from "./scene.ts";
+import { BURST, POOLS, REVISION_LABEL } from "./scene.ts";
 
 /** Outages are ridden out; an answer that finds fault with the write is noted. */
 const write = ({ notes }, send: () => Promise<unknown>) =>
@@ -31,6 +31,11 @@ const editClass = (pool: string) => (stage) => wish(stage, pool, ({ diskGB }) =>
 const editTemplate = (pool: string) => (stage) => wish(stage, pool, ({ revision }) => ({ revision: revision + 1 }));
 const retag = (pool: string) => (stage) => wish(stage, pool, ({ tag }) => ({ tag: String(Number(tag) + 1) }));
 const scale = (stage, dice) => wish(stage, "spot", () => ({ replicas: dice.between(2, 9) }));
+const burst = (choose) => (stage, dice) => {
+  const spec = { replicas: choose(dice) };
+  return write(stage, () => stage.sandbox.kube.deployments.in("default").patch(BURST.app, { spec }));
+};
+const anyBurst = burst((dice) => dice.between(0, BURST.mostPods));
 
 /** An edit throws away the replacements under way, so one at every turn would let no roll get anywhere. */
 const onceRollIsUnderWay = (pool: string, edit) => async (stage) => {
@@ -46,13 +51,16 @@ const toSpotClaim = (act) => async (stage, dice) => {
   const { kube } = stage.sandbox;
   const claims = await claimsOf(stage, "spot");
   const claim = dice.pick(claims.filter((claim) => !isDeleting(claim)));
-  if (claim) await write(stage, () => act(kube, claim));
+  if (!claim) return;
+  stage.notes.deleted.push(claim.metadata.name);
+  await write(stage, () => act(kube, claim));
 };
 
 export const CHORES = [
   onceRollIsUnderWay("rolling", editClass),
   scale,
   editClass("frozen"),
+  burst(() => 1),
   retag("steady"),
   editTemplate("spot"),
   toSpotClaim((kube, { metadata }) => kube.claims.delete(metadata.name)),
@@ -61,7 +69,10 @@ export const CHORES = [
   toSpotClaim((kube, { metadata }) => kube.nodes.delete(`aks-${metadata.name}`)),
   onceRollIsUnderWay("rolling", editTemplate),
   scale,
+  anyBurst,
   editClass("spot"),
+  editClass("elastic"),
+  anyBurst,
   retag("spot"),
   toSpotClaim(async (kube, claim) => {
     if (!isTrue(claim, "Initialized")) return;
@@ -70,16 +81,6 @@ export const CHORES = [
   }),
   scale,
 ];
-
-/** Does what the RollHalted condition advises. A roll halts, as it should, when its new spot VM is evicted. */
-export async function resumeHaltedRolls({ sandbox: { kube } }): Promise<void> {
-  for (const pool of await kube.pools.list()) {
-    const halt = pool.status?.conditions?.find(({ type, status }) => type === "RollHalted" && status === "True");
-    const [, name] = /kubectl annotate nodeclaim (\S+)/.exec(halt?.message ?? "") ?? [];
-    const patch = { metadata: { annotations: { [Annotation.replacementAttempted]: null } } };
-    if (name) await kube.claims.patch(name, patch).catch(ignoring(isNotFound));
-  }
-}
 
 /** Does at once what Kubernetes does after a minute: removes the pods of Nodes that no longer exist. */
 export async function sweepPods({ sandbox: { kube } }): Promise<void> {

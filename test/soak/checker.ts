@@ -3,18 +3,25 @@ import { atRest, noCrash, noSecretShown, noWriteRefused } from "./rules/conduct.
 import { noFalseDrift, noLostDrift } from "./rules/drift.ts";
 import { nothingUnclaimed, oneMachineEach, strangersUntouched } from "./rules/machines.ts";
 import { pdbsKept } from "./rules/pdbs.ts";
+import { noFalseCause, oneRecordEach } from "./rules/records.ts";
+import { launchesBounded, noNodeEmpty, noPodPending } from "./rules/spending.ts";
 
-/** These need only the present state, and time may yet mend a breach. */
+/** Time may yet mend a breach of these. */
 export const END_STATE_RULES = {
   "every pool comes to rest": atRest,
   "one VM, NIC and Node for each claim": oneMachineEach,
   "none without a claim": nothingUnclaimed,
   "no drift lost": noLostDrift,
+  "no pod stays pending": noPodPending,
+  "no node stands empty": noNodeEmpty,
+  "one record for each removed node": oneRecordEach,
 };
 
 export const RULES = {
   ...END_STATE_RULES,
   "no false drift": noFalseDrift,
+  "no false cause": noFalseCause,
+  "launches stay bounded": launchesBounded,
   "no budget broken": budgetsKept,
   "no PDB broken": pdbsKept,
   "no foreign resource touched": strangersUntouched,

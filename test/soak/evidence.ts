@@ -26,15 +26,17 @@ export async function takeNotes({ sandbox: { azure, kube, dir }, notes }): Promi
 
 /** The cluster and Azure as they are now. */
 export async function presentState({ sandbox: { kube, azure }, notes }) {
-  const [claims, nodes, pdbs, vms, nics, webhook] = await Promise.all([
+  const [claims, nodes, pods, pdbs, records, vms, nics, webhook] = await Promise.all([
     kube.claims.list(),
     kube.nodes.list(),
+    kube.pods.list(),
     kube.pdbs.list(),
+    kube.removals.list(),
     azure.vms(),
     azure.nics(),
     probeWebhook(kube),
   ]);
-  return { claims, nodes, pdbs, vms, nics, webhook, wishes: notes.wishes };
+  return { claims, nodes, pods, pdbs, records, vms, nics, webhook, wishes: notes.wishes, deleted: notes.deleted };
 }
 
 /** What happened on the way. */

@@ -1,19 +1,20 @@
 import { SECOND } from "../../shared/util/clock.ts";
 import { RULES } from "./checker.ts";
 import { sightings } from "./history.ts";
-import { rolledClaims } from "./rules/budgets.ts";
+import { removedFor } from "./rules/budgets.ts";
 import { excusedPods, wasEvicted } from "./rules/pdbs.ts";
 import { totalOf } from "./storm.ts";
 
 const MOST_BREACHES_SHOWN = 10;
 
 /** How much the rules had to judge. */
-export function workIn({ claimHistory, podHistory, logs, requests }) {
+export function workIn({ claimHistory, podHistory, requests }) {
   const distinct = (history, matches = (_object) => true) =>
     new Set(sightings(history).flatMap(({ object }) => (matches(object) ? object.metadata.name : []))).size;
   return {
     claims: distinct(claimHistory),
-    "nodes replaced for drift": rolledClaims(logs).size,
+    "nodes replaced for drift": removedFor(claimHistory, ["Drifted"]).size,
+    "nodes consolidated": removedFor(claimHistory, ["Empty", "Underutilized"]).size,
     "pods evicted": distinct(podHistory, wasEvicted),
     "requests to Azure": requests.length,
   };

@@ -1,11 +1,11 @@
 // Ways to spoil the evidence of a good run, by the rule that must notice: what is wrong, how, and the breach to expect.
 import { findCondition } from "../../shared/api/conditions.ts";
 import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
+import { REMOVAL_ANNOTATION, removalAnnotation } from "../../shared/disruption/removal.ts";
 import { HOUR, timestamp } from "../../shared/util/clock.ts";
-
 import { sightings } from "./history.ts";
 import { poolOf } from "./rules/objects.ts";
-import { POOLS } from "./scene.ts";
+import { MOST_ELASTIC_NODES, POOLS } from "./scene.ts";
 
 const READY = { type: "Ready", status: "True" };
 
@@ -29,13 +29,14 @@ function append(history, listed, changed): void {
 const roll = (pool: string, rolled: number, byHand: number) => (evidence) => {
   const claims = claimsIn(evidence, pool);
   const old = claims.slice(byHand, byHand + rolled);
+  const removal = { [REMOVAL_ANNOTATION]: removalAnnotation({ cause: "Drifted", message: "" }, Date.now()) };
+  const retired = old.map((claim) => deleted(withMetadata(claim, { annotations: removal })));
   const replacements = old.map((claim) => {
     const { name } = claim.metadata;
-    logging(evidence, JSON.stringify({ name, reason: "Drifted" }));
     return withMetadata(claim, { name: `${name}-next`, annotations: { [Annotation.replaces]: name } });
   });
   const starting = replacements.map((claim) => withConditions(claim));
-  const changes = [...claims.slice(0, byHand).map(deleted), ...replacements, ...old.map(deleted)];
+  const changes = [...claims.slice(0, byHand).map(deleted), ...replacements, ...retired];
   append(evidence.claimHistory, [...claims, ...starting], changes);
 };
 
@@ -86,6 +87,14 @@ function stallRoll(evidence): void {
   claimIn(evidence, "rolling").status.conditions.push(findCondition(claimIn(evidence, "frozen"), "Drifted"));
 }
 
+function buyOneTooMany(evidence): void {
+  const copy = (_, at: number) => withMetadata(claimIn(evidence, "elastic"), { name: `copy-${at}` });
+  append(evidence.claimHistory, [], Array.from({ length: 2 * MOST_ELASTIC_NODES + 1 }, copy));
+}
+
+const driftRecord = ({ records }) =>
+  records.find(({ spec }) => spec.nodePool === "rolling" && spec.cause === "Drifted");
+const blaming = (cause: string) => (evidence) => (driftRecord(evidence).spec.cause = cause);
 const losing = (kind: string) => (evidence) => remove(evidence[kind], partIn(evidence, kind, "spot"));
 const doubling = (kind: string) => (evidence) => evidence[kind].push(partIn(evidence, kind, "spot"));
 const losingClaim = (evidence) => remove(evidence.claims, claimIn(evidence, "spot"));
@@ -117,6 +126,22 @@ export const SABOTAGE = {
     ["a drifted node that is never replaced", stallRoll, /was not replaced/],
     ["tags that were not updated", (evidence) => (partIn(evidence, "vms", "steady").tags.edit = "old"), /edit old/],
   ],
+  "no pod stays pending": [["a pod without a node", ({ pods }) => (pods[0].spec.nodeName = undefined), /has no node/]],
+  "no node stands empty": [["a node without a pod", (evidence) => (evidence.pods = []), /elastic-\w+ has no pod/]],
+  "one record for each removed node": [
+    ["a removal without a record", (evidence) => remove(evidence.records, driftRecord(evidence)), /has 0 records/],
+    ["a removal with two", (evidence) => evidence.records.push(driftRecord(evidence)), /has 2 records/],
+    [
+      "a record of a node that is still there",
+      (evidence) => evidence.records.push({ spec: { nodeClaim: claimIn(evidence, "steady").metadata.name } }),
+      /steady-\w+ has 1 records/,
+    ],
+  ],
+  "no false cause": [
+    ["a roll that is blamed on the admin", blaming("NodeClaimDeleted"), /recorded as NodeClaimDeleted/],
+    ["a roll whose cause is not known", blaming("Unknown"), /recorded as Unknown/],
+  ],
+  "launches stay bounded": [["a loop that buys nodes", buyOneTooMany, /claims at once/]],
   "no false drift": [["a current node that was marked for a moment", driftSteadyClaim, /was up to date/]],
   "no budget broken": [
     ["one drain more than the budget", roll("rolling", 3, 0), /on a budget of 2/],

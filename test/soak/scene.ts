@@ -12,7 +12,13 @@ export const POOLS = {
   frozen: { replicas: 2, budget: 0 },
   rolling: { replicas: 5, budget: 2, pods: 10, minAvailable: 8 },
   spot: { replicas: 4, budget: 3, pods: 6, minAvailable: 3, unruly: true },
+  /** Follows its pods, of which `BURST` adds some and takes them away again. */
+  elastic: { budget: 2, pods: 4, minAvailable: 3 },
 };
+
+export const BURST = { app: "burst", mostPods: 11 };
+/** The elastic pool's pods ask for a core each, and its one size has room for three. */
+export const MOST_ELASTIC_NODES = Math.ceil((POOLS.elastic.pods + BURST.mostPods) / 3);
 
 /** A label of the pool's template. Like a class's disk size it only ever grows, so that no drift is ever called off. */
 export const REVISION_LABEL = "example.com/revision";
@@ -24,23 +30,31 @@ export async function seedCluster(sandbox): Promise<void> {
   const { kube } = sandbox;
   for (const [name, { replicas, budget, pods, minAvailable }] of Object.entries(POOLS)) {
     await kube.classes.create(nodeClass(name, { osDiskSizeGB: FIRST_SPEC.diskGB, tags: { edit: FIRST_SPEC.tag } }));
+    const requirements = [
+      requirement(Label.capacityType, name === "spot" ? "spot" : "on-demand"),
+      ...(replicas ? [] : [requirement(Label.instanceType, "Standard_D4s_v5")]),
+    ];
     const template = {
       metadata: { labels: { [REVISION_LABEL]: String(FIRST_SPEC.revision) } },
-      spec: { requirements: [requirement(Label.capacityType, name === "spot" ? "spot" : "on-demand")] },
+      spec: { requirements },
     };
     const disruption = { consolidateAfter: "0s", budgets: [{ nodes: String(budget) }] };
     await kube.pools.create(nodePool(name, name, { replicas, disruption, template }));
-    if (pods) await addWorkload(kube, name, pods, minAvailable);
+    if (!pods) continue;
+    const selector = await addDeployment(kube, name, name, pods);
+    await kube.pdbs.in("default").create({ metadata: { name }, spec: { minAvailable, selector } });
   }
+  await addDeployment(kube, BURST.app, "elastic", BURST.mostPods);
 }
 
-async function addWorkload(kube, name: string, replicas: number, minAvailable: number): Promise<void> {
+async function addDeployment(kube, name: string, pool: string, replicas: number) {
   const labels = { app: name };
   const selector = { matchLabels: labels };
-  const spec = { nodeSelector: { [Label.nodePool]: name }, containers: [{ name: "app", image: "app" }] };
+  const resources = pool === "elastic" ? { requests: { cpu: "1" } } : {};
+  const spec = { nodeSelector: { [Label.nodePool]: pool }, containers: [{ name: "app", image: "app", resources }] };
   const template = { metadata: { labels }, spec };
   await kube.deployments.in("default").create({ metadata: { name }, spec: { replicas, selector, template } });
-  await kube.pdbs.in("default").create({ metadata: { name }, spec: { minAvailable, selector } });
+  return selector;
 }
 
 /** VMs and NICs that look as much like orphans of ours as they can without being ours. Returns them as planted. */

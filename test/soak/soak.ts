@@ -1,5 +1,5 @@
 import { MINUTE, pause, SECOND, systemClock } from "../../shared/util/clock.ts";
-import { resumeHaltedRolls, sweepPods } from "./admin.ts";
+import { sweepPods } from "./admin.ts";
 import { check, END_STATE_RULES } from "./checker.ts";
 import { pastEvents, presentState, takeNotes } from "./evidence.ts";
 import { record } from "./history.ts";
@@ -22,21 +22,21 @@ export async function soak({ seed, faults, limitMs, onPhase = (_phase) => {}, on
     const claimHistory = record(sandbox.kube.claims, end.signal);
     const nodeHistory = record(sandbox.kube.nodes, end.signal);
     const podHistory = record(sandbox.kube.pods, end.signal);
-    const strangers = await plantStrangers(sandbox, stage.clusterName);
-    for (const job of [takeNotes, sweepPods, resumeHaltedRolls]) void everySecond(() => job(stage), end.signal);
+    const past = { claimHistory, nodeHistory, podHistory, strangers: await plantStrangers(sandbox, stage.clusterName) };
+    for (const job of [takeNotes, sweepPods]) void everySecond(() => job(stage), end.signal);
 
     onPhase("Filling the pools");
     await seedCluster(sandbox);
-    const unready = check(await settle(stage, strangers, 1), END_STATE_RULES);
+    const unready = check(await settle(stage, past, 1), END_STATE_RULES);
     if (Object.keys(unready).length > 0) throw new Error(`the pools did not fill: ${Object.values(unready).flat()}`);
 
     onPhase("Causing faults");
     const tally = await storm(stage, { seed, faults, limit: AbortSignal.timeout(limitMs), onFault });
 
     onPhase("Waiting for it to settle");
-    const state = await settle(stage, strangers, CALM_LOOKS);
+    const state = await settle(stage, past, CALM_LOOKS);
     await takeNotes(stage);
-    return { tally, evidence: { ...state, ...(await pastEvents(stage)), claimHistory, nodeHistory, podHistory } };
+    return { tally, evidence: { ...state, ...(await pastEvents(stage)) } };
   } finally {
     end.abort();
     await stage.close();
@@ -44,10 +44,10 @@ export async function soak({ seed, faults, limitMs, onPhase = (_phase) => {}, on
 }
 
 /** The state once it has been in order for `looks` looks in a row, or else as it is when time runs out. */
-async function settle(stage, strangers, looks: number) {
+async function settle(stage, past, looks: number) {
   const deadline = Date.now() + LONGEST_SETTLING_MS;
   for (let calm = 0; ; await sleep(SECOND)) {
-    const state = { ...(await persist(() => presentState(stage))), strangers };
+    const state = { ...(await persist(() => presentState(stage))), ...past };
     calm = Object.keys(check(state, END_STATE_RULES)).length === 0 ? calm + 1 : 0;
     if (calm === looks || Date.now() > deadline) return state;
   }

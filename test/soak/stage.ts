@@ -19,6 +19,11 @@ const OPTIONS = {
     GARBAGE_COLLECTION_INTERVAL: "1s",
     GARBAGE_COLLECTION_GRACE_PERIOD: "3s",
     NODECLASS_RECHECK_INTERVAL: "10s",
+    LAUNCH_BACKOFF_MAX: "10s",
+    CONSOLIDATION_INTERVAL: "1s",
+    CONSOLIDATION_VALIDATION_PERIOD: "2s",
+    CONSOLIDATION_MIN_NODE_AGE: "3s",
+    CONSOLIDATION_BACKOFF: "2s",
   },
   webhookEnv: { ...COMMON, WEBHOOK_CERT_LIFETIME: "45s" },
   // The SDK renews a token two minutes before it ends, so this is every ten seconds.
@@ -66,6 +71,10 @@ const blankNotes = () => ({
   disks: {},
   /** VMs that the soak took away. */
   evicted: [],
+  /** VMs whose kubelets it broke. */
+  broken: [],
+  /** Claims that the admin deleted, or whose Nodes. */
+  deleted: [],
   /** What the API server said of each write that it refused. */
   refusals: [],
   secrets: new Set<string>(),

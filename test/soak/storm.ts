@@ -46,8 +46,8 @@ export async function storm(stage, { seed, faults, limit, onFault }) {
 
   async function administer(): Promise<void> {
     const dice = diceFor(seed, "admin");
-    // A roll and a frozen drift come first, so that even the shortest run has both.
-    for (const chore of CHORES.slice(0, 3)) await chore(stage, dice);
+    // A roll, a frozen drift and nodes to consolidate come first, so that even the shortest run has them.
+    for (const chore of CHORES.slice(0, 4)) await chore(stage, dice);
     for (const chore of dice.deal(CHORES)) {
       if (!(await rest(dice.between(0, LONGEST_CHORE_REST_MS)))) return;
       await chore(stage, dice);

@@ -1,16 +1,49 @@
 // Each fault resolves with whether it took effect.
+import { Label } from "../../../shared/api/names.ts";
 import { withOwnerTag } from "../../../shared/provider/tags.ts";
+import { HOUR } from "../../../shared/util/clock.ts";
 import { tagsOf } from "../scene.ts";
 
+/** One that nothing has befallen yet. */
+async function pickSpotVm({ sandbox: { azure }, notes }, dice) {
+  const isRunningSpot = ({ name, properties }) =>
+    properties.priority === "Spot" &&
+    properties.provisioningState !== "Deleting" &&
+    ![...notes.evicted, ...notes.broken].includes(name);
+  return dice.pick((await azure.vms()).filter(isRunningSpot))?.name;
+}
+
+/** The VM's deletion may have got there first. */
+const tookEffect = (fault: Promise<unknown>) =>
+  fault.then(
+    () => true,
+    () => false,
+  );
+
 export const MACHINE_FAULTS = {
-  async "spot VM evicted"({ sandbox: { azure }, notes }, dice) {
-    const isRunningSpot = ({ properties }) =>
-      properties.priority === "Spot" && properties.provisioningState !== "Deleting";
-    const vm = dice.pick((await azure.vms()).filter(isRunningSpot));
-    if (!vm) return false;
-    notes.evicted.push(vm.name);
-    // Its deletion may have got there first.
-    return azure.deleteVm(vm.name).then(Boolean, () => false);
+  async "spot VM evicted"(stage, dice) {
+    const name = await pickSpotVm(stage, dice);
+    if (!name) return false;
+    stage.notes.evicted.push(name);
+    return stage.sandbox.azure.deleteVm(name).then(Boolean, () => false);
+  },
+
+  async "spot VM given notice"(stage, dice) {
+    const name = await pickSpotVm(stage, dice);
+    if (!name) return false;
+    stage.notes.evicted.push(name);
+    return tookEffect(stage.sandbox.azure.preemptVm(name, { noticeMs: dice.between(1000, 8000) }));
+  },
+
+  /** One at a time: repair stands still, as it should, when much of a pool is ill. */
+  async "node ill for longer than repair allows"(stage, dice) {
+    const { sandbox, notes } = stage;
+    const name = await pickSpotVm(stage, dice);
+    if (!name || (await sandbox.azure.vms()).some((vm) => notes.broken.includes(vm.name))) return false;
+    const node = await sandbox.kube.nodes.get(name).catch(() => undefined);
+    if (!node?.metadata.labels[Label.initialized]) return false;
+    notes.broken.push(name);
+    return tookEffect(sandbox.azure.setHealth({ name, health: "not-ready", agoMs: HOUR }));
   },
 
   async "VM or NIC of ours left without a claim"({ sandbox: { azure }, clusterName }, dice) {

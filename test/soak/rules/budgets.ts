@@ -1,17 +1,17 @@
 import { isTrue } from "../../../shared/api/conditions.ts";
 import { Annotation } from "../../../shared/api/names.ts";
-
 import { isDeleting } from "../../../shared/api/objects.ts";
-import { replay } from "../history.ts";
+import { DISRUPTION_CAUSES, removalOf } from "../../../shared/disruption/removal.ts";
+import { replay, sightings } from "../history.ts";
 import { POOLS } from "../scene.ts";
-import { isWorking, poolOf } from "./objects.ts";
+import { isWorking, namesOf, poolOf } from "./objects.ts";
 
 const isDraining = (claim) =>
   isTrue(claim, "Initialized") && isDeleting(claim) && !isTrue(claim, "InstanceTerminating");
 
 /** Judged at each deletion of a working claim. */
-export function* budgetsKept({ claimHistory, logs }) {
-  const rolled = rolledClaims(logs);
+export function* budgetsKept({ claimHistory }) {
+  const rolled = removedFor(claimHistory, DISRUPTION_CAUSES);
   /** By old claim: those that were draining before its replacement worked, as whoever saw it work must have known. */
   const knownDraining = new Map();
   for (const { before, object: claim, all } of replay(claimHistory)) {
@@ -31,8 +31,8 @@ export function* budgetsKept({ claimHistory, logs }) {
   }
 }
 
-/** Budgets bind only a roll, and a claim does not show why it was deleted. */
-export function rolledClaims(logs: Record<string, string>): Set<string> {
-  const lines = Object.values(logs).join("\n");
-  return new Set(Array.from(lines.matchAll(/"name":"([^"]+)","reason":"Drifted"/g), ([, name]) => name));
+/** The claims that the controller gave up for one of these causes. */
+export function removedFor(claimHistory, causes: readonly string[]): Set<string> {
+  const claims = sightings(claimHistory).map(({ object }) => object);
+  return new Set(namesOf(claims.filter((claim) => causes.includes(removalOf(claim)?.cause))));
 }

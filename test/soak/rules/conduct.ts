@@ -3,7 +3,7 @@ import { isWorking, poolOf } from "./objects.ts";
 export function* atRest({ claims, pdbs, wishes, webhook }) {
   for (const [pool, wished] of Object.entries(wishes)) {
     const members = claims.filter((claim) => poolOf(claim) === pool);
-    const [working, { replicas }] = [members.filter(isWorking).length, wished.at(-1)];
+    const [working, { replicas = members.length }] = [members.filter(isWorking).length, wished.at(-1)];
     if (working !== replicas || members.length !== replicas) {
       yield `pool ${pool} has ${members.length} claims, ${working} of them working, for ${replicas} replicas`;
     }

@@ -3,7 +3,7 @@ import { DISRUPTED_TAINT } from "../../../shared/api/names.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
 import { MINUTE } from "../../../shared/util/clock.ts";
 import { replay, sightings } from "../history.ts";
-import { POOLS } from "../scene.ts";
+import { BURST, POOLS } from "../scene.ts";
 
 const isServing = (pod) => isTrue(pod, "Ready") && !isDeleting(pod);
 const appOf = (pod) => pod.metadata.labels.app;
@@ -12,7 +12,7 @@ const disruptionOf = (pod) => findCondition(pod, "DisruptionTarget")?.reason;
 export const wasEvicted = (pod): boolean => disruptionOf(pod) === "EvictionByEvictionAPI";
 
 /** Names the cause of a pod's end, if it is one that the controller can neither bring about nor prevent. */
-function excusesFor({ claimHistory, nodeHistory, evicted }) {
+function excusesFor({ claimHistory, nodeHistory, evicted, broken }) {
   const deletedAt = new Map(
     sightings(claimHistory).map(({ object: { metadata } }) => [`aks-${metadata.name}`, metadata.deletionTimestamp]),
   );
@@ -24,6 +24,7 @@ function excusesFor({ claimHistory, nodeHistory, evicted }) {
   return (pod, isSurplus: boolean): string | undefined => {
     const { nodeName } = pod.spec;
     if (evicted.includes(nodeName)) return "on a VM that Azure took away";
+    if (broken.includes(nodeName)) return "on a node that fell ill";
     if (wasEvicted(pod) || disruptionOf(pod) === "DeletionByTaintManager") return undefined;
     if (isSurplus) return "created twice by their ReplicaSet";
     const wasBoundLate = findCondition(pod, "PodScheduled")?.lastTransitionTime >= deletedAt.get(nodeName);
@@ -39,6 +40,7 @@ function* judge(evidence) {
 
   for (const { at, before, object: pod, isGone, all } of replay(evidence.podHistory)) {
     const [app, { name }] = [appOf(pod), pod.metadata];
+    if (app === BURST.app) continue;
     const { pods, minAvailable } = POOLS[app];
     const others = all.filter((each) => each !== pod && appOf(each) === app && !isDeleting(each));
     if (!isDeleting(before ?? pod) && others.length >= pods) lastSurplusAt[app] = at;
