@@ -15,8 +15,8 @@ import { dynamicReplacements, podsToMove, staticReplacement, storedPlacementBloc
 import type { Planning } from "./planning.ts";
 import { isStatic, nodeLimitOf, replicasOf } from "./replicas.ts";
 
-/** One pass simulates no more than this many nodes of a pool, so that it stays short. The next pass goes on. */
-const MOST_SIMULATIONS = 20;
+/** A simulation looks at the whole cluster. One pass makes few, so that it stays short, and the next pass goes on. */
+const mostSimulations = (state: ClusterState): number => Math.min(20, Math.ceil(20_000 / state.claims.length));
 
 export interface Candidate {
   claim: NodeClaim;
@@ -80,7 +80,7 @@ function begin({ simulation: first }: Planning, pool: NodePool, candidates: Cand
   let [simulation, simulations] = [first, 0];
 
   for (const { claim, cause, blockers } of candidates) {
-    if (moves.length >= count || simulations >= MOST_SIMULATIONS) break;
+    if (moves.length >= count || simulations >= mostSimulations(first.state)) break;
     if (blockers.length > 0) continue;
     const { state, now } = simulation;
     const staying = state
