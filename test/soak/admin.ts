@@ -35,7 +35,13 @@ const burst = (choose) => (stage, dice) => {
   const spec = { replicas: choose(dice) };
   return write(stage, () => stage.sandbox.kube.deployments.in("default").patch(BURST.app, { spec }));
 };
-const anyBurst = burst((dice) => dice.between(0, BURST.mostPods));
+
+/** New pods or drift would take the spare nodes first, and a short run would consolidate nothing. */
+const onceConsolidated = (chore) => async (stage, dice) => {
+  const records = await persist(() => stage.sandbox.kube.removals.list());
+  if (records.some(({ spec }) => ["Empty", "Underutilized"].includes(spec.cause))) await chore(stage, dice);
+};
+const anyBurst = onceConsolidated(burst((dice) => dice.between(0, BURST.mostPods)));
 
 /** An edit throws away the replacements under way, so one at every turn would let no roll get anywhere. */
 const onceRollIsUnderWay = (pool: string, edit) => async (stage) => {
@@ -60,7 +66,7 @@ export const CHORES = [
   onceRollIsUnderWay("rolling", editClass),
   scale,
   editClass("frozen"),
-  burst(() => 1),
+  burst(() => 0),
   retag("steady"),
   editTemplate("spot"),
   toSpotClaim((kube, { metadata }) => kube.claims.delete(metadata.name)),
@@ -71,7 +77,7 @@ export const CHORES = [
   scale,
   anyBurst,
   editClass("spot"),
-  editClass("elastic"),
+  onceConsolidated(editClass("elastic")),
   anyBurst,
   retag("spot"),
   toSpotClaim(async (kube, claim) => {
