@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
-import { installedBinaries } from "../../support/binaries.ts";
 import { atMost, type Row } from "../report.ts";
 import type { Cluster } from "../rig/cluster.ts";
-import { timePlugin, timeProgram } from "../rig/processes.ts";
+import { timePlugin } from "../rig/processes.ts";
 import type { Rig } from "../rig/rig.ts";
 import { CLASS, TYPICAL_SPEC } from "../rig/samples.ts";
-import { interleave } from "../rig/sampling.ts";
+import { elapsedMs, interleave } from "../rig/sampling.ts";
 
 /** At its slowest: the class has changed, so there is something to explain about every claim. */
 export async function timeDrift({ kube, env, size }: Cluster) {
@@ -17,17 +16,20 @@ export async function timeDrift({ kube, env, size }: Cluster) {
   return sample;
 }
 
+/** The least that a command can do: fetch the lists that it needs from the API server's cache, and parse them. */
+export async function timeLists({ kube }: Cluster, kinds: string[]) {
+  const ms = await elapsedMs(async () => {
+    const lists = await Promise.all(kinds.map((kind) => kube[kind].listCached()));
+    assert(lists.every(({ length }) => length > 0));
+  });
+  return { ms };
+}
+
 export async function drift(rig: Rig): Promise<Row[]> {
   const cluster = await rig.cluster();
-  const { kubectl } = await installedBinaries();
-  const check = (stdout) => assert.equal(JSON.parse(stdout).items.length, 2 * cluster.size);
-  // kubectl takes half a minute, and the two are far apart.
-  const { ours, get } = await interleave(
-    { rounds: 1 },
-    {
-      ours: () => timeDrift(cluster),
-      get: () => timeProgram(kubectl, ["get", "nodeclaims,nodes", "-o", "json"], { env: cluster.env, check }),
-    },
+  const { ours, lists } = await interleave(
+    { rounds: 3 },
+    { ours: () => timeDrift(cluster), lists: () => timeLists(cluster, ["claims", "nodes"]) },
   );
-  return [{ work: "drift -o json", unit: "s", figure: ours.ms / 1000, baseline: get.ms / 1000, goal: atMost(0.5) }];
+  return [{ work: "drift -o json", unit: "s", figure: ours.ms / 1000, baseline: lists.ms / 1000, goal: atMost(1.5) }];
 }

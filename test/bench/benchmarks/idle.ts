@@ -41,10 +41,9 @@ async function postHeartbeats({ kube, claimNames, size }: Cluster): Promise<numb
   return due.length;
 }
 
-export async function idle(rig: Rig): Promise<Row[]> {
-  const cluster = await rig.cluster();
-  const { kube, azure, size } = cluster;
-  const lastCall = (await azure.requests()).at(-1).id;
+/** Starts both programs afresh, and gives their peak memory and the writes that nobody asked for. */
+export async function watchIdle(cluster: Cluster) {
+  const { kube, size } = cluster;
   await cluster.restart("webhook");
   await cluster.restart("controller", { env: HURRIED });
   await waitUntil("the pool counts its nodes", async () => (await kube.pools.get(POOL)).status.nodes === size);
@@ -54,7 +53,14 @@ export async function idle(rig: Rig): Promise<Row[]> {
   const writes = (await writesSoFar(cluster)) - writesBefore - heartbeats;
   const [controller, webhook] = [await cluster.pidOf("controller"), await cluster.pidOf("webhook")].map(peakMegabytes);
   await cluster.stop("controller");
+  return { controller, webhook, writes };
+}
 
+export async function idle(rig: Rig): Promise<Row[]> {
+  const cluster = await rig.cluster();
+  const { azure } = cluster;
+  const lastCall = (await azure.requests()).at(-1).id;
+  const { controller, webhook, writes } = await watchIdle(cluster);
   const calls = await azure.requests({ after: lastCall });
   const lists = calls.filter(({ operation }) => operation === "list-vms" || operation === "list-nics");
   const passes = lists.filter(({ operation, laterPage }) => operation === "list-vms" && !laterPage).length;

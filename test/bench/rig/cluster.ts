@@ -4,6 +4,7 @@ import { isTrue } from "../../../shared/api/conditions.ts";
 import { Annotation } from "../../../shared/api/names.ts";
 import { waitUntil } from "../../soak/patience.ts";
 import { startSandbox } from "../../support/start-sandbox.ts";
+import { etcdOf } from "./etcd.ts";
 import { POOL, realNodeExtras, typicalClass, typicalPool } from "./samples.ts";
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
@@ -42,14 +43,12 @@ async function launchModel({ apply, kube, azure }) {
   return { claim, node, vm };
 }
 
-/** Straight into etcd, which is ten times as quick as the API server and keeps the record of who wrote each field. */
 async function addCopies({ azure, status }, { claim, node, vm }, names: string[]): Promise<void> {
-  const etcd = etcdAt((await status()).find(({ name }) => name === "etcd").url);
+  const etcd = await etcdOf({ status });
   const keys = [`/registry/karpenter.sh/nodeclaims/${claim.metadata.name}`, `/registry/minions/${node.metadata.name}`];
   const values = await Promise.all(keys.map(etcd.get));
   const addCopy = async (name: string) => {
     const [claimUid, nodeUid] = [randomUUID(), randomUUID()];
-    // A Node is stored as protobuf, so each replacement must be as long as what it replaces.
     const copyOf = (text: string) =>
       text
         .replaceAll(claim.metadata.name, name)
@@ -59,19 +58,4 @@ async function addCopies({ azure, status }, { claim, node, vm }, names: string[]
     await etcd.putAll(keys.map((key, at) => [copyOf(key), copyOf(values[at])]));
   };
   await pMap(names, addCopy, { concurrency: 16 });
-}
-
-/** Keys and values are strings of bytes. */
-function etcdAt(url: string) {
-  async function call(method: string, request: object) {
-    const response = await fetch(`${url}/v3/kv/${method}`, { method: "POST", body: JSON.stringify(request) });
-    if (!response.ok) throw new Error(`etcd refused a ${method}: ${await response.text()}`);
-    return response.json();
-  }
-  const encode = (bytes: string) => Buffer.from(bytes, "latin1").toString("base64");
-  const put = ([key, value]: string[]) => ({ requestPut: { key: encode(key), value: encode(value) } });
-  return {
-    get: async (key: string) => atob((await call("range", { key: encode(key) })).kvs[0].value),
-    putAll: (entries: string[][]) => call("txn", { success: entries.map(put) }),
-  };
 }
