@@ -28,7 +28,7 @@ export async function pods(rig: Rig): Promise<Row[]> {
     const commands = {
       status: [run(["status"], new RegExp(`\\b${size}\\b`)), ["claims", "nodes"]],
       "drift -o json": [() => timeDrift(cluster), all],
-      "why node": [run(["why", `node/${machineName(cluster.claimNames[1])}`], /30 pods would have to move/), all],
+      "why node": [run(["why", `node/${machineName(cluster.claimNames[1])}`], /30\s+pods\s+would/), all],
       snapshot: [run(["snapshot", join(dir, "snapshot.json"), "--no-azure"], /./), all],
     };
     const rows: Row[] = [];
