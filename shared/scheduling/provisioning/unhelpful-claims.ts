@@ -33,7 +33,8 @@ const unhelpfulClaim = z.object({
   hashes: z.string(),
   /** `Refused`: we see no reason why the pods are not bound there. `Unfit`: the real Node does not suit them. */
   verdict: z.enum(["Refused", "Unfit"]),
-  at: z.number(),
+  // Far short of where a Date ends, since a back-off is added to it.
+  at: z.number().check(z.minimum(0), z.maximum(Date.UTC(9999))),
   pods: z.array(z.string()),
 });
 export type UnhelpfulClaim = z.infer<typeof unhelpfulClaim>;
