@@ -16,7 +16,7 @@ const actionsOf = (command, parents = []) => {
   return command.commands?.flatMap((each) => actionsOf(each, path)) ?? [[path.join(" "), command]];
 };
 
-/** All that a script may have typed, and what it may have left out. */
+/** All that a script may have typed. */
 function commandLinesOf(commands) {
   const facts = ({ alias = [], type, array, choices, default: fallback }) => ({
     exists: true,
@@ -32,14 +32,16 @@ function commandLinesOf(commands) {
     ...Object.entries(flagsOf(action)).map(([name, flag]) => [`${path} --${name}`, facts(flag)]),
     ...Object.values(positionalsOf(action)).map(({ choices }, at) => [`${path} #${at + 1}`, { exists: true, choices }]),
   ]);
-  const demands = actions.map(([path, action]) => [
-    path,
-    {
-      arguments: action.usage.split("<").length - 1,
-      flags: `${Object.entries(flagsOf(action)).flatMap(([name, flag]) => (flag.demandOption ? name : []))}`,
-    },
-  ]);
-  return leavesOf(Object.fromEntries([...declared, ...demands]), String);
+  return leavesOf(Object.fromEntries(declared), String);
+}
+
+/** What a script must type, by command. */
+function demandsOf(commands): Map<string, string[]> {
+  const demands = (action) => [
+    ...Array.from(action.usage.matchAll(/</g), (_, at) => `#${at + 1}`),
+    ...Object.entries(flagsOf(action)).flatMap(([name, flag]) => (flag.demandOption ? name : [])),
+  ];
+  return new Map(commands.flatMap((command) => actionsOf(command)).map(([path, action]) => [path, demands(action)]));
 }
 
 const settingsOf = (table) =>
@@ -58,6 +60,11 @@ describeWithRelease("of release 0.1.0, the working tree keeps", (release) => {
     const before = await Promise.all(Object.keys(old.CATALOGUE).map(old.loadCommand));
     const now = await Promise.all(Object.keys(CATALOGUE).map(loadCommand));
     expect(lost(commandLinesOf(before), commandLinesOf(now))).toEqual([]);
+    const demanded = demandsOf(now);
+    for (const [path, then] of demandsOf(before)) {
+      expect(demanded.has(path), path).toBe(true);
+      expect(then, path).toEqual(expect.arrayContaining(demanded.get(path)));
+    }
   });
 
   it.each([
