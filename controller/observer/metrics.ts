@@ -81,9 +81,9 @@ export function exportMetrics(registry: Registry, { standalone, now, state, reco
   ofPool("nodepools_frozen", "1 while freeze holds a pool's drift", ({ pool, frozen }) => pool && Number(frozen));
   // In standalone the pools' own reconciler exports it, knowing also what Azure sells.
   if (!standalone) {
-    byPool("nodepools_unhealthy", "1 while a pool is not doing its job", ["reason"], ({ problem }) =>
-      problem ? [[{ reason: problem.reason }, 1]] : [],
-    );
+    byPool("nodepools_unhealthy", "1 while a pool is not doing its job", ["reason"], ({ problem }) => [
+      [{ reason: problem?.reason ?? "" }, problem ? 1 : 0],
+    ]);
   }
   ofPool(
     "nodepools_drift_budget",
