@@ -8,7 +8,9 @@ const project = (name: string, folders: string, options: object) => ({
     setupFiles: ["test/support/loopback-only.ts"],
     testTimeout: 120_000,
     hookTimeout: 180_000,
-    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 150 } },
+    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 250 } },
+    // The control plane then collects garbage less often. The suite is short of CPU, not of memory.
+    env: { GOGC: "400" },
     ...options,
   },
 });

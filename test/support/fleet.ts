@@ -7,7 +7,7 @@ export const namesOf = (objects) => objects.map((object) => object.metadata?.nam
 
 /** Like `expect.poll(read).toEqual(want)`, which hooks and concurrent tests cannot use. */
 export const until = (read, want, timeout = 60_000) =>
-  vi.waitFor(async () => expect(await read()).toEqual(want), { timeout, interval: 150 });
+  vi.waitFor(async () => expect(await read()).toEqual(want), { timeout, interval: 250 });
 
 /** Questions and waits that tests of a running controller share. */
 export function fleetOf(sandbox) {
