@@ -110,13 +110,22 @@ export function consolidation(context: ControllerContext, startDisruption: Start
     await remember(pool, withMove(memoryOf(pool), move, { state, replacements, startedAt }), signal);
   }
 
-  /** The taint lasts only while there are steps to come, and not while a budget holds them off. */
+  /**
+   * The taint lasts only while there are steps to come, and not while a budget holds them off. During a step, its own
+   * pods and PDBs make the later nodes look as if they stay, just when the taint is needed.
+   */
   async function unmarkStayingNodes(state: ClusterState, { moves, kept }: ConsolidationPlan, signal: AbortSignal) {
     const planned = new Set(moves.flatMap(({ claims, later }) => [...claims, ...later]));
+    const consolidated = state.claims.filter(
+      (claim) => findCondition(claim, "DisruptionReason")?.reason === "Underutilized",
+    );
+    const inMidStep = new Set(consolidated.map((claim) => state.poolOf(claim)));
     const staying = [...state.nodes.values()].filter(isMarkedForLater).filter((node) => {
       const claim = state.claimOf(node);
-      const [why] = (claim && kept.get(keyOf(claim))) ?? [];
-      return !(claim && planned.has(claim)) && why?.reason !== "Leaving" && why?.reason !== "Waiting";
+      if (!claim) return true;
+      const [why] = kept.get(keyOf(claim)) ?? [];
+      const isStillToGo = planned.has(claim) || why?.reason === "Leaving" || why?.reason === "Waiting";
+      return !isStillToGo && !inMidStep.has(state.poolOf(claim));
     });
     await markForLater(context, staying, false, signal);
   }
