@@ -15,6 +15,10 @@ const removed = (cause) => web("node_removals_total", `cause="${cause}"`);
 
 // A sample a minute. `a+bxn` is promtool's notation for n steps of b from a.
 const CASES = {
+  AksKarpenterPoolUnhealthy: [
+    ["fires after a quarter of an hour", { [web("nodepools_unhealthy")]: "1x30" }, "16m", true],
+    ["is silent for a pool that recovers", { [web("nodepools_unhealthy")]: "1x10 0x20" }, "16m", false],
+  ],
   AksKarpenterRollStuck: [
     ["fires when nothing has gone for two hours", { ...drifted, [removed("Drifted")]: "0x300" }, "121m", true],
     ["waits until then", { ...drifted, [removed("Drifted")]: "0x300" }, "119m", false],
@@ -26,10 +30,6 @@ const CASES = {
       true,
     ],
     ["is silent for a frozen pool", { ...drifted, [web("nodepools_drift_budget")]: "0x300" }, "4h", false],
-  ],
-  AksKarpenterPoolUnhealthy: [
-    ["fires after a quarter of an hour", { [web("nodepools_unhealthy")]: "1x30" }, "16m", true],
-    ["is silent for a pool that recovers", { [web("nodepools_unhealthy")]: "1x10 0x20" }, "16m", false],
   ],
   AksKarpenterDrainStuck: [
     ["fires after an hour", { [web("oldest_drain_age_seconds")]: "0+60x90" }, "61m", true],

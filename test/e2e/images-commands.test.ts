@@ -69,7 +69,8 @@ describe("images resolve", () => {
 
   it.each([
     ["resolve", "pass --kubernetes-version"],
-    ["resolve --fips", "pass --gallery shared"],
+    ["resolve --fips", "pass --kubernetes-version"],
+    ["resolve --fips --kubernetes-version v1.34", "pass --gallery shared"],
     [
       "resolve --trusted-launch --instance-type Standard_D4ps_v5",
       "Standard_D4ps_v5 (arm64, generation 2) can boot none",
