@@ -49,7 +49,7 @@ async function setUp() {
   await kube.claims.create(nodeClaim(name, "default", { requirements }, { uid: name }));
 
   const claim = () => kube.claims.objects.get(name);
-  const caches = { classes, claims: { get: claim, observe: (written) => written } };
+  const caches = { classes, nodes: kube.nodes.objects, claims: { get: claim, observe: (written) => written } };
   const events = { normal() {}, warning() {} };
   return {
     vmName: `aks-${name}`,
