@@ -29,8 +29,8 @@ export function* noFalseCause({ records, evicted, broken, deleted, wishes }) {
       VmNotFound: evicted.includes(`aks-${nodeClaim}`),
       NodeDeleted: deleted.includes(nodeClaim) || evicted.includes(`aks-${nodeClaim}`),
       NodeClaimDeleted: deleted.includes(nodeClaim),
-      // Stripped of its finalizer, a claim can go between two looks.
-      Unknown: deleted.includes(nodeClaim),
+      // With no finalizer, or no VM to wait for, a claim can go during a break in the watch.
+      Unknown: deleted.includes(nodeClaim) || evicted.includes(`aks-${nodeClaim}`),
       RollCalledOff: isReplacement,
       ReplacementDrifted: wasEdited,
       // Azure's faults can bring these on any launch.
