@@ -84,6 +84,16 @@ describe("with the controller stopped", () => {
     expect(await sandbox.azure.vms()).toHaveLength(4);
   });
 
+  it("takes the settings from what configure printed, and refuses values that have none", async () => {
+    const { stdout: input } = await sandbox.plugin(["configure", "sandbox", "-g", "sandbox-rg"]);
+    const options = { args: ["--values=-"], input, env: NO_SETTINGS };
+    const { statuses } = await examine(["settings", "identity", "azure"], options);
+    expect(statuses).toEqual({ settings: "ok", identity: "skipped", azure: "ok" });
+
+    const refused = await sandbox.plugin(["doctor", "--values=-"], { input: "standalone: true" });
+    expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining("stdin has no controller.env")]);
+  });
+
   it("calls nothing leaked under the settings of another cluster", async () => {
     const { leaks } = await examine(["leaks"], { env: { AZURE_NODE_RESOURCE_GROUP: "elsewhere" } });
     expect(leaks).toMatchObject({ status: "skipped", message: expect.stringContaining("nodes are not in elsewhere") });

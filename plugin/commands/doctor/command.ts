@@ -4,6 +4,7 @@ import { namespaceFlag } from "../../cli/installation.ts";
 import { CHECK_NAMES } from "./checks.ts";
 import { printReport, tally } from "./report.ts";
 import { runCheck } from "./run.ts";
+import { plannedVariables } from "./support/container-env.ts";
 import { Examination } from "./support/examination.ts";
 
 export default defineCommand({
@@ -20,19 +21,26 @@ export default defineCommand({
       .options({
         namespace: { ...namespaceFlag.namespace, describe: "Where our programs are, if they have no Deployment" },
         takeover: { type: "boolean", describe: "Also check that our controller could take over from upstream now" },
+        values: {
+          alias: "f",
+          type: "string",
+          requiresArg: true,
+          describe: "Chart values with the settings of a controller that is not installed yet",
+        },
         ...outputFlags,
       }),
   examples: [
     ["doctor", "Is everything in order?"],
     ["doctor webhook webhook-ca -o json", "Only the webhook, for a monitor"],
-    ["doctor --takeover", "With upstream still running: what would a takeover break?"],
+    ["doctor --takeover -f values.yaml", "With upstream still running: what would a takeover break?"],
   ],
-  async run({ checks = [], namespace, takeover, output }, context) {
+  async run({ checks = [], namespace, takeover, values, output }, context) {
+    const planned = values === undefined ? undefined : await plannedVariables(values, context);
     const kube = await context.kube();
     // Without a cluster there is one thing to say, not one for each check.
     await kube.serverVersion();
 
-    const examination = new Examination(context, kube, namespace);
+    const examination = new Examination(context, kube, namespace, planned);
     const isByDefault = (name: string) => (name === "takeover" ? takeover : checks.length === 0);
     const chosen = CHECK_NAMES.filter((name) => isByDefault(name) || checks.includes(name));
     const pending = new Set(chosen);

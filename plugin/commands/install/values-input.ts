@@ -1,9 +1,6 @@
-import { documentsOf } from "../../../shared/api/manifests/documents.ts";
-import { readBounded, STDIN } from "../../../shared/api/manifests/files.ts";
 import { layerOfAssignment } from "../../../shared/chart/values.ts";
-import { UserError } from "../../../shared/util/errors.ts";
-import { isRecord } from "../../../shared/util/json.ts";
 import type { Context } from "../../cli/context.ts";
+import { readValues } from "../../cli/values-file.ts";
 
 export interface ValueFlags {
   values?: string[];
@@ -25,16 +22,4 @@ export async function layersFrom(flags: ValueFlags, context: Context): Promise<u
 function imageValues(reference: string) {
   const [, repository, tag = "", digest = ""] = /^(.*?)(?::([^/@:]*))?(?:@(.*))?$/s.exec(reference) ?? [];
   return { repository, tag, digest };
-}
-
-async function readValues(path: string, { host }: Context): Promise<unknown[]> {
-  const name = path === STDIN ? "stdin" : path;
-  const bytes = await readBounded(name, path === STDIN ? host.stdin : undefined);
-  const documents = [...documentsOf(name, bytes)];
-  // What a failed `configure > values.yaml` leaves.
-  if (documents.length === 0) throw new UserError(`${name} holds no values; write it again, or leave out -f`);
-  return documents.map(({ source, value }) => {
-    if (!isRecord(value)) throw new UserError(`${source} is not a map of chart values; see the chart's values.yaml`);
-    return value;
-  });
 }

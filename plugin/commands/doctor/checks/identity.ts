@@ -21,6 +21,7 @@ const TOKEN_SECONDS = 600;
 /** Follows the controller's login step by step, with a token of its service account that is never shown or kept. */
 const identity: Check = async (examination) => {
   const { kube, now } = examination;
+  if (examination.planned) return skipped("It needs the installed controller; run doctor again without --values.");
   const controller = await examination.controller();
   if (usesServicePrincipal(controller)) return notApplicable("The controller logs in as a service principal.");
   const account = await accountOf(kube, controller);

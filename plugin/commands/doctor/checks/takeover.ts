@@ -46,7 +46,7 @@ const takeover: Check = async (examination) => {
     ...(leaks
       ? []
       : [
-          "VMs without a claim were not looked for; that needs an Azure login, and the controller's settings in your environment",
+          "VMs without a claim were not looked for; that needs an Azure login, and -f with the values that configure printed",
         ]),
   ];
   if (obstacles.length > 0) {

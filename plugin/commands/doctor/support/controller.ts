@@ -18,10 +18,14 @@ const AZURE_PATIENCE_MS = MINUTE;
 /** These hold a secret, or name a file of the pod, so the plugin does not read them. */
 const OF_THE_POD = /^AZURE_(ENVIRONMENT_FILEPATH|FEDERATED_TOKEN_FILE|CLIENT_SECRET|CLIENT_CERTIFICATE_PATH)$/;
 
-/** The controller's settings: those of its Deployment or, where it runs without one, those of the environment. */
+/** The controller's settings: those of `--values`, else those of its Deployment, else those of the environment. */
 export async function findController(examination: Examination): Promise<Controller> {
-  const { kube, context } = examination;
+  const { kube, context, planned } = examination;
   const { env } = context.host;
+  if (planned) {
+    const variables = Object.entries(planned).filter(([name]) => !OF_THE_POD.test(name));
+    return new Controller(context, examination.defaultNamespace, Object.fromEntries(variables));
+  }
   const deployment = await examination.deployment("controller");
   if (deployment) {
     const variables = await containerEnv(kube, deployment, (name) => !OF_THE_POD.test(name));

@@ -21,6 +21,8 @@ export class Examination {
     readonly kube: KubeClient,
     /** Where our programs are, when nothing in the cluster says. */
     readonly defaultNamespace: string,
+    /** The variables that the controller is to be installed with. */
+    readonly planned?: Record<string, string>,
   ) {
     this.now = context.clock.now();
   }
