@@ -141,5 +141,5 @@ export function describeGaps(gaps: Period[]): string[] {
     .filter((gap) => longest.includes(gap))
     .map(({ from, to }) => `for ${age(to - from)} from ${utc(from)}`);
   const rest = gaps.length > MOST_GAPS ? `, and ${count(gaps.length - MOST_GAPS, "shorter time")}` : "";
-  return [`The observer was not watching ${spans.join(", ")} UTC${rest}. Removals may be missing there.`];
+  return [`Nothing was recording ${spans.join(", ")} UTC${rest}. Removals may be missing there.`];
 }

@@ -211,7 +211,7 @@ describe("the observer", () => {
       ]);
     const spansStop = ({ from, to }) => Date.parse(from) <= stoppedAt && Date.parse(to) > stoppedAt;
     await expect.poll(async () => (await history()).gaps.filter(spansStop)).toHaveLength(1);
-    expect((await read(sandbox, "history")).stderr).toMatch(/The observer was not watching for \d+s from 20/);
+    expect((await read(sandbox, "history")).stderr).toMatch(/Nothing was recording for \d+s from 20/);
   });
 });
 

@@ -57,7 +57,7 @@ export function describeEffects(effects: readonly Effect[]): string[] {
     effects.reduce((total, effect) => total + (of(effect) ?? 0), 0);
   const [replaces, strands] = [sum(({ replaces, nodes }) => replaces ?? nodes), sum(({ strands }) => strands)];
   const bound = effects.some(({ to, nodes }) => !to && nodes > 0) ? "up to " : "";
-  const pace = replaces > 0 ? ", as their pools' budgets allow" : "";
+  const pace = replaces > 0 ? ", as budgets allow" : "";
   return [
     `This will replace ${bound}${count(replaces, "node")}${pace}.`,
     ...(strands > 0

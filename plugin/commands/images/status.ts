@@ -70,8 +70,10 @@ export default defineCommand({
 
     const say = (text: string) => context.note(wrap(text, context.width, "  "));
     if (window.state !== "open" || window.end) say(`The maintenance window is ${describeWindow(window, now)}.`);
-    for (const { name, policy, ring, warnings } of items)
-      for (const remark of [policy ?? [], ring?.next?.message ?? [], warnings].flat()) say(`${name}: ${remark}`);
+    for (const { name, policy, ring, warnings } of items) {
+      const remarks = [policy ? `image policy: ${policy}` : [], ring?.next?.message ?? [], warnings].flat();
+      for (const remark of remarks) say(`${name}: ${remark}`);
+    }
   },
 });
 

@@ -26,7 +26,7 @@ export function whyPool({ state, now, offerings }: Question, pool: NodePool): An
     return { reason: "Budget", message: `${reason}: ${describePace(allowance, now)}; ${rest}` };
   });
   const reasons = [
-    problem ?? { reason: "Healthy", message: "nothing shows that it is not doing its job" },
+    problem ?? { reason: "Healthy", message: "no problem was found" },
     ...poolWarnings(state, pool).map((message) => ({ reason: "Warning", message })),
     ...doing,
     ...limits(state, pool),
