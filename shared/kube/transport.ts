@@ -2,7 +2,7 @@ import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http"
 import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { type Clock, SECOND, systemClock } from "../util/clock.ts";
+import { type Clock, LONGEST_TIMER_MS, SECOND, systemClock } from "../util/clock.ts";
 import { type ConcurrencyLimit, concurrencyLimit } from "../util/concurrency.ts";
 import { messageOf } from "../util/errors.ts";
 import { parseJson, stringifyJson } from "../util/json.ts";
@@ -111,13 +111,17 @@ export class Transport {
     return new Promise((resolve, reject) => {
       let response: IncomingMessage | undefined;
       const sent = client.request(this.#url(request), { ...session, method, headers, signal, timeout: timeoutMs });
-      sent.on("response", (arrived) => {
-        response = arrived;
-        resolve(arrived);
-      });
-      sent.on("timeout", () => {
+      const giveUp = () => {
         this.#connection.dropIdleConnections();
         (response ?? sent).destroy(new Error(`no answer in ${timeoutMs / SECOND}s`));
+      };
+      // Under Bun, the socket's own timeout does not cover a TLS handshake that the server never answers.
+      const untilReply = timeoutMs > 0 ? setTimeout(giveUp, Math.min(timeoutMs, LONGEST_TIMER_MS)).unref() : undefined;
+      sent.on("timeout", giveUp).on("close", () => clearTimeout(untilReply));
+      sent.on("response", (arrived) => {
+        clearTimeout(untilReply);
+        response = arrived;
+        resolve(arrived);
       });
       sent.on("error", (error: NodeJS.ErrnoException) => {
         // The server may close an idle connection just as we take it. Only a create is unsafe to send twice.
