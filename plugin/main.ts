@@ -1,6 +1,11 @@
 #!/usr/bin/env node
 import { fileURLToPath } from "node:url";
+import type { Host } from "./cli/context.ts";
 import { runCli } from "./run.ts";
+
+/** The bundler fills this in. */
+declare const EMBEDDED: Host["embedded"];
+const embedded = typeof EMBEDDED === "undefined" ? undefined : EMBEDDED;
 
 // A reader such as `head` has seen enough. The command still finishes, so that it leaves no write half done.
 for (const stream of [process.stdout, process.stderr]) {
@@ -19,7 +24,8 @@ process.exitCode = await runCli(process.argv.slice(2), {
   stdout: process.stdout,
   stderr: process.stderr,
   env: process.env,
-  executable: fileURLToPath(import.meta.url),
+  executable: embedded ? process.execPath : fileURLToPath(import.meta.url),
+  embedded,
   interrupted() {
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => interruption.abort());
     return interruption.signal;

@@ -1,5 +1,6 @@
 import type { Options } from "yargs";
 import { parseDurationMs } from "../../shared/api/duration.ts";
+import type { ChartFiles } from "../../shared/chart/chart.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Overrides } from "../../shared/kube/config.ts";
 import type { TransportOptions } from "../../shared/kube/transport.ts";
@@ -55,6 +56,8 @@ export interface Host extends Streams {
   env: NodeJS.ProcessEnv;
   /** The path of the plugin's executable. */
   executable: string;
+  /** Set in the single executable of a release, which has neither the npm package nor Node.js beside it. */
+  embedded?: { chart: ChartFiles };
   /** From the first call on, Ctrl-C and SIGTERM abort the signal instead of ending the process. */
   interrupted(): AbortSignal;
 }

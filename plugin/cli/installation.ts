@@ -1,8 +1,12 @@
+import { dirname } from "node:path";
 import type { Options } from "yargs";
 import type { Step } from "../../shared/chart/apply.ts";
 import type { Manifest } from "../../shared/chart/chart.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import type { Column } from "../output/table.ts";
+import type { Host } from "./context.ts";
+
+export const chartSource = ({ embedded, executable }: Host) => embedded?.chart ?? dirname(dirname(executable));
 
 export const namespaceFlag = {
   namespace: {

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative, sep } from "node:path";
 import { parse, parseAllDocuments } from "yaml";
 import type { KubeObject } from "../api/objects.ts";
 import { renderTemplates } from "./template.ts";
@@ -29,13 +29,28 @@ const byRank = (a: Manifest, b: Manifest) => rank(a) - rank(b);
 export const identityOf = ({ apiVersion, kind, metadata }: Manifest): string =>
   `${apiVersion} ${kind} ${metadata.namespace} ${metadata.name}`;
 
-/** The Helm chart that ships beside the executables. */
-export class Chart {
-  readonly #folder: string;
+/** The text of each file, by its path in the chart. */
+export type ChartFiles = Record<string, string>;
 
-  /** `dist` is the folder of the bundles. */
-  constructor(dist: string) {
-    this.#folder = join(dist, "..", "manifests", "chart");
+/** The chart beside `dist`, the folder of the bundles. */
+export function readChart(dist: string): ChartFiles {
+  const folder = join(dist, "..", "manifests", "chart");
+  const paths = readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => !entry.isDirectory())
+    .map(({ parentPath, name }) => join(parentPath, name))
+    .sort();
+  return Object.fromEntries(
+    paths.map((path) => [relative(folder, path).replaceAll(sep, "/"), readFileSync(path, "utf8")]),
+  );
+}
+
+/** The Helm chart that ships with the executables. */
+export class Chart {
+  readonly #files: ChartFiles;
+
+  /** Takes the folder of the bundles, or the files themselves. */
+  constructor(source: string | ChartFiles) {
+    this.#files = typeof source === "string" ? readChart(source) : source;
   }
 
   values(...layers: unknown[]): Values {
@@ -44,8 +59,8 @@ export class Chart {
 
   /** The objects that Helm would install, in the order in which to apply them. */
   render(values: Values, namespace: string): Manifest[] {
-    const names = readdirSync(join(this.#folder, "templates")).filter((name) => /\.(yaml|tpl)$/.test(name));
-    const sources = names.sort().map((name) => this.#read(join("templates", name)));
+    const paths = Object.keys(this.#files).filter((path) => /^templates\/.*\.(yaml|tpl)$/.test(path));
+    const sources = paths.sort().map((path) => this.#read(path));
     const rendered = renderTemplates(sources, {
       Values: values,
       Release: { Namespace: namespace, Service: INSTALLER },
@@ -79,6 +94,8 @@ export class Chart {
   }
 
   #read(path: string): string {
-    return readFileSync(join(this.#folder, path), "utf8");
+    const text = this.#files[path];
+    if (text === undefined) throw new Error(`the chart has no ${path}; install the plugin again`);
+    return text;
   }
 }

@@ -1,4 +1,5 @@
-import { realpath, writeFile } from "node:fs/promises";
+import { realpath, symlink, writeFile } from "node:fs/promises";
+import { platform } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { executablesIn, pathFolders } from "../../../shared/util/executables.ts";
@@ -25,7 +26,7 @@ export default defineCommand({
       ...dryRunFlag,
     }),
   examples: [
-    ["completion", "After installing with krew"],
+    ["completion", "After installing with krew or from an archive"],
     ["completion zsh --dir ~/.local/bin", "Where the plugin's folder is not yours to write to"],
   ],
   async run({ shell, dir, dryRun }, context) {
@@ -40,7 +41,10 @@ export default defineCommand({
 });
 
 async function addCompleter(dir: string | undefined, dryRun: boolean, context: Context): Promise<void> {
-  const { env, executable } = context.host;
+  const { env, executable, embedded } = context.host;
+  if (embedded && platform() === "win32") {
+    throw new UserError(`Windows lets few users make links; copy ${executable} to ${COMPLETER}.exe on the PATH`);
+  }
   const [plugin] = executablesIn(pathFolders(env), PLUGIN);
   const folder = dir ?? (plugin && dirname(plugin));
   if (!folder) throw new UserError(`${PLUGIN} is not on the PATH; pass --dir with a folder that is`);
@@ -50,11 +54,13 @@ async function addCompleter(dir: string | undefined, dryRun: boolean, context: C
   const home = isLinked ? `"$(dirname "$(readlink -f ${shellWord(plugin)})")"` : shellWord(dirname(executable));
   const path = resolve(join(folder, COMPLETER));
   if (!dryRun) {
-    await writeFile(path, `#!/bin/sh\nexec ${home}/${COMPLETER}.js "$@"\n`, { mode: 0o755, flag: "wx" }).catch(
-      (error) => {
-        throw new UserError(`cannot write the completer (${messageOf(error)}); pass --dir with a folder on the PATH`);
-      },
-    );
+    // The single executable completes when it is called by the completer's name.
+    const written = embedded
+      ? symlink(isLinked ? plugin : executable, path)
+      : writeFile(path, `#!/bin/sh\nexec ${home}/${COMPLETER}.js "$@"\n`, { mode: 0o755, flag: "wx" });
+    await written.catch((error) => {
+      throw new UserError(`cannot write the completer (${messageOf(error)}); pass --dir with a folder on the PATH`);
+    });
   }
   context.note(`${dryRun ? "Would write" : "Wrote"} ${path}`);
   if (!pathFolders(env).some((each) => resolve(each) === dirname(path))) {

@@ -1,4 +1,3 @@
-import { dirname } from "node:path";
 import { applyObject, deleteObject, dryRunAll, findInstalled, isPermanent } from "../../../shared/chart/apply.ts";
 import { Chart, identityOf, type Manifest } from "../../../shared/chart/chart.ts";
 import type { Values } from "../../../shared/chart/values.ts";
@@ -7,7 +6,7 @@ import { Refusal } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
-import { namespaceFlag, restrictedNamespace, stepColumns } from "../../cli/installation.ts";
+import { chartSource, namespaceFlag, restrictedNamespace, stepColumns } from "../../cli/installation.ts";
 import { writeInTurn } from "../../cli/interruptible.ts";
 import { layersFrom } from "./values-input.ts";
 
@@ -39,7 +38,7 @@ export default defineCommand({
     ["install -f values.yaml --export > install.yaml", "Manifests for GitOps"],
   ],
   async run(args, context) {
-    const chart = new Chart(dirname(dirname(context.host.executable)));
+    const chart = new Chart(chartSource(context.host));
     const values = chart.values(...(await layersFrom(args, context)));
     for (const omission of omissionsIn(values, chart.values())) context.warn(omission);
     const wanted = chart.render(values, args.namespace);
@@ -88,7 +87,9 @@ async function exportManifests(objects: Manifest[], asJson: boolean, context: Co
 
 function omissionsIn({ standalone, image, controller, allowKarpenterNodes }: Values, defaults: Values): string[] {
   return [
+    // A published chart's default names a registry.
     image.repository === defaults.image.repository &&
+      !image.repository.includes("/") &&
       "no image is published: build manifests/Dockerfile and pass --image",
     standalone && controller.env.length === 0 && "the controller has no settings: `configure` prints them",
     standalone &&

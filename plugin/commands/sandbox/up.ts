@@ -35,7 +35,10 @@ export default defineCommand({
     ["sandbox up --owner-pid $$", "In a script: leave nothing behind, however the script ends"],
   ],
   async run(args, context) {
-    const { env, executable } = context.host;
+    const { env, executable, embedded } = context.host;
+    if (embedded) {
+      throw new UserError("the sandbox needs Node.js and the npm package; see docs/install.md for how to install that");
+    }
     const folder = folderOf(args, context);
     assertUsable(folder);
     const choices = {

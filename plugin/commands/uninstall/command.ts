@@ -1,4 +1,3 @@
-import { dirname } from "node:path";
 import { deleteObject, findInstalled, isPermanent, resourceOf, type Step } from "../../../shared/chart/apply.ts";
 import { Chart, type Manifest } from "../../../shared/chart/chart.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
@@ -7,7 +6,7 @@ import { WEBHOOK_NAME } from "../../../shared/service/webhook-configuration.ts";
 import { CONTROLLER_LEASE, OBSERVER_LEASE } from "../../../shared/state/ownership.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
-import { namespaceFlag, stepColumns } from "../../cli/installation.ts";
+import { chartSource, namespaceFlag, stepColumns } from "../../cli/installation.ts";
 import { writeInTurn } from "../../cli/interruptible.ts";
 
 /** What the programs and cert-manager make at run time. */
@@ -38,7 +37,7 @@ export default defineCommand({
     ["uninstall --yes", "Remove it without being asked"],
   ],
   async run({ namespace, dryRun, ...args }, context) {
-    const everything = new Chart(dirname(dirname(context.host.executable))).everything(namespace).reverse();
+    const everything = new Chart(chartSource(context.host)).everything(namespace).reverse();
     if (args.export) {
       const removable = [...everything.filter((object) => !isPermanent(object)), ...leftoversIn(namespace)];
       const items = removable.map(({ apiVersion, kind, metadata: { name, namespace } }) => ({
