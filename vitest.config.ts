@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { SlowestFirst } from "./test/support/sequencer.ts";
 
-const project = (name: string, folders: string, options: object) => ({
+export const project = (name: string, folders: string, options: object) => ({
   test: {
     name,
     include: [`test/${folders}/**/*.test.ts`],

@@ -10,9 +10,11 @@ import pMap from "p-map";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { parse, stringify } from "yaml";
 import { API_SERVER_NAME } from "../../sandbox/runtime/credentials.ts";
+import { createAuthority } from "../../shared/service/certificates.ts";
+import { DAY } from "../../shared/util/clock.ts";
 import { shellWord } from "../../shared/util/shell.ts";
 import { nodeClaim, nodeClass, nodePool } from "../support/objects.ts";
-import { PLUGIN, run, runPlugin, scratchFolder } from "../support/run.ts";
+import { PLUGIN, pluginCommand, run, runPlugin, scratchFolder } from "../support/run.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = useSandbox({ controller: false, webhook: false });
@@ -58,7 +60,7 @@ async function silentCluster() {
 
 /** Runs the plugin on a pseudo-terminal, by util-linux's `script`. */
 const onTerminal = (args, env = {}, input = "") =>
-  run("script", ["-qec", [process.execPath, PLUGIN, ...args].map(shellWord).join(" "), "/dev/null"], {
+  run("script", ["-qec", pluginCommand(args).flat().map(shellWord).join(" "), "/dev/null"], {
     env: { ...sandbox.env, TERM: "xterm", NO_COLOR: "", ...env },
     input,
   });
@@ -95,25 +97,66 @@ describe("finding the cluster", () => {
     const { stdout, stderr } = await runPlugin(["budgets", "-o", "json"], { env: { KUBECONFIG } });
     expect([JSON.parse(stdout).items.length, stderr]).toEqual([1, "Enter the code ABC\n"]);
   });
+});
 
-  it("goes through HTTPS_PROXY", async () => {
-    const { port } = new URL(sandbox.kube.server);
-    const tunnels = new Set();
-    const proxy = createHttpServer().on("connect", (request, client) => {
-      tunnels.add(request.url);
+describe("proxies and certificates", () => {
+  /** Whatever host it is asked for, it connects to that port on loopback. */
+  async function startProxy() {
+    const [tunnels, logins] = [new Set(), new Set()];
+    const proxy = createHttpServer().on("connect", ({ url, headers }, client) => {
+      tunnels.add(url);
+      logins.add(headers["proxy-authorization"]);
       client.write("HTTP/1.1 200 OK\r\n\r\n");
-      const server = connect(Number(port), "127.0.0.1").on("error", () => {});
+      const server = connect(Number(url.split(":")[1]), "127.0.0.1").on("error", () => {});
       client
         .on("error", () => {})
         .pipe(server)
         .pipe(client);
     });
+    return { url: `http://ann:sesame@${await listen(proxy)}`, tunnels, logins };
+  }
+
+  const addressAs = (host) => `${host}:${new URL(sandbox.kube.server).port}`;
+  const claimsWith = (settings, env = {}) =>
+    runPlugin(CLAIMS, {
+      env: { KUBECONFIG: kubeconfigWith((_, cluster) => Object.assign(cluster, settings)), ...env },
+    });
+  const refusal = (words) => ({ code: 2, stdout: "", stderr: expect.stringMatching(words) });
+
+  it("goes through HTTPS_PROXY, with its password", async () => {
+    const { url, tunnels, logins } = await startProxy();
     // The variable never applies to loopback, so the cluster goes by a name that only the proxy knows.
-    const KUBECONFIG = kubeconfigWith((_, cluster) =>
-      Object.assign(cluster, { server: `https://${API_SERVER_NAME}:${port}` }),
-    );
-    const { stdout } = await runPlugin(CLAIMS, { env: { KUBECONFIG, HTTPS_PROXY: `http://${await listen(proxy)}` } });
-    expect([firstWords(stdout), [...tunnels]]).toEqual([["blue", "red"], [`${API_SERVER_NAME}:${port}`]]);
+    const { stdout } = await claimsWith({ server: `https://${addressAs(API_SERVER_NAME)}` }, { HTTPS_PROXY: url });
+    expect([firstWords(stdout), [...tunnels]]).toEqual([["blue", "red"], [addressAs(API_SERVER_NAME)]]);
+    expect([...logins]).toEqual([`Basic ${btoa("ann:sesame")}`]);
+  });
+
+  it("leaves HTTPS_PROXY alone where kubectl does", async () => {
+    const { url, tunnels } = await startProxy();
+    const { stdout } = await claimsWith({}, { HTTPS_PROXY: url });
+    expect([firstWords(stdout), [...tunnels]]).toEqual([["blue", "red"], []]);
+  });
+
+  it("reaches Azure through HTTPS_PROXY", async () => {
+    const { url, tunnels } = await startProxy();
+    const { stdout } = await sandbox.plugin(["images", "resolve", "default"], { env: { HTTPS_PROXY: url } });
+    const { resourceManagerEndpoint } = JSON.parse(readFileSync(sandbox.env.AZURE_ENVIRONMENT_FILEPATH, "utf8"));
+    expect([stdout, [...tunnels]]).toEqual([expect.stringContaining("gen2"), [new URL(resourceManagerEndpoint).host]]);
+  });
+
+  it("refuses an Azure whose certificate it does not trust", async () => {
+    const env = { NODE_EXTRA_CA_CERTS: "" };
+    expect(await sandbox.plugin(["images", "resolve", "default"], { env })).toEqual(refusal(/cannot log in to Azure/));
+  });
+
+  it.each([["directly"], ["through proxy-url"]])("checks the cluster's authority and name %s", async (way) => {
+    const route = way === "directly" ? {} : { "proxy-url": (await startProxy()).url };
+    const { cert } = await createAuthority({ commonName: "another", now: Date.now(), lifetimeMs: DAY });
+    const [wrongAuthority, wrongName] = await Promise.all([
+      claimsWith({ ...route, "certificate-authority-data": btoa(cert) }),
+      claimsWith({ ...route, "tls-server-name": "another.invalid" }),
+    ]);
+    expect([wrongAuthority, wrongName]).toEqual([refusal(/certificate/), refusal(/another\.invalid/)]);
   });
 });
 
@@ -145,7 +188,7 @@ describe.runIf(process.platform === "linux")("on a terminal", () => {
 
 describe("a closed pipe", () => {
   it.each([["status"], ["drift --all --watch"], ["drift --help"]])("ends %s quietly", async (line) => {
-    const child = spawn(process.execPath, [PLUGIN, ...line.split(" ")], { env: { ...process.env, ...sandbox.env } });
+    const child = spawn(...pluginCommand(line.split(" ")), { env: { ...process.env, ...sandbox.env } });
     onTestFinished(() => void child.kill());
     child.stdout.destroy();
     const [stderr, [code]] = await Promise.all([text(child.stderr), once(child, "close")]);

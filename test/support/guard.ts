@@ -4,11 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const SOCKET_GUARD = fileURLToPath(new URL("socket-guard.cjs", import.meta.url));
+export const SOCKET_GUARD = fileURLToPath(new URL("socket-guard.cjs", import.meta.url));
 
 const LEADS_OFF_THIS_MACHINE = /^((https?|all|no)_proxy$|AZURE_|ARM_|MSAL_|KUBERNETES_SERVICE_|NODE_EXTRA_CA_CERTS$)/i;
 
-/** Keeps this process and its Node children on loopback. Returns a check that throws if any tried to leave. */
+/** Keeps this process and its Node and Bun children on loopback. Returns a check that throws if any tried to leave. */
 export function confineToLoopback() {
   for (const name of Object.keys(process.env)) if (LEADS_OFF_THIS_MACHINE.test(name)) delete process.env[name];
   const folder = mkdtempSync(join(tmpdir(), "socket-guard-"));
@@ -16,6 +16,10 @@ export function confineToLoopback() {
   writeFileSync(log, "");
   process.env.SOCKET_GUARD_LOG = log;
   process.env.NODE_OPTIONS = `--require ${JSON.stringify(SOCKET_GUARD)}`;
+  // For the single executable. Bun silently skips a quoted path, so the path is escaped instead.
+  process.env.BUN_OPTIONS = `--preload ${SOCKET_GUARD.replace(/[\s'"\\]/g, "\\$&")}`;
+  // Bun may report a crash to its makers.
+  process.env.DO_NOT_TRACK = "1";
   // Nothing may fall back on the developer's own cluster.
   process.env.KUBECONFIG = join(folder, "no-kubeconfig");
   createRequire(import.meta.url)(SOCKET_GUARD);

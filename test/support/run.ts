@@ -2,13 +2,17 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
 
 export const ROOT = fileURLToPath(new URL("../../", import.meta.url));
-export const PLUGIN = join(ROOT, "dist/plugin/kubectl-aks_karpenter.js");
+/** With this variable the tests run a release's single executable, in place of the npm package's script. */
+const { PLUGIN_EXECUTABLE } = process.env;
+export const PLUGIN = PLUGIN_EXECUTABLE
+  ? resolve(PLUGIN_EXECUTABLE)
+  : join(ROOT, "dist/plugin/kubectl-aks_karpenter.js");
 export const WEBHOOK = join(ROOT, "dist/cluster/aks-karpenter-webhook.js");
 export const CONTROLLER = join(ROOT, "dist/cluster/aks-karpenter-controller.js");
 
@@ -31,8 +35,12 @@ export const stillRunning = () =>
       `${spawnargs.join(" ")} (wrote ${stdout.bytesRead} bytes to stdout, ${stderr.bytesRead} to stderr)`,
   );
 
+/** The program and the arguments that start the plugin. */
+export const pluginCommand = (args = []): [string, string[]] =>
+  PLUGIN_EXECUTABLE ? [PLUGIN, args] : [process.execPath, [PLUGIN, ...args]];
+
 /** Runs the built plugin. Without a KUBECONFIG in `env` it has no cluster. */
-export const runPlugin = (args, options = {}) => run(process.execPath, [PLUGIN, ...args], options);
+export const runPlugin = (args, options = {}) => run(...pluginCommand(args), options);
 
 /** A folder that is removed when the current test ends. */
 export function scratchFolder() {

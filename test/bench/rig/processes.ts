@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { buffer, text } from "node:stream/consumers";
-import { PLUGIN } from "../../support/run.ts";
+import { pluginCommand } from "../../support/run.ts";
 
 /** The most memory that a running process has had resident, in millions of bytes. Only Linux tells. */
 export function peakMegabytes(pid: number): number | undefined {
@@ -27,4 +27,4 @@ export async function timeProgram(program, args, { env = {}, check = (_stdout: s
   return { ms, megabytes };
 }
 
-export const timePlugin = (args, options) => timeProgram(process.execPath, [PLUGIN, ...args], options);
+export const timePlugin = (args, options) => timeProgram(...pluginCommand(args), options);

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { onTestFinished } from "vitest";
 import { stringifyJson } from "../../../shared/util/json.ts";
 import { nodeClass, nodePool } from "../objects.ts";
-import { PLUGIN } from "../run.ts";
+import { pluginCommand } from "../run.ts";
 import { classStamp, classStatus, launchedClaim, nodeOfClaim, poolStamp } from "./objects.ts";
 
 export async function settleClass({ kube }, name, image = undefined) {
@@ -98,7 +98,7 @@ export const screen = ([text]) =>
 
 /** A running plugin, whose output so far can be read. */
 export function follow(sandbox, args) {
-  const child = spawn(process.execPath, [PLUGIN, ...args], { env: { ...process.env, ...sandbox.env } });
+  const child = spawn(...pluginCommand(args), { env: { ...process.env, ...sandbox.env } });
   onTestFinished(() => void child.kill());
   const running = { child, stdout: "", stderr: "", code: once(child, "close").then(([code]) => code) };
   for (const stream of ["stdout", "stderr"]) {
