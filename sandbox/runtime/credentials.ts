@@ -25,7 +25,12 @@ export async function createCredentials(folder: Folder, now: number): Promise<Cr
   const validity = { now, lifetimeMs: CREDENTIAL_LIFETIME_MS };
   const authority = await createAuthority({ commonName: "aks-karpenter sandbox", ...validity });
   const [server, admin, accountKeys] = await Promise.all([
-    issueCertificate(authority, { commonName: "sandbox", hosts: [LOOPBACK, API_SERVER_NAME], ...validity }),
+    // Through a proxy, the Azure SDK checks a server that it knows only by address against the name localhost.
+    issueCertificate(authority, {
+      commonName: "sandbox",
+      hosts: [LOOPBACK, API_SERVER_NAME, "localhost"],
+      ...validity,
+    }),
     issueCertificate(authority, { commonName: "sandbox-admin", organizations: ["system:masters"], ...validity }),
     // The only RSA key, which is slow to make: Microsoft Entra takes no other kind of federated token.
     promisify(generateKeyPair)("rsa", {
