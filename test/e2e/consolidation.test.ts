@@ -251,12 +251,15 @@ describe("when Azure has no capacity", { timeout: 180_000 }, () => {
 
     // A new controller has forgotten Azure's refusals, as the old one would have after an hour.
     await sandbox.azure.clearFaults();
-    await sandbox.restart("controller");
+    const env = { GARBAGE_COLLECTION_INTERVAL: "2s", GARBAGE_COLLECTION_GRACE_PERIOD: "5s" };
+    await sandbox.restart("controller", { env });
     await until(spot.layout, ["F2s_v2 spot", "F2s_v2 spot"], 120_000);
     await until(spot.running, 2);
     expect(seenSpot.mostLeaving).toBe(1);
     expect(namesOf(await soldOut.claims())).toEqual([old]);
-    expect([seenSoldOut.launched.size, seenSoldOut.evicted.size, await soldOut.leaks()]).toEqual([1, 0, []]);
+    expect([seenSoldOut.launched.size, seenSoldOut.evicted.size]).toEqual([1, 0]);
+    // Azure reserves the NIC of a VM that it refused, so that one may be left to garbage collection.
+    await until(soldOut.leaks, []);
   });
 });
 
