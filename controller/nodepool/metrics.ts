@@ -1,10 +1,9 @@
 import { Gauge } from "prom-client";
-import { findCondition, isTrue } from "../../shared/api/conditions.ts";
+import { isTrue } from "../../shared/api/conditions.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
 import { allowanceOf } from "../../shared/disruption/budgets/allowance.ts";
 import { BUDGET_REASONS } from "../../shared/disruption/budgets/rules.ts";
-import { HEALTH_CONDITION } from "../../shared/disruption/pool-health.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 
 type Sample = [labels: Record<string, string>, value: number];
@@ -40,8 +39,4 @@ export function exportPoolMetrics({ caches, metrics, clock }: ControllerContext)
   gauge("aks_karpenter_nodepools_roll_halted", "1 while a pool's roll is halted", [], (pool) => [
     [{}, Number(isTrue(pool, "RollHalted"))],
   ]);
-  gauge("aks_karpenter_nodepools_unhealthy", "1 while a pool is not doing its job", ["reason"], (pool) => {
-    const { status, reason = "" } = findCondition(pool, HEALTH_CONDITION) ?? {};
-    return [status === "False" ? [{ reason }, 1] : [{ reason: "" }, 0]];
-  });
 }

@@ -1,7 +1,9 @@
 import { Counter, Gauge, type Registry } from "prom-client";
+import { findCondition } from "../../shared/api/conditions.ts";
 import type { NodeRemovalSpec } from "../../shared/api/noderemoval.ts";
 import { createdAt } from "../../shared/api/objects.ts";
 import { CAUSES } from "../../shared/disruption/history/infer.ts";
+import { HEALTH_CONDITION } from "../../shared/disruption/pool-health.ts";
 import { type PoolSummary, summarizePools } from "../../shared/disruption/pool-summary.ts";
 import { pendingPods } from "../../shared/scheduling/pods.ts";
 import { startAtZero } from "../../shared/service/counters.ts";
@@ -79,12 +81,12 @@ export function exportMetrics(registry: Registry, { standalone, now, state, reco
     ({ nextExpiryAt }) => nextExpiryAt && nextExpiryAt / SECOND,
   );
   ofPool("nodepools_frozen", "1 while freeze holds a pool's drift", ({ pool, frozen }) => pool && Number(frozen));
-  // In standalone the pools' own reconciler exports it, knowing also what Azure sells.
-  if (!standalone) {
-    byPool("nodepools_unhealthy", "1 while a pool is not doing its job", ["reason"], ({ problem }) => [
-      [{ reason: problem?.reason ?? "" }, problem ? 1 : 0],
-    ]);
-  }
+  byPool("nodepools_unhealthy", "1 while a pool is not doing its job", ["reason"], ({ pool, problem }) => {
+    // In standalone the condition knows more: the controller's settings, and what Azure sells.
+    const condition = standalone ? findCondition(pool, HEALTH_CONDITION) : undefined;
+    const { reason = "" } = (condition ? condition.status === "False" && condition : problem) || {};
+    return pool ? [[{ reason }, Number(reason !== "")]] : [];
+  });
   ofPool(
     "nodepools_drift_budget",
     "How many nodes the budgets let drift take at once, now",
