@@ -6,7 +6,7 @@ import { isDeleting } from "../../shared/api/objects.ts";
 import type { Move } from "../../shared/disruption/disruptions.ts";
 import { BLOCKED_CONDITION } from "../../shared/disruption/placement.ts";
 import { type DisruptionPlan, type Outlook, objectionTo, planDisruptions } from "../../shared/disruption/plan.ts";
-import { haltedAt } from "../../shared/disruption/roll.ts";
+import { haltedAt, isStillDrifted } from "../../shared/disruption/roll.ts";
 import type { Offerings } from "../../shared/scheduling/types.ts";
 import type { ClusterState } from "../../shared/state/cluster-state.ts";
 import { MINUTE } from "../../shared/util/clock.ts";
@@ -36,7 +36,14 @@ export function disruptionController(context: ControllerContext, metrics: ClaimM
   // Two that read a budget at the same moment would both spend it.
   const oneAtATime = pLimit(1);
   const planFor = (state: ClusterState, offerings?: Offerings) =>
-    planDisruptions({ state, offerings, settings, options: schedulingOptionsOf(context), now: clock.now() });
+    planDisruptions({
+      state,
+      offerings,
+      settings,
+      options: schedulingOptionsOf(context),
+      now: clock.now(),
+      isDrifted: (claim) => isStillDrifted(state, claim),
+    });
 
   async function act(offerings: Offerings, signal: AbortSignal): Promise<void> {
     const state = await freshState(context, signal);

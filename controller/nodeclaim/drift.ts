@@ -4,10 +4,9 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
 import { createdAt, isDeleting } from "../../shared/api/objects.ts";
-import { driftCauses, driftVerdict } from "../../shared/disruption/drift/causes.ts";
+import { areStampsCurrent, driftCauses, driftVerdict } from "../../shared/disruption/drift/causes.ts";
 import { HIDDEN_CAUSES_ANNOTATION, hiddenCausesAnnotation } from "../../shared/disruption/drift/claim-drift.ts";
-import { hashClassSpec, hashPoolTemplate } from "../../shared/hash/hash.ts";
-import { CURRENT_VERSION, classStampOf, POOL_VERSION, poolStampOf } from "../../shared/hash/stamp.ts";
+import { poolStampOf } from "../../shared/hash/stamp.ts";
 import { HOUR, MINUTE } from "../../shared/util/clock.ts";
 import { claimOf, classOfPool, nodeOf } from "../runtime/caches.ts";
 import type { ControllerContext } from "../runtime/context.ts";
@@ -70,17 +69,3 @@ export function driftDetection(context: ControllerContext): Controller {
 }
 
 const revisionOf = (pool: NodePool | undefined) => `${pool?.metadata.generation} ${JSON.stringify(poolStampOf(pool))}`;
-
-/**
- * False between an edit and its new stamp, and during a migration. A claim launched meanwhile has the new hash, and
- * would look drifted beside the old one.
- */
-function areStampsCurrent(pool: NodePool, nodeClass: NodeClass | undefined): boolean {
-  const isCurrent = (stamp: ReturnType<typeof poolStampOf>, version: string, hash: string | undefined) =>
-    hash === undefined || (stamp?.version === version && stamp.hash === hash);
-  return (
-    isCurrent(poolStampOf(pool), POOL_VERSION, hashPoolTemplate(pool.spec.template).hash) &&
-    (!nodeClass ||
-      isCurrent(classStampOf(nodeClass), CURRENT_VERSION, hashClassSpec(nodeClass.spec, CURRENT_VERSION).hash))
-  );
-}

@@ -1,5 +1,5 @@
 // Which drifted and expiring nodes of a pool begin to be replaced now, and what keeps the others waiting.
-import { findCondition } from "../api/conditions.ts";
+import { findCondition, isTrue } from "../api/conditions.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
@@ -9,6 +9,8 @@ import { timestamp } from "../util/clock.ts";
 import { type Blocker, nodeBlockers } from "./blockers.ts";
 import { budgetBlocker } from "./budgets/allowance.ts";
 import { disruptionOf, type Move, ROLLED, rollsOldFirst } from "./disruptions.ts";
+import { areStampsCurrent } from "./drift/causes.ts";
+import { hasDriftPassed } from "./drift/claim-drift.ts";
 import { expiresAt, expiryStarts } from "./expiry.ts";
 import { activeBackoff, launchAllowance } from "./launch-backoff.ts";
 import { dynamicReplacements, podsToMove, staticReplacement, storedPlacementBlocker, withDrafts } from "./placement.ts";
@@ -29,6 +31,18 @@ export interface Roll {
   moves: Move[];
   /** When each of the other claims becomes a candidate for its age. */
   expiryStarts: ReadonlyMap<NodeClaim, number>;
+}
+
+/**
+ * The Drifted condition, as far as it may be acted on. After an edit is undone or accepted, the conditions of a large
+ * pool take a while to follow, and meanwhile no node may be bought or deleted for them.
+ */
+export function isStillDrifted(state: ClusterState, claim: NodeClaim): boolean {
+  const pool = state.poolOf(claim);
+  if (!pool || !isTrue(claim, "Drifted")) return false;
+  // Until an edit has its stamp there is no telling, so nothing begins and nothing is called off.
+  if (!areStampsCurrent(pool, state.classOf(claim))) return disruptionOf(state, claim) !== undefined;
+  return !hasDriftPassed(state, claim);
 }
 
 export function planRoll(planning: Planning, pool: NodePool): Roll {

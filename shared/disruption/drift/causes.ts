@@ -5,8 +5,10 @@ import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { isDeleting, type Node } from "../../api/objects.ts";
 import { changesSince } from "../../hash/changes.ts";
+import { hashClassSpec, hashPoolTemplate } from "../../hash/hash.ts";
 import { recordedSpec } from "../../hash/record.ts";
-import { classStampOf, poolStampOf, type Stamp } from "../../hash/stamp.ts";
+import { CURRENT_VERSION, classStampOf, POOL_VERSION, poolStampOf, type Stamp } from "../../hash/stamp.ts";
+import { memoized } from "../../util/collections.ts";
 import { type Change, type DriftCause, describeCause } from "./cause.ts";
 import { imageChange } from "./image.ts";
 import { unmetRequirements } from "./requirements.ts";
@@ -100,6 +102,22 @@ export function driftVerdict(claim: NodeClaim, { causes, unchecked }: Drift): Ve
   if (first) return { status: "True", reason: first.reason, message: causes.map(describeCause).join("; ") };
   return unchecked.includes(findCondition(claim, "Drifted")?.reason ?? "") ? undefined : null;
 }
+
+/**
+ * False between an edit and its new stamp, and during a migration. A claim launched meanwhile has the new hash, and
+ * would look drifted beside the old one.
+ */
+export const areStampsCurrent = (pool: NodePool, nodeClass: NodeClass | undefined): boolean =>
+  isPoolStamped(pool) && (!nodeClass || isClassStamped(nodeClass));
+
+const isCurrent = (stamp: Stamp | undefined, version: string, hash: string | undefined) =>
+  hash === undefined || (stamp?.version === version && stamp.hash === hash);
+const isPoolStamped = memoized((pool: NodePool) =>
+  isCurrent(poolStampOf(pool), POOL_VERSION, hashPoolTemplate(pool.spec.template).hash),
+);
+const isClassStamped = memoized((nodeClass: NodeClass) =>
+  isCurrent(classStampOf(nodeClass), CURRENT_VERSION, hashClassSpec(nodeClass.spec, CURRENT_VERSION).hash),
+);
 
 export const isLaunched = (claim: NodeClaim): boolean => isTrue(claim, "Launched") || Boolean(claim.status?.providerID);
 

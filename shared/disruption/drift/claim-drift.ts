@@ -6,7 +6,7 @@ import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { memoized } from "../../util/collections.ts";
 import type { DriftCause } from "./cause.ts";
-import { type Drift, driftCauses, type Explainer } from "./causes.ts";
+import { type Drift, driftCauses, driftVerdict, type Explainer } from "./causes.ts";
 
 /** The causes that take Azure or the controller's settings to see, for those who have only the cluster. */
 export const HIDDEN_CAUSES_ANNOTATION = ours("drift-causes");
@@ -50,6 +50,15 @@ const driftedClaims = memoized((state: ClusterState) => memoized((claim: NodeCla
 
 /** True a moment before Karpenter says so in the claim's condition. */
 export const hasDrifted = (state: ClusterState, claim: NodeClaim): boolean => driftedClaims(state)(claim);
+
+/** Whether the cluster shows that no cause of the claim's Drifted condition is left. */
+export function hasDriftPassed(state: ClusterState, claim: NodeClaim): boolean {
+  const isHidden =
+    HIDDEN_REASONS.includes(findCondition(claim, "Drifted")?.reason ?? "") ||
+    claim.metadata.annotations?.[HIDDEN_CAUSES_ANNOTATION] !== undefined;
+  if (isHidden) return false;
+  return driftVerdict(claim, driftCauses({ ...driftInput(state, claim), explainer: NO_EXPLANATIONS })) === null;
+}
 
 export function hiddenCausesAnnotation({ causes }: Drift): string | undefined {
   const hidden = causes.filter(({ reason }) => HIDDEN_REASONS.includes(reason));
