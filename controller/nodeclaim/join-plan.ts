@@ -1,32 +1,26 @@
 import { isDeepStrictEqual } from "node:util";
 import { isTrue, TRUE, unknownBecause, type Verdict } from "../../shared/api/conditions.ts";
-import { Annotation, Finalizer, Label, UNREGISTERED_TAINT } from "../../shared/api/names.ts";
+import { Annotation, Finalizer, Label, NOT_READY_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { MergePatch, Node } from "../../shared/api/objects.ts";
 import { ownedBy } from "../../shared/api/owner.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
 import { isPassingTaint, isSameTaint, isUnregisteredTaint } from "../../shared/api/taints.ts";
 
-/**
- * Turns the unregistered taint from NoExecute to NoSchedule; nothing if it is not NoExecute. Were it lifted at once, the
- * scheduler could hear of that before Kubernetes' taint manager, which would then delete the first pods to arrive.
- */
-export function planSoftening({ spec }: Node): MergePatch<Node> | undefined {
-  if (!spec?.taints?.some((taint) => isSameTaint(taint, UNREGISTERED_TAINT))) return undefined;
-  const others = spec.taints.filter((taint) => !isUnregisteredTaint(taint));
-  return { spec: { taints: [...others, { ...UNREGISTERED_TAINT, effect: "NoSchedule" }] } };
-}
-
-/** The one patch that hands a new Node to its claim and opens it to pods; nothing if that has been done. */
+/** The one patch that hands a new Node to its claim and lifts its boot taint; nothing if that has been done. */
 export function planRegistration(claim: NodeClaim, node: Node): MergePatch<Node> | undefined {
   const { labels = {}, finalizers = [], ownerReferences = [] } = node.metadata;
   const owner = ownedBy(claim, "NodeClaim");
   if (labels[Label.registered] === "true" && ownerReferences.some((known) => isDeepStrictEqual(known, owner))) return;
 
   const taints = node.spec?.taints?.filter((taint) => !isUnregisteredTaint(taint)) ?? [];
-  const wanted = [...(claim.spec.taints ?? []), ...(claim.spec.startupTaints ?? [])];
+  const declared = [...(claim.spec.taints ?? []), ...(claim.spec.startupTaints ?? [])];
   // A node that booted with its taints may have shed a startup taint already, which must not come back.
-  for (const taint of labels[Label.doNotSyncTaints] === "true" ? [] : wanted) {
+  const wanted = labels[Label.doNotSyncTaints] === "true" ? [] : declared;
+  // kube-controller-manager deletes the pods of a Node on which it still sees the unregistered taint, and after a
+  // restart of the API server it can be half a minute behind the scheduler. So it is left to open the Node itself.
+  if (node.spec?.taints?.some(isUnregisteredTaint)) wanted.push(NOT_READY_TAINT);
+  for (const taint of wanted) {
     if (!taints.some((present) => isSameTaint(present, taint))) taints.push(taint);
   }
   // Our own annotations are bookkeeping of the claim, and some are large.

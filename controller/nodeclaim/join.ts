@@ -1,21 +1,14 @@
-import { LRUCache } from "lru-cache";
 import { falseBecause, isTrue, TRUE, unknownBecause } from "../../shared/api/conditions.ts";
 import { Label } from "../../shared/api/names.ts";
-import { SECOND } from "../../shared/util/clock.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import type { Stage } from "../runtime/stage.ts";
 import { writeClaimStatus } from "../runtime/status.ts";
-import { judgeInitialization, planRegistration, planSoftening } from "./join-plan.ts";
-
-/** How long the taint manager is given to see a softened taint. */
-const SOFTENING_MS = SECOND;
+import { judgeInitialization, planRegistration } from "./join-plan.ts";
 
 /** Registers and then initializes the Node of a launched claim. Neither is ever undone. */
 export function joinStage(context: ControllerContext, metrics: ClaimMetrics): Stage {
-  const { kube, caches, events, clock } = context;
-  // The limit is for claims that are deleted during that wait.
-  const opensAt = new LRUCache<string, number>({ max: 5000 });
+  const { kube, caches, events } = context;
   return async (claim, signal) => {
     if (isTrue(claim, "Initialized")) return {};
     const [found, ...twins] = caches.nodes.byIndex("providerID", claim.status?.providerID);
@@ -30,15 +23,6 @@ export function joinStage(context: ControllerContext, metrics: ClaimMetrics): St
 
     let node = found;
     const { name } = node.metadata;
-    const softening = isRegistered ? undefined : planSoftening(node);
-    if (softening) {
-      node = caches.nodes.observe(await kube.nodes.patchAsRead(node, softening, { signal }));
-      opensAt.set(name, clock.now() + SOFTENING_MS);
-    }
-    const waitMs = (opensAt.get(name) ?? 0) - clock.now();
-    if (waitMs > 0) return { requeueAfterMs: waitMs };
-    opensAt.delete(name);
-
     const registration = isRegistered ? undefined : planRegistration(claim, node);
     if (registration) node = caches.nodes.observe(await kube.nodes.patchAsRead(node, registration, { signal }));
 

@@ -1,20 +1,15 @@
-import {
-  isDeleting,
-  type KubeObject,
-  keyOf,
-  type Node,
-  type PersistentVolume,
-  type PersistentVolumeClaim,
-  type StorageClass,
-  type VolumeAttachment,
+import type {
+  Node,
+  PersistentVolume,
+  PersistentVolumeClaim,
+  StorageClass,
+  VolumeAttachment,
 } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isConflict, isNotFound } from "../../shared/kube/errors.ts";
-import { Informer } from "../../shared/kube/informer.ts";
-import type { ResourceClient } from "../../shared/kube/resource.ts";
-import { SECOND } from "../../shared/util/clock.ts";
 import type { BootedVm } from "../azure/contract.ts";
 import type { SandboxContext } from "../runtime/context.ts";
+import { follow } from "./follow.ts";
 
 const DRIVER = "disk.csi.azure.com";
 export const DISK_ZONE = `topology.${DRIVER}/zone`;
@@ -46,24 +41,6 @@ export function runDiskDriver(context: SandboxContext): void {
   follow(context, kube.volumeClaims, (claim) => provisionDisk(kube, claim));
   follow(context, kube.volumeAttachments, (attachment) => attach(kube, attachment));
   follow(context, kube.volumes, (volume) => reclaim(kube, volume));
-}
-
-/** Calls `sync` at each change of an object, and again while it fails. */
-function follow<T extends KubeObject>(
-  { clock, log, signal }: SandboxContext,
-  resource: ResourceClient<T>,
-  sync: (object: T) => Promise<void>,
-): void {
-  const cache = new Informer(resource);
-  const attempt = (object: T | undefined) => {
-    if (!object || isDeleting(object) || signal.aborted) return;
-    sync(object).catch((error) => {
-      log.debug({ kind: resource.spec.kind, name: keyOf(object), error }, "the disk driver will try again");
-      clock.after(SECOND, () => attempt(cache.get(keyOf(object))));
-    });
-  };
-  cache.onChange(attempt);
-  void cache.start(signal);
 }
 
 async function provisionDisk(kube: KubeClient, { metadata, spec }: PersistentVolumeClaim): Promise<void> {

@@ -1,8 +1,12 @@
-import { isDeleting } from "../../shared/api/objects.ts";
+import { isTrue } from "../../shared/api/conditions.ts";
+import { Label, NOT_READY_TAINT } from "../../shared/api/names.ts";
+import { isDeleting, type Node } from "../../shared/api/objects.ts";
+import { isSameTaint } from "../../shared/api/taints.ts";
 import { ignoring, isConflict, isNotFound } from "../../shared/kube/errors.ts";
 import { timestamp } from "../../shared/util/clock.ts";
 import type { NodeState } from "../azure/contract.ts";
 import type { SandboxContext } from "../runtime/context.ts";
+import { follow } from "./follow.ts";
 
 const NODE_HEALTHY = "kubernetes.azure.com/NodeHealthy";
 
@@ -114,4 +118,15 @@ function conditionsOf({ health, evictionAt }: NodeState, usual: Condition[]): Co
 export async function deleteNodeOf({ kube }: SandboxContext, name: string): Promise<void> {
   const node = await kube.nodes.get(name);
   if (node && !isDeleting(node)) await kube.nodes.delete(name, { uid: node.metadata.uid }).catch(ignoring(isConflict));
+}
+
+/** Lifts the not-ready taint from new Nodes that are Ready, in a sandbox with no kube-controller-manager to do it. */
+export function openReadyNodes(context: SandboxContext): void {
+  const { nodes } = context.kube;
+  async function open(node: Node): Promise<void> {
+    const present = node.spec?.taints ?? [];
+    const taints = present.filter((taint) => !isSameTaint(taint, NOT_READY_TAINT));
+    if (isTrue(node, "Ready") && taints.length < present.length) await nodes.patchAsRead(node, { spec: { taints } });
+  }
+  follow(context, nodes, open, `${Label.registered},!${Label.initialized}`);
 }

@@ -1,7 +1,7 @@
 import type { BootedVm, NetworkVariant, NodeState, VmHooks } from "../azure/contract.ts";
 import { runsControllerManager, type SandboxContext } from "../runtime/context.ts";
 import { runDiskDriver } from "./disks.ts";
-import { deleteNodeOf } from "./health.ts";
+import { deleteNodeOf, openReadyNodes } from "./health.ts";
 import { Kubelet } from "./kubelet.ts";
 import { PodRunner } from "./pods.ts";
 import { provision } from "./provision.ts";
@@ -17,6 +17,7 @@ export class Kubelets implements VmHooks {
   ) {
     this.#pods = new PodRunner(context, (node) => this.#running.get(node)?.kubelet.client);
     if (runsControllerManager(context.plan)) runDiskDriver(context);
+    else openReadyNodes(context);
     context.signal.addEventListener("abort", () => {
       for (const name of this.#running.keys()) this.powerOff(name);
     });

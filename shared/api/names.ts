@@ -64,6 +64,8 @@ export const Finalizer = {
   nodeClass: "karpenter.azure.com/termination",
 } as const;
 
+/** kube-controller-manager takes this off a Node that it sees Ready. */
+export const NOT_READY_TAINT = { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" } as const;
 export const UNREGISTERED_TAINT = { key: "karpenter.sh/unregistered", effect: "NoExecute" } as const;
 /** On a node that a later step of a consolidation is to remove. */
 export const CONSOLIDATION_TAINT = { key: ours("consolidation-candidate"), effect: "PreferNoSchedule" } as const;

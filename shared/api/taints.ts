@@ -1,4 +1,4 @@
-import { UNREGISTERED_TAINT } from "./names.ts";
+import { NOT_READY_TAINT, UNREGISTERED_TAINT } from "./names.ts";
 
 export interface TaintKey {
   key: string;
@@ -7,12 +7,12 @@ export interface TaintKey {
 
 export const isSameTaint = (a: TaintKey, b: TaintKey): boolean => a.key === b.key && a.effect === b.effect;
 
-/** With any effect: it is softened to NoSchedule just before it is lifted. */
+/** With any effect: release 0.1.0 made it NoSchedule just before it lifted it. */
 export const isUnregisteredTaint = ({ key }: TaintKey): boolean => key === UNREGISTERED_TAINT.key;
 
 const PASSING_TAINTS: TaintKey[] = [
-  { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" },
-  { key: "node.kubernetes.io/not-ready", effect: "NoExecute" },
+  NOT_READY_TAINT,
+  { ...NOT_READY_TAINT, effect: "NoExecute" },
   { key: "node.kubernetes.io/unreachable", effect: "NoSchedule" },
   { key: "node.cloudprovider.kubernetes.io/uninitialized", effect: "NoSchedule" },
   UNREGISTERED_TAINT,

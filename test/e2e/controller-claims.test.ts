@@ -1,7 +1,5 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { Annotation, DISRUPTED_TAINT, Finalizer, Label } from "../../shared/api/names.ts";
-import { isUnregisteredTaint } from "../../shared/api/taints.ts";
-import { Informer } from "../../shared/kube/informer.ts";
 import { fleetOf, podOn, until } from "../support/fleet.ts";
 import { nodeClaim } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
@@ -33,17 +31,6 @@ describe.concurrent("a claim", () => {
     await sandbox.kubectl(["taint", "node", "aks-warm", "example.com/warming-"]);
     await fleet.reaches("warm", "Ready");
     expect((await sandbox.kube.nodes.get("aks-warm")).metadata.labels[Label.initialized]).toBe("true");
-  });
-
-  it("stops its Node from evicting pods before it opens it to them", async ({ expect, onTestFinished }) => {
-    const watching = new AbortController();
-    onTestFinished(() => watching.abort());
-    const nodes = new Informer(sandbox.kube.nodes, { fieldSelector: "metadata.name=aks-opening" });
-    const effects = new Set();
-    nodes.onChange(({ spec }) => effects.add(spec.taints?.find(isUnregisteredTaint)?.effect ?? "open"));
-    await nodes.start(watching.signal);
-    await fleet.addNode("opening");
-    await expect.poll(() => [...effects]).toEqual(["NoExecute", "NoSchedule", "open"]);
   });
 
   it("of another provider is left alone", async ({ expect }) => {

@@ -8,7 +8,7 @@ import { Informer } from "../../shared/kube/informer.ts";
 import { readJson } from "../support/drift/stage.ts";
 import { namesOf, podOn, until } from "../support/fleet.ts";
 import { launchesOf, onDemand, QUICK, spot } from "../support/launching.ts";
-import { nodePool, requirement } from "../support/objects.ts";
+import { nodeClaim, nodePool, requirement } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = useSandbox({
@@ -225,6 +225,25 @@ describe.concurrent("a node", () => {
       "terminating: PDB default/half allows no disruption",
     );
   });
+});
+
+it("a new node takes no pod while the taint manager still sees its boot taint", async ({ expect, onTestFinished }) => {
+  const taints = async () => (await sandbox.kube.nodes.get("aks-late"))?.spec.taints?.map(({ key }) => key);
+  const launch = await sandbox.azure.hold({ operation: "create-extension", name: "aks-late", when: "before" });
+  await sandbox.kube.claims.create(nodeClaim("late", "default"));
+  await until(taints, ["karpenter.sh/unregistered"]);
+
+  const { pid } = (await sandbox.status()).find(({ name }) => name === "controller-manager");
+  const thaw = () => void process.kill(pid, "SIGCONT");
+  onTestFinished(thaw);
+  process.kill(pid, "SIGSTOP");
+  await launch.release();
+  await fleet.reaches("late", "Registered");
+  expect(await taints()).toEqual(["node.kubernetes.io/not-ready"]);
+
+  thaw();
+  await fleet.reaches("late", "Initialized");
+  expect(await taints()).toBeUndefined();
 });
 
 it("every node NotReady at once deletes nothing", async ({ expect }) => {

@@ -1,9 +1,10 @@
 import { describe, expect, it } from "vitest";
-import { judgeInitialization, planRegistration, planSoftening } from "../../../../controller/nodeclaim/join-plan.ts";
+import { judgeInitialization, planRegistration } from "../../../../controller/nodeclaim/join-plan.ts";
 import { claimAt } from "../../../support/claims.ts";
 
 const taint = (key, effect = "NoSchedule") => ({ key, effect });
 const unregistered = taint("karpenter.sh/unregistered", "NoExecute");
+const notReady = taint("node.kubernetes.io/not-ready");
 const claim = claimAt("a", "Launched", {
   labels: { team: "web" },
   annotations: { note: "kept", "aks-karpenter.io/nodeclass-spec": "{}" },
@@ -12,25 +13,6 @@ const claim = claimAt("a", "Launched", {
     startupTaints: [taint("warming")],
     resources: { requests: { "nvidia.com/gpu": "1", fpga: "0" } },
   },
-});
-
-describe("planSoftening", () => {
-  const softened = taint("karpenter.sh/unregistered");
-  const evicting = taint("dedicated", "NoExecute");
-
-  it.each([
-    ["keeps the Node closed, and its other taints as they are", [unregistered, evicting], [evicting, softened]],
-    ["never gives it the same taint twice", [softened, unregistered], [softened]],
-    ["does nothing the second time", [evicting, softened], undefined],
-    ["does not close a Node that is open", undefined, undefined],
-  ])("%s", (_, taints, want) => {
-    expect(planSoftening({ metadata: {}, spec: { taints } })?.spec.taints).toEqual(want);
-  });
-
-  it("leaves a taint that registration lifts", () => {
-    const node = { metadata: {}, spec: { taints: [softened] } };
-    expect(planRegistration(claim, node).spec.taints).toEqual([taint("dedicated"), taint("warming")]);
-  });
 });
 
 describe("planRegistration", () => {
@@ -46,13 +28,19 @@ describe("planRegistration", () => {
         labels: { team: "web", "karpenter.sh/registered": "true" },
         annotations: { note: "kept" },
       },
-      spec: { taints: [{ ...taint("dedicated"), value: "own" }, taint("warming")] },
+      spec: { taints: [{ ...taint("dedicated"), value: "own" }, taint("warming"), notReady] },
     });
   });
 
-  it("does not bring back a startup taint that the Node has shed", () => {
-    const patch = planRegistration(claim, node({ "karpenter.sh/do-not-sync-taints": "true" }, [unregistered]));
-    expect(patch.spec.taints).toEqual([]);
+  it.each([
+    ["leaves it to kube-controller-manager to open the Node", [unregistered], [notReady]],
+    ["never gives it the same taint twice", [notReady, unregistered], [notReady]],
+    ["lifts the boot taint as release 0.1.0 left it", [taint("karpenter.sh/unregistered")], [notReady]],
+    ["does not close a Node that is open, nor bring back a startup taint that it has shed", undefined, []],
+  ])("%s", (_, taints, want) => {
+    expect(planRegistration(claim, node({ "karpenter.sh/do-not-sync-taints": "true" }, taints)).spec.taints).toEqual(
+      want,
+    );
   });
 
   it("does nothing the second time", () => {
