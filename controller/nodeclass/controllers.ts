@@ -6,6 +6,7 @@ import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, periodic } from "../runtime/controller.ts";
 import { finalizer } from "./finalizer.ts";
 import { ImageHistories } from "./image-history.ts";
+import { exportClassMetrics } from "./metrics.ts";
 import { statusUpdater } from "./status.ts";
 
 export function nodeClassControllers(context: ControllerContext): Controller[] {
@@ -13,6 +14,7 @@ export function nodeClassControllers(context: ControllerContext): Controller[] {
   const histories = new ImageHistories(context);
   const [updateStatus, finalize] = [statusUpdater(context), finalizer(context)];
   let requeueAll = () => {};
+  exportClassMetrics(context);
 
   const status: Controller = {
     name: "nodeclass.status",

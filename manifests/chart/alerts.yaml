@@ -41,6 +41,13 @@ controller:
     labels: { severity: warning }
     annotations:
       summary: Claims are timing out before they become nodes. Their events say why.
+  # A mark can be lifted again within minutes, when nodes on the old version fail as well.
+  - alert: AksKarpenterImageMarkedBad
+    expr: max by (nodeclass, version) (aks_karpenter_nodeclasses_image_marked_bad) == 1
+    for: 10m
+    labels: { severity: warning }
+    annotations:
+      summary: Nodes failed on a new image, so its release is stopped. See `kubectl aks-karpenter images status`.
 # From the observer, or from the controller in standalone.
 nodes:
   - alert: AksKarpenterPoolUnhealthy

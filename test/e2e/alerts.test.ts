@@ -12,9 +12,21 @@ const DAYS = 86_400;
 const web = (metric, labels = "") => `aks_karpenter_${metric}{nodepool="web"${labels && `,${labels}`}}`;
 const drifted = { [web("nodes_drifted", 'reason="ImageDrift"')]: "5x300", [web("nodepools_drift_budget")]: "1x300" };
 const removed = (cause) => web("node_removals_total", `cause="${cause}"`);
+const bad = (pod) =>
+  `aks_karpenter_nodeclasses_image_marked_bad{nodeclass="canary",version="202601.19.0",pod="${pod}"}`;
 
 // A sample a minute. `a+bxn` is promtool's notation for n steps of b from a.
 const CASES = {
+  AksKarpenterImageMarkedBad: [
+    [
+      "fires once for all replicas",
+      { [bad("a")]: "1x30", [bad("b")]: "1x30" },
+      "11m",
+      true,
+      { nodeclass: "canary", version: "202601.19.0" },
+    ],
+    ["is silent for a mark that is soon lifted", { [bad("a")]: "1x5 stale" }, "11m", false],
+  ],
   AksKarpenterPoolUnhealthy: [
     ["fires after a quarter of an hour", { [web("nodepools_unhealthy")]: "1x30" }, "16m", true],
     ["is silent for a pool that recovers", { [web("nodepools_unhealthy")]: "1x10 0x20" }, "16m", false],
@@ -88,12 +100,12 @@ describeWithPromtool("the alerts, under promtool", () => {
 
   it("are all valid, and each of those about nodes has its cases", async () => {
     expect(await promtoolWith(["check", "rules", "rules.yaml"])).toBe("passed");
-    expect(Object.keys(CASES)).toEqual(groups.nodes.map(({ alert }) => alert));
+    expect(Object.keys(CASES)).toEqual(expect.arrayContaining(groups.nodes.map(({ alert }) => alert)));
   });
 
   const rows = Object.entries(CASES).flatMap(([alert, cases]) => cases.map(([name, ...rest]) => [alert, name, rest]));
   it.each(rows)("%s %s", async (alertname, _, [series, time, fires, about = { nodepool: "web" }]) => {
-    const { labels, annotations } = groups.nodes.find(({ alert }) => alert === alertname);
+    const { labels, annotations } = [...groups.controller, ...groups.nodes].find(({ alert }) => alert === alertname);
     const alerts = fires ? [{ exp_labels: { ...about, ...labels }, exp_annotations: annotations }] : [];
     const test = {
       interval: "1m",

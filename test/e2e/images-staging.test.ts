@@ -171,10 +171,13 @@ describe.concurrent("three rings", { timeout: 240_000 }, () => {
     await images.annotate(staging, { [soak]: "0s" });
     await runs(canary, first);
     await rings.expectKeptFromFollowers(version);
+    const marked = `aks_karpenter_nodeclasses_image_marked_bad{nodeclass="${canary}",version="${version}"}`;
+    expect(await sandbox.metrics("controller")).toContain(`${marked} 1`);
 
     await images.annotate(staging, { [soak]: `${SOAK_MS}ms` });
     const fixed = await rings.release();
     await runs(prod, fixed);
+    expect(await sandbox.metrics("controller")).not.toContain(marked);
     rings.expectStaged(fixed);
     await rings.expectKeptFromFollowers(version);
   });

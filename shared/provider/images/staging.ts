@@ -145,13 +145,19 @@ const isSoakingForOthers = (ring: Ring, rings: Rings, now: number): boolean =>
     ),
   );
 
+/** The versions that the class has marked bad, until it has moved on to a newer one. */
+export function badVersions({ nodeClass, history }: Pick<Ring, "nodeClass" | "history">) {
+  const current = currentImages(nodeClass);
+  const isPassedBy = (version: string) => current.every((image) => compareVersions(image.version, version) > 0);
+  return history.versions.flatMap(({ version, bad }) => (bad && !isPassedBy(version) ? { version, why: bad.why } : []));
+}
+
 function ownWarnings(ring: Ring, rings: Rings): RingStatus["warnings"] {
   const { follows, soakMs, soakProblem } = policyOf(ring);
-  const current = currentImages(ring.nodeClass);
-  const isPassedBy = (version: string) => current.every((image) => compareVersions(image.version, version) > 0);
-  const warnings = ring.history.versions.flatMap(({ version, bad }) =>
-    bad && !isPassedBy(version) ? [{ reason: "ImageMarkedBad", message: `${version} is marked bad: ${bad.why}` }] : [],
-  );
+  const warnings = badVersions(ring).map(({ version, why }) => ({
+    reason: "ImageMarkedBad",
+    message: `${version} is marked bad: ${why}`,
+  }));
   const followers = followersOf(ring, rings).map(nameOf);
   if (followers.length > 0 && !ring.nodes.some(isRunning)) {
     const message = `it has no nodes, and so proves no image to ${followers.sort().join(", ")}`;
