@@ -11,7 +11,7 @@ import { unclaimedNodes } from "./nodeclaim/termination/unclaimed-nodes.ts";
 import { nodeClassControllers } from "./nodeclass/controllers.ts";
 import { poolLifecycle } from "./nodepool/lifecycle.ts";
 import { provisioner } from "./provisioning/provisioner.ts";
-import { unsupportedKinds } from "./provisioning/records.ts";
+import { unsupportedKinds } from "./provisioning/warnings.ts";
 import { claimMetrics } from "./runtime/claim-metrics.ts";
 import type { ControllerContext } from "./runtime/context.ts";
 import type { Controller } from "./runtime/controller.ts";

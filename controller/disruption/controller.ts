@@ -1,7 +1,6 @@
 import pLimit from "p-limit";
 import { findCondition } from "../../shared/api/conditions.ts";
 import { Annotation } from "../../shared/api/names.ts";
-import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { isDeleting } from "../../shared/api/objects.ts";
 import type { Move } from "../../shared/disruption/disruptions.ts";
 import { BLOCKED_CONDITION } from "../../shared/disruption/placement.ts";
@@ -17,17 +16,18 @@ import { freshState, recordFailure } from "../runtime/launches.ts";
 import { offeringsOf, schedulingOptionsOf } from "../runtime/offerings.ts";
 import type { Retire } from "../runtime/retire.ts";
 import { annotateClaim, writeClaimStatus } from "../runtime/status.ts";
-import { executor } from "./executor.ts";
+import { type BeforeStart, executor } from "./executor.ts";
 
 const NAME = "disruption";
 /** A PDB can hold thousands of nodes, and an event on each would drown all others. */
 const MOST_EVENTS = 20;
 
-/** Begins a move that another loop has found, unless the cluster has since changed so as to forbid it. */
+/** Begins a move that another loop has found. If the cluster has since changed so as to forbid it, returns why. */
 export type StartDisruption = (
   move: Move,
   signal: AbortSignal,
-) => Promise<{ replacements: NodeClaim[]; objection?: undefined } | { objection: string }>;
+  beforeStart: BeforeStart,
+) => Promise<string | undefined>;
 
 /** Carries out the planner's plan: begins rolls, and takes every disruption that is under way to its end. */
 export function disruptionController(context: ControllerContext, metrics: ClaimMetrics, retire: Retire) {
@@ -101,7 +101,7 @@ export function disruptionController(context: ControllerContext, metrics: ClaimM
         [
           () => (isBusy ? oneAtATime(() => act(offerings, signal)) : Promise.resolve()),
           () => resumeHaltedRolls(state, signal),
-          () => tryEach(outlooks.filter(hasNews), (outlook) => report(outlook, signal)),
+          () => tryEach(outlooks.filter(hasNewBlocker), (outlook) => report(outlook, signal)),
         ],
         (write) => write(),
       );
@@ -111,25 +111,26 @@ export function disruptionController(context: ControllerContext, metrics: ClaimM
       });
       for (const { claim, blocker } of held.slice(0, MOST_EVENTS))
         events.normal(claim, "DisruptionBlocked", blocker.message);
-      return { requeueAfterMs: nextLookMs(plan, clock.now(), settings.terminationPollMs) };
+      return { requeueAfterMs: requeueAfterMsOf(plan, clock.now(), settings.terminationPollMs) };
     },
   };
 
-  const startDisruption: StartDisruption = (move, signal) =>
+  const startDisruption: StartDisruption = (move, signal, beforeStart) =>
     oneAtATime(async () => {
       const state = await freshState(context, signal);
       const objection = objectionTo({ state, settings, now: clock.now() }, move);
-      return objection ? { objection } : { replacements: await start(state, move, signal) };
+      if (!objection) await start(state, move, signal, beforeStart);
+      return objection;
     });
 
   return { controller, startDisruption };
 }
 
-const hasNews = ({ claim, blockers }: Outlook): boolean =>
+const hasNewBlocker = ({ claim, blockers }: Outlook): boolean =>
   blockers.find(({ kind }) => kind === "Scheduling")?.message !== findCondition(claim, BLOCKED_CONDITION)?.message;
 
-/** Nothing announces that a budget's window has opened or a node is old enough. Pods and PDBs change too often to follow. */
-function nextLookMs({ outlooks, steps }: DisruptionPlan, now: number, pollMs: number): number {
+/** No watch tells that a budget's window has opened or a node is old enough. Pods and PDBs change too often to follow. */
+function requeueAfterMsOf({ outlooks, steps }: DisruptionPlan, now: number, pollMs: number): number {
   if (steps.length > 0) return pollMs;
   let waitMs = MINUTE;
   for (const { phase, at = Infinity } of outlooks.values()) {

@@ -1,10 +1,10 @@
 // The writes of a disruption. The controller may stop after any of them: the planner then finishes it or calls it off.
+
 import { randomInt } from "node:crypto";
 import { Counter } from "prom-client";
 import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { Draft } from "../../shared/api/objects.ts";
-import { isSameTaint } from "../../shared/api/taints.ts";
 import {
   consolidationTypeOf,
   DISRUPTION_ANNOTATION,
@@ -25,9 +25,13 @@ import type { ControllerContext } from "../runtime/context.ts";
 import { recordFailure } from "../runtime/launches.ts";
 import type { Retire } from "../runtime/retire.ts";
 import { annotateClaim, writeClaimStatus } from "../runtime/status.ts";
+import { setTaint } from "./taints.ts";
 
-/** Kubernetes' own for generated names: without vowels, so that none spells a word. */
+/** The alphabet of Kubernetes' generated names. It has no vowels, so that none spells a word. */
 const NAME_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789";
+
+/** Runs before the first write of a move, once its replacements have their names. */
+export type BeforeStart = (replacements: readonly NodeClaim[]) => Promise<void>;
 
 export function executor(context: ControllerContext, metrics: ClaimMetrics, retire: Retire) {
   const { kube, caches, events, clock } = context;
@@ -40,18 +44,17 @@ export function executor(context: ControllerContext, metrics: ClaimMetrics, reti
   });
 
   /** Replacements come first. Were the old claims marked first, provisioning would buy for their pods as well. */
-  async function start(state: ClusterState, move: Move, signal: AbortSignal): Promise<NodeClaim[]> {
+  async function start(state: ClusterState, move: Move, signal: AbortSignal, beforeStart?: BeforeStart): Promise<void> {
     const { cause, message, hourlySaving } = move;
     // Each claim names all the others, so the names are needed before any exists.
     const drafts = move.replacements.map(withName);
     const claims = move.claims.flatMap(({ metadata }) => state.claim(metadata.name) ?? []);
     const record = { cause, message, hourlySaving, claims: namesOf(claims), replacements: namesOf(drafts) };
-    const replacements: NodeClaim[] = [];
-    for (const draft of drafts) replacements.push(await createReplacement(state, draft, record, signal));
+    await beforeStart?.(drafts);
+    for (const draft of drafts) await createReplacement(state, draft, record, signal);
     await mark(state, { record, claims }, signal);
     const decision = drafts.length > 0 ? "replace" : "delete";
     decisions.inc({ decision, reason: cause.toLowerCase(), consolidation_type: consolidationTypeOf(move) });
-    return replacements;
   }
 
   async function createReplacement(
@@ -75,12 +78,13 @@ export function executor(context: ControllerContext, metrics: ClaimMetrics, reti
         "DisruptionLaunching",
         `Launching NodeClaim: ${record.cause}, to replace ${someOf(record.claims)}`,
       );
-      return claim;
     } catch (error) {
       // The replacements that were created before this one are launched in vain, and that must not repeat at once.
       const [now, message] = [clock.now(), `a replacement could not be created: ${messageOf(error)}`];
       const failure = { reason: "CreateFailed", message, createdAt: now, failedAt: now, wasInitialized: false };
-      if (pool && !signal.aborted) await recordFailure(context, pool, failure, signal);
+      // From the cache, since `beforeStart` may have written to the pool.
+      const latest = pool && caches.pools.get(pool.metadata.name);
+      if (latest && !signal.aborted) await recordFailure(context, latest, failure, signal);
       throw error;
     }
   }
@@ -95,7 +99,7 @@ export function executor(context: ControllerContext, metrics: ClaimMetrics, reti
     for (const claim of claims) {
       const annotations = { [DISRUPTION_ANNOTATION]: JSON.stringify(record), [Annotation.replacementAttempted]: null };
       recorded.push(await annotateClaim(context, claim, annotations, signal));
-      if (needsTaint(state, claim)) await setTaint(state, claim, true, signal);
+      if (needsTaint(state, claim)) await setTaint(context, state.nodeOf(claim), DISRUPTED_TAINT, true, signal);
     }
     const DisruptionReason = { status: "True", reason: record.cause, message: record.cause } as const;
     for (const claim of recorded) await writeClaimStatus(context, claim, { DisruptionReason }, signal);
@@ -123,20 +127,11 @@ export function executor(context: ControllerContext, metrics: ClaimMetrics, reti
       else await retire(claim, why, signal);
     }
     for (const claim of disruption.claims) {
-      await setTaint(state, claim, false, signal);
+      await setTaint(context, state.nodeOf(claim), DISRUPTED_TAINT, false, signal);
       const unmarked = await writeClaimStatus(context, claim, { DisruptionReason: null }, signal);
       if (recordOn(claim)) await annotateClaim(context, unmarked, { [DISRUPTION_ANNOTATION]: null }, signal);
       events.normal(claim, "DisruptionCalledOff", `the node stays; ${why.message}`);
     }
-  }
-
-  async function setTaint(state: ClusterState, claim: NodeClaim, present: boolean, signal: AbortSignal): Promise<void> {
-    const node = caches.nodes.get(state.nodeOf(claim)?.metadata.name ?? "");
-    const taints = node?.spec?.taints ?? [];
-    const others = taints.filter((taint) => !isSameTaint(taint, DISRUPTED_TAINT));
-    if (!node || others.length < taints.length === present) return;
-    const patch = { spec: { taints: present ? [...others, DISRUPTED_TAINT] : others } };
-    caches.nodes.observe(await kube.nodes.patchAsRead(node, patch, { signal }));
   }
 
   return {

@@ -9,8 +9,8 @@ import { startAtZero } from "../../shared/service/counters.ts";
 import { removeNode } from "../nodeclaim/termination/remove-node.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import { type Controller, periodic } from "../runtime/controller.ts";
+import { DurationTracker } from "../runtime/duration-tracker.ts";
 import type { Retire } from "../runtime/retire.ts";
-import { OrphanTracker } from "./orphan-tracker.ts";
 
 const AT_ONCE = 10;
 
@@ -18,8 +18,8 @@ const AT_ONCE = 10;
 export function garbageCollection(context: ControllerContext, retire: Retire): Controller {
   const { kube, caches, operator, settings, metrics, log, clock } = context;
   const { machines } = operator;
-  const orphanedVms = new OrphanTracker(settings.orphanGraceMs);
-  const orphanedNics = new OrphanTracker(settings.orphanGraceMs);
+  const orphanedVms = new DurationTracker<Machine>(({ name }) => name);
+  const orphanedNics = new DurationTracker<Nic>(({ name }) => name);
   const collected = new Counter({
     name: "aks_karpenter_orphans_deleted_total",
     help: "VMs and NICs deleted for having no claim",
@@ -76,10 +76,10 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
 
   /**
    * A cache may be stale for any length of time, so only the API server's own answer justifies a deletion. Each page
-   * clears the suspects that it accounts for and is then dropped: 5,000 whole Nodes would double our memory.
+   * clears the candidates that it accounts for and is then dropped: 5,000 whole Nodes would double our memory.
    */
-  async function confirm(suspects: { vms: Machine[]; nics: Nic[] }, signal: AbortSignal) {
-    let left = suspects;
+  async function confirm(candidates: { vms: Machine[]; nics: Nic[] }, signal: AbortSignal) {
+    let left = candidates;
     for await (const { items } of kube.claims.pages({ signal }))
       left = findOrphans({ ...left, claims: items, nodes: [] });
     for await (const { items } of kube.nodes.pages({ signal }))
@@ -92,8 +92,8 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     const azure = { vms: await machines.list(signal), nics: await machines.listNics(signal) };
     const candidates = findOrphans({ ...azure, claims: caches.claims.list(), nodes: caches.nodes.list() });
     const due = {
-      vms: orphanedVms.pastGracePeriod(candidates.vms, clock.now()),
-      nics: orphanedNics.pastGracePeriod(candidates.nics, clock.now()),
+      vms: orphanedVms.lasting(candidates.vms, clock.monotonic(), settings.orphanGraceMs),
+      nics: orphanedNics.lasting(candidates.nics, clock.monotonic(), settings.orphanGraceMs),
     };
 
     if (due.vms.length + due.nics.length > 0) {

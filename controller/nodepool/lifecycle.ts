@@ -68,7 +68,7 @@ export function poolLifecycle(context: ControllerContext, metrics: ClaimMetrics,
           signal,
         );
         const problem = await report(name, signal);
-        // Nothing announces that a back-off is over, or that capacity is back.
+        // No watch tells that a back-off is over, or that capacity is back.
         const isWaiting = problem !== undefined || replicasOf(caches.state(), pool).missing !== 0;
         return { requeueAfterMs: isWaiting ? 2 * settings.terminationPollMs : MINUTE };
       } catch (error) {

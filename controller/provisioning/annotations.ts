@@ -1,11 +1,8 @@
-// What provisioning notes on objects other than pods.
+// What provisioning has learnt. It is kept on pools and classes, so that a restart does not repeat a purchase in vain.
 import type { KubeObject, MergePatch } from "../../shared/api/objects.ts";
 import { ignoring, isNotFound } from "../../shared/kube/errors.ts";
 import type { Informer } from "../../shared/kube/informer.ts";
 import type { ResourceClient } from "../../shared/kube/resource.ts";
-import { candidatesOf, whyNoAllocation } from "../../shared/provider/instance-types/allocate.ts";
-import { demandOf } from "../../shared/provider/instance-types/demand.ts";
-import { newClaim } from "../../shared/scheduling/new-claim.ts";
 import {
   recordUnhelpful,
   UNHELPFUL_CLAIMS,
@@ -13,10 +10,7 @@ import {
 } from "../../shared/scheduling/provisioning/unhelpful-claims.ts";
 import { OBSERVED_ALLOCATABLE, observeAllocatable } from "../../shared/scheduling/remembered-allocatable.ts";
 import type { Offerings } from "../../shared/scheduling/types.ts";
-import { listUnsupported, whyUnsupported } from "../../shared/state/unsupported.ts";
-import { MINUTE } from "../../shared/util/clock.ts";
 import type { ControllerContext } from "../runtime/context.ts";
-import { type Controller, periodic } from "../runtime/controller.ts";
 
 /** Writes only on a difference. No one else writes these annotations, so a conflict would tell us nothing. */
 async function annotate<T extends KubeObject>(
@@ -55,26 +49,3 @@ export async function rememberAllocatable(
     await annotate(kube.classes, caches.classes, nodeClass, [OBSERVED_ALLOCATABLE, observed], signal);
   }
 }
-
-export function warnOfEmptyPools({ caches, events }: ControllerContext, offerings: Offerings): void {
-  const state = caches.state();
-  for (const pool of state.pools.values()) {
-    const instanceTypes = offerings.get(state.classNameOf(pool) ?? "");
-    if (pool.spec.replicas !== undefined || !instanceTypes) continue;
-    const claim = newClaim(pool);
-    const demand = demandOf(claim);
-    if (instanceTypes.some((instanceType) => candidatesOf(instanceType, demand).length > 0)) continue;
-    events.warning(
-      pool,
-      "NoCompatibleInstanceTypes",
-      `the pool can launch nothing: ${whyNoAllocation(instanceTypes, claim)}`,
-    );
-  }
-}
-
-export const unsupportedKinds = ({ kube, events }: ControllerContext): Controller =>
-  periodic("provisioner.unsupported", 30 * MINUTE, async (signal) => {
-    for (const object of await listUnsupported(kube, signal)) {
-      events.warning(object, "Unsupported", whyUnsupported(object.kind) ?? "");
-    }
-  });

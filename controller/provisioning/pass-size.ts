@@ -1,4 +1,4 @@
-import type { Pod } from "../../shared/api/objects.ts";
+import { keyOf, type Pod } from "../../shared/api/objects.ts";
 
 const FEWEST_PODS = 50;
 
@@ -24,7 +24,6 @@ export class PassSize {
       this.#planned = new Set();
       return [...waiting];
     }
-    const keyOf = ({ metadata }: Pod) => `${metadata.namespace}/${metadata.name}`;
     const taken = waiting.toSorted((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1)).slice(0, this.#most);
     for (const { metadata } of taken) this.#planned.add(metadata.uid);
     return taken;

@@ -4,6 +4,7 @@ import type { NodePool } from "../../shared/api/nodepool.ts";
 import type { Pod } from "../../shared/api/objects.ts";
 import { withoutStayingPods } from "../../shared/disruption/consolidation/failing.ts";
 import { launchAllowance } from "../../shared/disruption/launch-backoff.ts";
+import { isStatic } from "../../shared/disruption/replicas.ts";
 import { nominatedClaim, shortUidOf } from "../../shared/scheduling/nominations.ts";
 import { isPending, podsToProvision } from "../../shared/scheduling/pods.ts";
 import { awaitingBinding, findDisputes, overrule } from "../../shared/scheduling/provisioning/disputes.ts";
@@ -17,17 +18,18 @@ import { messageOf } from "../../shared/util/errors.ts";
 import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import type { Controller } from "../runtime/controller.ts";
+import { DurationTracker } from "../runtime/duration-tracker.ts";
 import { freshState } from "../runtime/launches.ts";
 import { offeringsOf, schedulingOptionsOf } from "../runtime/offerings.ts";
+import { rememberAllocatable, rememberUnhelpful } from "./annotations.ts";
 import { Batch } from "./batch.ts";
 import { provisioningMetrics } from "./metrics.ts";
 import { PassSize } from "./pass-size.ts";
 import { PodEvents } from "./pod-events.ts";
-import { rememberAllocatable, rememberUnhelpful, warnOfEmptyPools } from "./records.ts";
-import { WaitingPods } from "./waiting.ts";
+import { warnOfEmptyPools } from "./warnings.ts";
 
 const NAME = "provisioner";
-/** Nothing announces that capacity is back, a back-off is over or a wait has run out. */
+/** No watch tells that capacity is back, a back-off is over or a wait has run out. */
 const RETRY_MS = 10 * SECOND;
 /** kube-scheduler binds 50 pods a second unless it is tuned, so a long queue is no refusal. */
 const BINDING_MS = 20;
@@ -52,7 +54,7 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
   const { kube, caches, events, settings, clock, log } = context;
   const metrics = provisioningMetrics(context);
   const podEvents = new PodEvents(context);
-  const unbound = new WaitingPods();
+  const unbound = new DurationTracker<Pod>(({ metadata }) => metadata.uid);
   // A leader stops acting after two thirds of its lease.
   const passSize = new PassSize(settings.leaseMs / 5);
   let batch: Batch | undefined;
@@ -80,7 +82,11 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
     };
     const purchases = planPurchases(request);
     const waiting = awaitingBinding(purchases);
-    const overdue = unbound.update(waiting, clock.monotonic(), settings.bindingTimeoutMs + waiting.length * BINDING_MS);
+    const overdue = unbound.lasting(
+      waiting,
+      clock.monotonic(),
+      settings.bindingTimeoutMs + waiting.length * BINDING_MS,
+    );
     // Two plans of one pass would each spend the same limits, so disputes wait for a pass that buys nothing else.
     const disputes = purchases.claims.length === 0 ? findDisputes(request, overdue) : [];
     const overruled = disputes.length > 0 ? overrule(request, disputes) : undefined;
@@ -117,7 +123,7 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
     },
     async reconcile(_name, signal) {
       if (batch?.isOpen) return {};
-      if (caches.pools.list().every(({ spec }) => spec.replicas !== undefined)) {
+      if (caches.pools.list().every(isStatic)) {
         metrics.planned([], [], 0);
         return {};
       }

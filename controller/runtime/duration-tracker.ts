@@ -1,13 +1,13 @@
-import type { Pod } from "../../shared/api/objects.ts";
-
-/** Since when each pod has been in some state without a break, as far as this replica has seen. */
-export class WaitingPods {
+/** Remembers since when this replica has seen each item in some state, without a break. */
+export class DurationTracker<Item> {
   #since = new Map<string | undefined, number>();
 
-  /** Takes all the pods that are in the state now, and returns those that have been for `longEnoughMs`. */
-  update(pods: readonly Pod[], now: number, longEnoughMs: number): Pod[] {
-    const since = ({ metadata }: Pod) => this.#since.get(metadata.uid) ?? now;
-    this.#since = new Map(pods.map((pod) => [pod.metadata.uid, since(pod)]));
-    return pods.filter((pod) => now - since(pod) >= longEnoughMs);
+  constructor(private readonly keyOf: (item: Item) => string | undefined) {}
+
+  /** Takes all the items that are in the state now, and returns those that have been for `durationMs`. */
+  lasting(items: readonly Item[], now: number, durationMs: number): Item[] {
+    const since = (item: Item) => this.#since.get(this.keyOf(item)) ?? now;
+    this.#since = new Map(items.map((item) => [this.keyOf(item), since(item)]));
+    return items.filter((item) => now - since(item) >= durationMs);
   }
 }

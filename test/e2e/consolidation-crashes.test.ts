@@ -1,5 +1,6 @@
 import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { Annotation } from "../../shared/api/names.ts";
+import { memoryOf } from "../../shared/disruption/consolidation/memory.ts";
 import { DISRUPTION_ANNOTATION } from "../../shared/disruption/disruptions.ts";
 import { REMOVAL_ANNOTATION } from "../../shared/disruption/removal.ts";
 import { startTripwire } from "../support/api-tripwire.ts";
@@ -68,6 +69,11 @@ it("is killed after each step of merging three nodes into two, and leaks nothing
   expect(namesOf(await pool.claims())).toEqual(created.slice(1).sort());
   expect([await pool.leaks(), await taintsOn(pool)]).toEqual([[], []]);
   expect(namesOf(await sandbox.kube.nodes.list())).toHaveLength(2);
+
+  // The controller was killed in the midst of starting each move, and has still remembered both.
+  const { moves, holds } = memoryOf(await sandbox.kube.pools.get("merge"));
+  expect(moves).toMatchObject([{ failed: true }, { replacements: created.slice(1) }]);
+  expect(old.map((name) => holds[`nodeclaim:${name}`]?.failures)).toEqual([1, 1, 1]);
 });
 
 it("calls a move off when a do-not-disrupt pod binds between the decision and the taint", async () => {

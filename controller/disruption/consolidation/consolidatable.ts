@@ -2,6 +2,7 @@ import { isTrue, TRUE } from "../../../shared/api/conditions.ts";
 import { createdAt, isDeleting, type Pod } from "../../../shared/api/objects.ts";
 import { isOwnedBy } from "../../../shared/api/pods.ts";
 import { consolidatableAt } from "../../../shared/disruption/consolidation/timer.ts";
+import { isStatic } from "../../../shared/disruption/replicas.ts";
 import { poolNameOf } from "../../../shared/state/cluster-state.ts";
 import { SECOND, timestamp } from "../../../shared/util/clock.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
@@ -11,8 +12,8 @@ import { writeClaimStatus } from "../../runtime/status.ts";
 /** A busy node gets one write in this time, not one for each pod. */
 const WRITE_EVERY_MS = 10 * SECOND;
 
-/** When the change made the pod come to its node or leave it, if it did. */
-export function podEventTime(pod: Pod | undefined, before: Pod | undefined, now: number): number | undefined {
+/** When the pod came to its node or began to leave it. Undefined for any other change. */
+function podEventTime(pod: Pod | undefined, before: Pod | undefined, now: number): number | undefined {
   const latest = pod ?? before;
   if (!latest?.spec?.nodeName || isOwnedBy(latest, "DaemonSet")) return undefined;
   // A pod that was there before we looked counts from its own time, so that a restart resets no timer.
@@ -51,8 +52,7 @@ export function consolidatable(context: ControllerContext): Controller {
     async reconcile(name, signal) {
       const claim = caches.claims.get(name);
       const pool = claim && caches.pools.get(poolNameOf(claim) ?? "");
-      if (!claim || !pool || pool.spec.replicas !== undefined || isDeleting(claim) || !isTrue(claim, "Initialized"))
-        return {};
+      if (!claim || !pool || isStatic(pool) || isDeleting(claim) || !isTrue(claim, "Initialized")) return {};
 
       const now = clock.now();
       const stored = Date.parse(claim.status?.lastPodEventTime ?? "") || 0;
@@ -60,8 +60,9 @@ export function consolidatable(context: ControllerContext): Controller {
       const lastPodEventTime = latest > 0 ? timestamp(latest) : undefined;
       const dueAt = consolidatableAt(claim, pool, lastPodEventTime);
       const writeAt = lastPodEventTime === claim.status?.lastPodEventTime ? Infinity : stored + WRITE_EVERY_MS;
-      if (dueAt <= now !== isTrue(claim, "Consolidatable") || writeAt <= now) {
-        await writeClaimStatus(context, claim, { Consolidatable: dueAt <= now ? TRUE : null }, signal, {
+      const isDue = dueAt <= now;
+      if (isDue !== isTrue(claim, "Consolidatable") || writeAt <= now) {
+        await writeClaimStatus(context, claim, { Consolidatable: isDue ? TRUE : null }, signal, {
           lastPodEventTime,
         });
       }

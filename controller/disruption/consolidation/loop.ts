@@ -18,6 +18,7 @@ import type {
   KeptReason,
   Move,
 } from "../../../shared/disruption/consolidation/types.ts";
+import { isStatic } from "../../../shared/disruption/replicas.ts";
 import type { Offerings } from "../../../shared/scheduling/types.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { MINUTE, SECOND } from "../../../shared/util/clock.ts";
@@ -26,12 +27,13 @@ import type { ControllerContext } from "../../runtime/context.ts";
 import { type Controller, tryEach } from "../../runtime/controller.ts";
 import { offeringsOf, schedulingOptionsOf } from "../../runtime/offerings.ts";
 import type { StartDisruption } from "../controller.ts";
-import { markForLater } from "./later-nodes.ts";
+import type { BeforeStart } from "../executor.ts";
+import { markForLater } from "../taints.ts";
 import { reporter } from "./reporter.ts";
 import { Validation } from "./validation.ts";
 
 const NAME = "disruption.consolidation";
-/** Nothing announces that a budget's window has opened, or that a back-off or a pod's protection has run out. */
+/** These end with time, as when a budget's window opens or a back-off runs out, and no watch tells of that. */
 const PASSING_REASONS: readonly KeptReason[] = [
   "Budget",
   "BackingOff",
@@ -44,7 +46,7 @@ const RECHECK_MS = { passing: MINUTE, lasting: 5 * MINUTE };
 /** Rests between searches are this many times as long as the searches, so that they leave most of a core to other work. */
 const REST_FACTOR = 2;
 const LONGEST_SLICE_MS = 20;
-/** Not one turn of the event loop but many: a request, such as the renewal of the Lease, needs several. */
+/** Between slices. A `setImmediate` would not do: a request, such as the Lease's renewal, needs several turns of the event loop. */
 const PAUSE_MS = 5;
 
 /** Searches for moves when something has changed, and starts those that stay worth making. */
@@ -82,13 +84,13 @@ export function consolidation(context: ControllerContext, startDisruption: Start
     caches.pools.observe(await kube.pools.patch(keyOf(pool), patch, { signal }));
   }
 
-  async function learnFromPastMoves(offerings: Offerings, signal: AbortSignal): Promise<void> {
+  async function reviewPastMoves(offerings: Offerings, signal: AbortSignal): Promise<void> {
     const state = caches.state();
     for (const pool of state.pools.values()) {
-      const lesson = review(pool, { state, offerings, now: clock.now(), backoffMs: settings.consolidationBackoffMs });
-      if (!lesson) continue;
-      await remember(pool, lesson.memory, signal);
-      for (const setback of lesson.setbacks) report.setBack(pool, setback);
+      const outcome = review(pool, { state, offerings, now: clock.now(), backoffMs: settings.consolidationBackoffMs });
+      if (!outcome) continue;
+      await remember(pool, outcome.memory, signal);
+      for (const setback of outcome.setbacks) report.setBack(pool, setback);
     }
   }
 
@@ -101,18 +103,24 @@ export function consolidation(context: ControllerContext, startDisruption: Start
       true,
       signal,
     );
-    const drafts = move.replacements.map(({ claim }) => claim);
-    const result = await startDisruption({ cause, claims, replacements: drafts, message, hourlySaving }, signal);
-    if (result.objection !== undefined) return report.rejected(state, move, result.objection);
-    const { replacements } = result;
-    const pool = caches.pools.get(keyOf(move.pool));
-    if (!pool || cause === "Empty") return;
-    await remember(pool, withMove(memoryOf(pool), move, { state, replacements, startedAt }), signal);
+    // Remembered first: after a crash the move goes on or is called off, and either way its outcome must be reviewed.
+    const rememberMove: BeforeStart = async (replacements) => {
+      const pool = caches.pools.get(keyOf(move.pool));
+      if (!pool || cause === "Empty") return;
+      await remember(pool, withMove(memoryOf(pool), move, { state, replacements, startedAt }), signal);
+    };
+    const replacements = move.replacements.map(({ claim }) => claim);
+    const objection = await startDisruption(
+      { cause, claims, replacements, message, hourlySaving },
+      signal,
+      rememberMove,
+    );
+    if (objection) report.rejected(state, move, objection);
   }
 
   /**
-   * The taint lasts only while there are steps to come, and not while a budget holds them off. During a step, its own
-   * pods and PDBs make the later nodes look as if they stay, just when the taint is needed.
+   * Takes the taint off the nodes that are no longer to go, or that a budget now keeps. Not in a pool that is draining a
+   * node: the evicted pods and their PDBs then make the later nodes look blocked, just when the taint is needed.
    */
   async function unmarkStayingNodes(state: ClusterState, { moves, kept }: ConsolidationPlan, signal: AbortSignal) {
     const planned = new Set(moves.flatMap(({ claims, later }) => [...claims, ...later]));
@@ -132,7 +140,7 @@ export function consolidation(context: ControllerContext, startDisruption: Start
 
   /** Returns when to search again if nothing changes. */
   async function pass(offerings: Offerings, signal: AbortSignal): Promise<number> {
-    await learnFromPastMoves(offerings, signal);
+    await reviewPastMoves(offerings, signal);
     const state = caches.state();
     const request = {
       state,
@@ -170,17 +178,19 @@ export function consolidation(context: ControllerContext, startDisruption: Start
       caches.nodes.onChange((node, before) => !isDeepStrictEqual(node?.spec, before?.spec) && changed());
       caches.pools.onChange(changed);
       caches.pdbs.onChange(changed);
-      caches.pods.onChange((pod, before) => !isDeepStrictEqual(whereabouts(pod), whereabouts(before)) && changed());
+      caches.pods.onChange(
+        (pod, before) => !isDeepStrictEqual(schedulingStateOf(pod), schedulingStateOf(before)) && changed(),
+      );
       enqueue(NAME);
     },
     async reconcile(_, signal) {
       const intervalMs = settings.consolidationIntervalMs;
-      if (caches.pools.list().every(({ spec }) => spec.replicas !== undefined)) return { requeueAfterMs: intervalMs };
+      if (caches.pools.list().every(isStatic)) return { requeueAfterMs: intervalMs };
       const offerings = await offeringsOf(context, caches.state());
-      const isSameMarket = [...offerings].every(
+      const hasSameOfferings = [...offerings].every(
         ([name, instanceTypes]) => searchedOfferings.get(name) === instanceTypes,
       );
-      if (hasChanged || !isSameMarket || clock.now() >= searchAt) {
+      if (hasChanged || !hasSameOfferings || clock.now() >= searchAt) {
         // If the pass fails, the next one must not be skipped.
         [hasChanged, searchedOfferings, searchAt] = [false, offerings, 0];
         searchAt = await pass(offerings, signal);
@@ -191,7 +201,7 @@ export function consolidation(context: ControllerContext, startDisruption: Start
   };
 }
 
-/** They wait their turns one by one, but starting a disruption reads all claims afresh. */
+/** Empty nodes are validated one by one but started as one move a pool, since each start lists all claims. */
 function withEmptyNodesTogether(moves: readonly Move[]): Move[] {
   const groups = groupBy(moves, (move) => (move.cause === "Empty" ? move.pool : move));
   return [...groups.values()].flatMap((group) => {
@@ -201,5 +211,6 @@ function withEmptyNodesTogether(moves: readonly Move[]): Move[] {
   });
 }
 
-const whereabouts = (pod: Pod | undefined) =>
+/** The parts of a pod that bear on consolidation. Its other changes start no search. */
+const schedulingStateOf = (pod: Pod | undefined) =>
   pod && [pod.spec?.nodeName, isDeleting(pod), pod.metadata.annotations, findCondition(pod, "PodScheduled")?.reason];

@@ -22,7 +22,7 @@ interface Retry {
 export class LaunchFailures {
   /** Sizes that Azure refused for this claim alone, as a policy may. The others are tried first. */
   readonly refusedSizes = new Set<string>();
-  readonly #lacking = new Set<string>();
+  readonly #unavailable = new Set<string>();
   #failures = 0;
   #lastShortage: string | undefined;
 
@@ -35,8 +35,8 @@ export class LaunchFailures {
     if (remedy === "offering") {
       this.#lastShortage = message;
       // An offering that comes up again was not ruled out by its failure, so hurrying would be a tight loop.
-      const isRepeat = this.#lacking.has(describeBuild(build));
-      this.#lacking.add(describeBuild(build));
+      const isRepeat = this.#unavailable.has(describeBuild(build));
+      this.#unavailable.add(describeBuild(build));
       return this.#report(claim, unknownBecause(reason, message), isRepeat ? undefined : 0);
     }
     if (remedy === "size") this.refusedSizes.add(build.size);

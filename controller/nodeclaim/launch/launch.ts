@@ -56,13 +56,13 @@ export class Launch {
   /** Takes the steps that are due. Each of our own writes brings the claim back here, and must not hurry a poll. */
   async advance(): Promise<Outcome> {
     const { clock } = this.context;
-    while (this.#catchUp()) {
+    while (this.#refreshClaim()) {
       await this.#report();
       const { step } = this.#next;
       if (!step) break;
       const leftMs = (this.#hasJoined() ? this.#dueOnceJoinedAt : this.#dueAt) - clock.now();
       if (leftMs > 0) return { requeueAfterMs: leftMs };
-      this.#next = await step(this).catch((error) => this.#stumble(error));
+      this.#next = await step(this).catch((error) => this.#afterError(error));
       const { waitMs = 0, isPoll } = this.#next;
       this.#dueAt = clock.now() + waitMs;
       this.#dueOnceJoinedAt = clock.now() + (isPoll ? Math.min(waitMs, JOINED_POLL_MS) : waitMs);
@@ -77,7 +77,7 @@ export class Launch {
   }
 
   /** A step can wait long for its turn at Azure, and the claim may be deleted meanwhile. */
-  #catchUp(): boolean {
+  #refreshClaim(): boolean {
     const latest = this.context.caches.claims.get(this.claim.metadata.name);
     if (!latest || latest.metadata.uid !== this.claim.metadata.uid || isDeleting(latest)) return false;
     this.claim = latest;
@@ -91,7 +91,7 @@ export class Launch {
     this.#next = { step };
   }
 
-  #stumble(error: unknown): Next {
+  #afterError(error: unknown): Next {
     // After a conflict the queue brings a fresher claim, and the same step runs again.
     if (this.signal.aborted || isConflict(error)) throw error;
     const { verdict, waitMs } = this.failures.ofError(this.claim, error);

@@ -14,7 +14,8 @@ const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-bal
 /** Empties a node, a step at a call. Each step says what it still waits for, or nothing when it is done. */
 export function drainer({ kube, caches, events, clock }: ControllerContext, metrics: ClaimMetrics) {
   const podsOn = (node: Node) => caches.pods.byIndex("node", node.metadata.name);
-  const tell = (pod: Pod, reason: string, message: string) => events.normal({ ...pod, kind: "Pod" }, reason, message);
+  const eventOn = (pod: Pod, reason: string, message: string) =>
+    events.normal({ ...pod, kind: "Pod" }, reason, message);
 
   async function evict(pod: Pod, node: Node, why: string, signal: AbortSignal): Promise<void> {
     const { name, namespace, uid } = pod.metadata;
@@ -28,7 +29,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
     try {
       await kube.request({ method: "POST", path, body, failWhenThrottled: true, signal });
       metrics.evictionAnswered(200);
-      tell(pod, "Evicted", `Evicted pod: ${why}`);
+      eventOn(pod, "Evicted", `Evicted pod: ${why}`);
     } catch (error) {
       if (!(error instanceof KubeError)) throw error;
       metrics.evictionAnswered(error.code);
@@ -51,7 +52,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
 
   return {
     /** Keeps new pods and load-balancer traffic away. */
-    async close(node: Node, signal: AbortSignal): Promise<void> {
+    async cordon(node: Node, signal: AbortSignal): Promise<void> {
       const taints = node.spec?.taints ?? [];
       const isTainted = taints.some((taint) => isSameTaint(taint, DISRUPTED_TAINT));
       if (isTainted && node.metadata.labels?.[OUT_OF_LOAD_BALANCERS] !== undefined) return;
@@ -78,7 +79,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
         const { name, namespace, uid } = pod.metadata;
         await kube.pods.in(namespace).delete(name, { uid, gracePeriodSeconds, signal }).catch(ignoring(isConflict));
         events.warning(node, "TerminationGracePeriodExpiring", `deleted pod ${keyOf(pod)}, as the node is out of time`);
-        tell(pod, "Disrupted", `Deleted pod, as the drain is out of time: ${why}`);
+        eventOn(pod, "Disrupted", `Deleted pod, as the drain is out of time: ${why}`);
       }
       await pMap(plan.evict, (pod) => evict(pod, node, why, signal), { concurrency: 10 });
       const [held] = plan.held;

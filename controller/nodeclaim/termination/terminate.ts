@@ -57,10 +57,10 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
     return sameId(node?.spec?.providerID ?? "", providerID) ? node : undefined;
   }
 
-  /** The conditions of emptying the Node so far, and whether its VM may go. */
-  async function empty(claim: NodeClaim, node: Node, signal: AbortSignal) {
+  /** Takes the drain one step further. Returns the claim's conditions, and whether its VM may go. */
+  async function drainNode(claim: NodeClaim, node: Node, signal: AbortSignal) {
     const deadline = drainDeadline(claim);
-    await drain.close(node, signal);
+    await drain.cordon(node, signal);
     const isOverdue = deadline !== undefined && clock.now() > deadline;
     const left = await drain.evictPods(node, { deadline, cause: removalOf(claim)?.cause }, signal);
     // A dead kubelet never reports that its pods have ended.
@@ -95,7 +95,7 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
       const node = await findNode(claim, providerID, signal);
       // Pods on a VM that no longer exists would never finish ending.
       const isAlive = node && (isTrue(node, "Ready") || (await machines.find(name, signal)));
-      const { done, verdicts } = isAlive ? await empty(claim, node, signal) : { done: true, verdicts: {} };
+      const { done, verdicts } = isAlive ? await drainNode(claim, node, signal) : { done: true, verdicts: {} };
       claim = await writeClaimStatus(
         context,
         claim,

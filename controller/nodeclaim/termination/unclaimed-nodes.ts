@@ -6,7 +6,7 @@ import type { ControllerContext } from "../../runtime/context.ts";
 import type { Controller } from "../../runtime/controller.ts";
 import { drainer } from "./drain.ts";
 
-const awaitsUs = (node: Node | undefined): node is Node =>
+const awaitsOurFinalizer = (node: Node | undefined): node is Node =>
   node !== undefined &&
   isDeleting(node) &&
   hasFinalizer(node, Finalizer.termination) &&
@@ -20,13 +20,13 @@ export function unclaimedNodes(context: ControllerContext, metrics: ClaimMetrics
     name: "node.termination",
     concurrency: 10,
     watch(enqueue) {
-      caches.nodes.onChange((node) => awaitsUs(node) && enqueue(node.metadata.name));
+      caches.nodes.onChange((node) => awaitsOurFinalizer(node) && enqueue(node.metadata.name));
       caches.claims.onChange((claim, before) => !claim && before?.status?.nodeName && enqueue(before.status.nodeName));
     },
     async reconcile(name, signal) {
       const node = caches.nodes.get(name);
-      if (!awaitsUs(node) || caches.claims.byIndex("providerID", node.spec?.providerID).length > 0) return {};
-      await drain.close(node, signal);
+      if (!awaitsOurFinalizer(node) || caches.claims.byIndex("providerID", node.spec?.providerID).length > 0) return {};
+      await drain.cordon(node, signal);
       const podsLeft = isTrue(node, "Ready") && (await drain.evictPods(node, {}, signal));
       if (podsLeft) return { requeueAfterMs: settings.terminationPollMs };
       await kube.nodes.setFinalizer(node, Finalizer.termination, false, { signal });

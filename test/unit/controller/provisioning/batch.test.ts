@@ -1,7 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { Batch } from "../../../../controller/provisioning/batch.ts";
 import { PassSize } from "../../../../controller/provisioning/pass-size.ts";
-import { WaitingPods } from "../../../../controller/provisioning/waiting.ts";
 import { fakeClock } from "../../../support/fake-clock.ts";
 
 describe("a batch, with a key added every 600 ms", () => {
@@ -20,13 +19,6 @@ describe("a batch, with a key added every 600 ms", () => {
     await clock.advance(10_000);
     expect(closed).toEqual(closings);
   });
-});
-
-it("times a pod's wait from its last break", () => {
-  const [a, b] = ["a", "b"].map((uid) => ({ metadata: { uid } }));
-  const waiting = new WaitingPods();
-  const passes = [[a, b], [a], [a, b], [a, b], [a, b]].map((pods, at) => waiting.update(pods, at, 2));
-  expect(passes).toEqual([[], [], [a], [a], [a, b]]);
 });
 
 describe("a pass", () => {

@@ -1,0 +1,33 @@
+// Events on the objects that provisioning cannot act on.
+import { isStatic } from "../../shared/disruption/replicas.ts";
+import { candidatesOf, whyNoAllocation } from "../../shared/provider/instance-types/allocate.ts";
+import { demandOf } from "../../shared/provider/instance-types/demand.ts";
+import { newClaim } from "../../shared/scheduling/new-claim.ts";
+import type { Offerings } from "../../shared/scheduling/types.ts";
+import { listUnsupported, whyUnsupported } from "../../shared/state/unsupported.ts";
+import { MINUTE } from "../../shared/util/clock.ts";
+import type { ControllerContext } from "../runtime/context.ts";
+import { type Controller, periodic } from "../runtime/controller.ts";
+
+export function warnOfEmptyPools({ caches, events }: ControllerContext, offerings: Offerings): void {
+  const state = caches.state();
+  for (const pool of state.pools.values()) {
+    const instanceTypes = offerings.get(state.classNameOf(pool) ?? "");
+    if (isStatic(pool) || !instanceTypes) continue;
+    const claim = newClaim(pool);
+    const demand = demandOf(claim);
+    if (instanceTypes.some((instanceType) => candidatesOf(instanceType, demand).length > 0)) continue;
+    events.warning(
+      pool,
+      "NoCompatibleInstanceTypes",
+      `the pool can launch nothing: ${whyNoAllocation(instanceTypes, claim)}`,
+    );
+  }
+}
+
+export const unsupportedKinds = ({ kube, events }: ControllerContext): Controller =>
+  periodic("provisioner.unsupported", 30 * MINUTE, async (signal) => {
+    for (const object of await listUnsupported(kube, signal)) {
+      events.warning(object, "Unsupported", whyUnsupported(object.kind) ?? "");
+    }
+  });
