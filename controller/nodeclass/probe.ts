@@ -1,5 +1,8 @@
 import { LRUCache } from "lru-cache";
+import { isCurrentlyTrue } from "../../shared/api/conditions.ts";
+import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import type { Arm } from "../../shared/azure/arm.ts";
+import { isRefusal } from "../../shared/azure/errors.ts";
 import { type Clock, MINUTE } from "../../shared/util/clock.ts";
 
 /** Whether a resource could be read, and how long that answer still holds. */
@@ -7,6 +10,13 @@ interface Probe {
   error?: unknown;
   validForMs: number;
 }
+
+/**
+ * Whether the class keeps its condition `type` despite `error`. One throttled or failed read says nothing of the resource,
+ * and a class that is not Ready stops every launch of its pools.
+ */
+export const keepsCondition = (nodeClass: NodeClass, type: string, error: unknown): boolean =>
+  !isRefusal(error) && isCurrentlyTrue(nodeClass, type);
 
 export type Prober = (id: string, signal: AbortSignal) => Promise<Probe>;
 

@@ -3,7 +3,7 @@ import type { NodeClass } from "../../shared/api/nodeclass.ts";
 import { AzureError } from "../../shared/azure/errors.ts";
 import { isManagedSubnet, parseSubnetId, sameId } from "../../shared/azure/ids.ts";
 import { messageOf } from "../../shared/util/errors.ts";
-import type { Prober } from "./probe.ts";
+import { keepsCondition, type Prober } from "./probe.ts";
 import type { StepResult } from "./step.ts";
 
 interface Cluster {
@@ -34,5 +34,6 @@ export const subnetStep =
       error instanceof AzureError && error.status === 404
         ? falseBecause("SubnetNotFound", `there is no subnet ${id}`)
         : falseBecause("SubnetUnknownError", `cannot read subnet ${id}: ${messageOf(error)}`);
-    return { verdicts: { SubnetsReady: error ? failure : TRUE }, requeueAfterMs: validForMs };
+    const isReady = !error || keepsCondition(nodeClass, "SubnetsReady", error);
+    return { verdicts: { SubnetsReady: isReady ? TRUE : failure }, requeueAfterMs: validForMs };
   };

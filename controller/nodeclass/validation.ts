@@ -7,7 +7,7 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isForbidden } from "../../shared/kube/errors.ts";
 import { whyUnsupported } from "../../shared/provider/bootstrap/unsupported.ts";
 import type { OperatorSettings } from "../../shared/provider/settings.ts";
-import type { Prober } from "./probe.ts";
+import { keepsCondition, type Prober } from "./probe.ts";
 import { briefly, type StepResult } from "./step.ts";
 
 type Settings = Pick<OperatorSettings, "provisionMode" | "diskEncryptionSetId">;
@@ -23,7 +23,8 @@ export const validationStep =
     if (why) return { verdicts: { ValidationSucceeded: falseBecause(why.reason, why.message) } };
     if (!diskEncryptionSetId) return { verdicts: { ValidationSucceeded: TRUE } };
     const { error, validForMs } = await probe(diskEncryptionSetId, signal);
-    const verdict = error ? encryptionSetVerdict(diskEncryptionSetId, error) : TRUE;
+    const isValid = !error || keepsCondition(nodeClass, "ValidationSucceeded", error);
+    const verdict = isValid ? TRUE : encryptionSetVerdict(diskEncryptionSetId, error);
     return { verdicts: { ValidationSucceeded: verdict }, requeueAfterMs: validForMs };
   };
 

@@ -1,7 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { kubernetesVersionStep, planKubernetesVersion } from "../../../../controller/nodeclass/kubernetes-version.ts";
-import { problemWithSubnet } from "../../../../controller/nodeclass/subnet.ts";
+import { problemWithSubnet, subnetStep } from "../../../../controller/nodeclass/subnet.ts";
 import { localDnsStep } from "../../../../controller/nodeclass/validation.ts";
+import { AzureError } from "../../../../shared/azure/errors.ts";
 import { requestFor } from "../../../../shared/provider/images/class.ts";
 import { MINUTE } from "../../../../shared/util/clock.ts";
 import { fakeClock } from "../../../support/fake-clock.ts";
@@ -72,6 +73,20 @@ describe("a class's subnet", () => {
     ["a", own, "a is not the ID of a subnet"],
   ])("is judged by its ID (%#)", (id, subnetId, problem) => {
     expect(problemWithSubnet(id, { subnetId, nodeResourceGroup: "nodes" })).toEqual(problem);
+  });
+
+  it.each([
+    ["stays Ready through a failure of Azure's", 503, 2, "True"],
+    ["stays Ready when its read is throttled", 429, 2, "True"],
+    ["is not Ready once it has gone", 404, 2, "False"],
+    ["is not Ready once it may not be read", 403, 2, "False"],
+    ["is not taken on trust after an edit", 503, 1, "False"],
+  ])("%s", async (_, status, observedGeneration, want) => {
+    const probe = async () => ({ error: new AzureError(status, "Code", "words"), validForMs: 1 });
+    const conditions = [{ type: "SubnetsReady", status: "True", observedGeneration }];
+    const step = subnetStep({ subnetId: own, nodeResourceGroup: "nodes" }, probe);
+    const { verdicts } = await step({ metadata: { generation: 2 }, status: { conditions } });
+    expect(verdicts.SubnetsReady.status).toBe(want);
   });
 });
 
