@@ -87,7 +87,7 @@ export function consequencesOf(
   );
   const end = endState(state, outcomes, new Set(resized.map(({ name }) => name)), offerings ?? new Map(), now);
   const stranded = offerings ? strandedPods(after, end, new Set(deleted)) : [];
-  const holds = holdsOf(after, rolled, deleted, now);
+  const holds = [...holdsOf(after, rolled, deleted, now), ...exhaustedPdbs(after, end, stranded)];
 
   const held = new Set([
     ...holds.flatMap(({ claims, isOverridden }) => (isOverridden ? [] : claims)).map((name) => state.claim(name)),
@@ -163,6 +163,27 @@ function holdsOf(after: ClusterState, rolled: NodeClaim[], deleted: NodeClaim[],
       return { kind, name, message, claims: namesOf(group.map(({ claim }) => claim)), isOverridden };
     }),
   );
+}
+
+/** An evicted pod that stays Pending never gives its disruption back, so the drain stops once the PDB has none left. */
+function exhaustedPdbs(after: ClusterState, { unplaced }: EndState, stranded: readonly StrandedPod[]): Hold[] {
+  const pending = new Set(stranded.flatMap(({ pod, outcome }) => (outcome === "Pending" ? pod : [])));
+  const pods = unplaced.map(({ pod }) => pod).filter((pod) => pending.has(keyOf(pod)));
+  return [...groupBy(pods, (pod) => after.pdbsOf(pod)[0])].flatMap(([pdb, covered]): Hold[] => {
+    const allowed = pdb?.status?.disruptionsAllowed ?? 0;
+    // One that allows none is a hold already.
+    if (!pdb || allowed === 0 || covered.length <= allowed) return [];
+    const claims = [...new Set(covered.flatMap((pod) => claimAt(after, pod.spec?.nodeName) ?? []))];
+    return [
+      {
+        kind: "PodDisruptionBudget",
+        name: keyOf(pdb),
+        message: `PDB ${keyOf(pdb)} allows ${count(allowed, "disruption")}, and ${covered.length} of its pods have nowhere to go`,
+        claims: namesOf(claims),
+        isOverridden: claims.every(({ spec }) => spec.terminationGracePeriod !== undefined),
+      },
+    ];
+  });
 }
 
 /** Only the pools that the change touches: another's lack of sizes is not its doing. */

@@ -103,6 +103,15 @@ describe("removals", () => {
     expect(result.down).toEqual([{ workload: "shop/ReplicaSet/api", pods: 4, until: "RoomIsFound" }]);
   });
 
+  it.each([
+    [1, ["PDB shop/api allows 1 disruption, and 4 of its pods have nowhere to go"], null],
+    [4, [], expect.any(String)],
+  ])("sees whether pods with nowhere to go use up a PDB that allows %i", (disruptionsAllowed, holds, finishes) => {
+    const pdbs = [{ ...closedPdb("api"), status: { disruptionsAllowed } }];
+    const result = report(webCluster({}, oneEach("1"), { pdbs }), { pool: null });
+    expect([result.holds.map(({ message }) => message), result.finishes]).toEqual([holds, finishes]);
+  });
+
   it.each([[{ replicas: 4 }], [{}]])("finds room for the pods of a pool with %j that is renamed", (spec) => {
     const renamed = nodePool("site", "default", webPool(spec).spec, { uid: "from-a-dry-run" });
     const result = report(webCluster(spec, oneEach("3")), { pool: null, added: [renamed] });
