@@ -10,6 +10,8 @@ import { cloudOf } from "./cloud.ts";
 import type { LoginSettings } from "./settings.ts";
 
 const LONGEST_REASON = 400;
+/** MSAL's codes for a login that never got as far as the credential. */
+const NO_ANSWER = /endpoints_resolution_error|network_error/;
 
 /**
  * Exactly one way to log in, chosen by the settings. The SDK's default chain is never used: in a pod it can fall through
@@ -22,7 +24,10 @@ export function createCredential(settings: LoginSettings): TokenCredential {
       credential.getToken(scopes, options).catch((error) => {
         if (options?.abortSignal?.aborted) throw error;
         const [reason = ""] = messageOf(error).split(/\n| Trace ID:/);
-        throw new UserError(`cannot log in to Azure (${reason.trim().slice(0, LONGEST_REASON)}); ${advice}`);
+        const nextStep = NO_ANSWER.test(reason)
+          ? "Microsoft Entra does not answer; check the network and proxy"
+          : advice;
+        throw new UserError(`cannot log in to Azure (${reason.trim().slice(0, LONGEST_REASON)}); ${nextStep}`);
       }),
   };
 }

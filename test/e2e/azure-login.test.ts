@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { createAuthority } from "../../shared/service/certificates.ts";
 import { DAY } from "../../shared/util/clock.ts";
 import { useAzure } from "../support/azure.ts";
@@ -40,6 +40,14 @@ describe("with az login", () => {
   ])("says what to do when az %s", async (_, script, words) => {
     expect(await resolveImages({ PATH: pathWithAz(script) })).toEqual(failure(words));
   });
+});
+
+it("does not blame the credential when Microsoft Entra does not answer", async () => {
+  const { id } = await azure.control.fail({ operation: "get-openid-configuration", error: "ResourceNotFound" });
+  onTestFinished(() => azure.control.clearFaults({ id }));
+  expect(await resolveImages({ AZURE_CLIENT_SECRET: "any" })).toEqual(
+    failure(/Entra does not answer; check the network/),
+  );
 });
 
 describe("with a certificate", () => {
