@@ -10,7 +10,7 @@ type Candidate = [word: string, description?: string];
 type Offer = Candidate[] | "files" | "folders";
 
 /** The last line of an answer, which tells the shell what to offer of its own accord. These are cobra's numbers. */
-const DIRECTIVE = { files: ":0", nothing: ":4", folders: ":16" };
+const DIRECTIVE = { files: ":0", nothing: ":4", noSpace: ":6", folders: ":16" };
 
 /** What flags and positionals take, by their name; where commands differ, by the command's name and theirs. */
 const TAKES: Record<string, NameKind | "files" | "folders"> = {
@@ -22,6 +22,8 @@ const TAKES: Record<string, NameKind | "files" | "folders"> = {
   pools: "pools",
   names: "claims",
   context: "contexts",
+  snapshot: "files",
+  file: "files",
   namespace: "namespaces",
   kubeconfig: "files",
   filename: "files",
@@ -35,6 +37,13 @@ const TAKES: Record<string, NameKind | "files" | "folders"> = {
   dir: "folders",
 };
 
+const OBJECT_KINDS = new Map<string, NameKind>([
+  ["node", "nodes"],
+  ["nodeclaim", "claims"],
+  ["nodepool", "pools"],
+  ["pod", "pods"],
+]);
+
 /** Answers kubectl's plugin completion protocol. The last of `words` is the one being typed, and may be empty. */
 export async function complete(words: string[], names: NameSource): Promise<string> {
   const line = await readLine(words.slice(0, -1));
@@ -43,7 +52,8 @@ export async function complete(words: string[], names: NameSource): Promise<stri
   const lines = offer
     .filter(([word]) => word.startsWith(typed) && !/\s/.test(word))
     .map((candidate) => printable(candidate.filter(Boolean).join("\t")));
-  return `${[...lines, DIRECTIVE.nothing].join("\n")}\n`;
+  const isUnfinished = lines.some((each) => /^\w+\/$/.test(each));
+  return `${[...lines, DIRECTIVE[isUnfinished ? "noSpace" : "nothing"]].join("\n")}\n`;
 }
 
 async function offerFor(line: Line, word: string, names: NameSource): Promise<[typed: string, Offer]> {
@@ -62,7 +72,18 @@ async function offerFor(line: Line, word: string, names: NameSource): Promise<[t
   }
   if (!command) return [word, Object.entries(CATALOGUE)];
   if ("commands" in command) return [word, command.commands.map((each) => [nameOf(each), each.describe])];
+  if (nameOf(command) === "why") return [word, await objectsFor(word, line, names)];
   return [word, await valuesOf(...positionalAt(command, positionals.length))];
+}
+
+/** As kubectl does: first the kinds, and after the slash the names of that kind. `why node NAME` works too. */
+async function objectsFor(word: string, { positionals, given }: Line, names: NameSource): Promise<Offer> {
+  const listed = OBJECT_KINDS.get(positionals[0] ?? "");
+  const prefix = listed ? "" : word.slice(0, word.indexOf("/") + 1);
+  const kind = listed ?? OBJECT_KINDS.get(prefix.slice(0, -1));
+  if (!kind) return [...OBJECT_KINDS.keys()].map((each) => [`${each}/`]);
+  const objects = (await names(kind, given)).map((name) => prefix + name);
+  return objects.filter((each) => !positionals.includes(each)).map((each) => [each]);
 }
 
 const flagCandidates = (flags: Line["flags"]): Candidate[] =>

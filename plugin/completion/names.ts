@@ -1,7 +1,7 @@
 import { SECOND } from "../../shared/util/clock.ts";
 import { userAgent } from "../../shared/util/version.ts";
 
-export type NameKind = "classes" | "pools" | "claims" | "namespaces" | "contexts";
+export type NameKind = "classes" | "pools" | "claims" | "nodes" | "pods" | "namespaces" | "contexts";
 
 const PATIENCE_MS = 3 * SECOND;
 const NAMESPACES = { apiVersion: "v1", kind: "Namespace", plural: "namespaces" };
@@ -26,7 +26,9 @@ export async function namesInCluster(
       signal: AbortSignal.timeout(PATIENCE_MS),
       unattended: true,
     });
-    const resource = kind === "namespaces" ? kube.resource(NAMESPACES) : kube[kind];
+    const namespace = flags.namespace ?? config.getContextObject(config.getCurrentContext())?.namespace ?? "default";
+    const resource =
+      kind === "namespaces" ? kube.resource(NAMESPACES) : kind === "pods" ? kube.pods.in(namespace) : kube[kind];
     return (await resource.list({ metadataOnly: true, pageSize: 0 })).map(({ metadata }) => metadata.name);
   } catch {
     return [];
