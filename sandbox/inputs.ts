@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { documentsOf } from "../shared/api/manifests/documents.ts";
 import { filesAt, readBounded } from "../shared/api/manifests/files.ts";
 import type { CustomResourceDefinition } from "../shared/api/objects.ts";
+import { decodeText } from "../shared/util/decode.ts";
 import { messageOf, UserError } from "../shared/util/errors.ts";
 import { isRecord } from "../shared/util/json.ts";
 import type { SandboxPlan } from "./runtime/plan.ts";
@@ -56,10 +57,10 @@ const isCrd = (value: unknown): value is CustomResourceDefinition =>
 
 async function readRecording(flag: string, file: string | undefined): Promise<unknown> {
   try {
-    return file && JSON.parse(new TextDecoder().decode(await readFile(file)));
+    return file && JSON.parse(decodeText(await readFile(file)));
   } catch (error) {
-    throw new UserError(
-      `cannot read ${file} (${messageOf(error)}); give --${flag} a reply of Azure's, as JSON in UTF-8`,
-    );
+    // The parser's own message quotes the file, which may be any file.
+    const why = error instanceof SyntaxError ? "it is not JSON" : messageOf(error);
+    throw new UserError(`cannot read ${file} (${why}); give --${flag} a reply of Azure's, as JSON`);
   }
 }

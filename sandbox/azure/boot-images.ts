@@ -70,7 +70,7 @@ export class BootImages {
     }
     const about = { region: this.world.region, id: call.path, linkedId };
     const isOwn = same(reference.id?.split("/")[2], SUBSCRIPTION_ID);
-    // The front door has verified the auxiliary token, if there is one.
+    // The gateway has verified the auxiliary token, if there is one.
     if (reference.id && !isOwn && !call.header("x-ms-authorization-auxiliary")) {
       throw NAMED_ERRORS.LinkedAuthorizationFailed(about);
     }

@@ -1,8 +1,8 @@
 import { Router } from "express";
 import * as z from "zod";
+import { merged } from "../../shared/api/merge.ts";
 import { timestamp } from "../../shared/util/clock.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
-import { isRecord } from "../../shared/util/json.ts";
 import { CONTROL_INPUTS, type ControlCall, type ControlInput, type ControlOutput } from "./control-api.ts";
 import { viewNic } from "./nics.ts";
 import { plant } from "./planting.ts";
@@ -104,15 +104,6 @@ function handlersFor(azure: Azure): Handlers {
       return Object.assign(world.limits, limits);
     },
     putResource: ({ id, body }) => (body ? resources.put(id, body) : resources.delete(id)),
-    patchCluster: (patch) => resources.put(CLUSTER_ID, mergePatch({ ...resources.get(CLUSTER_ID) }, patch)),
+    patchCluster: (patch) => resources.put(CLUSTER_ID, merged(resources.get(CLUSTER_ID), patch) as typeof patch),
   };
-}
-
-function mergePatch(target: unknown, patch: Record<string, unknown>): Record<string, unknown> {
-  const merged = new Map(Object.entries(isRecord(target) ? target : {}));
-  for (const [key, value] of Object.entries(patch)) {
-    if (value === null) merged.delete(key);
-    else merged.set(key, isRecord(value) ? mergePatch(merged.get(key), value) : value);
-  }
-  return Object.fromEntries(merged);
 }

@@ -9,7 +9,7 @@ import { type NicRequest, nicSchema, readNicRequest } from "./nic-request.ts";
 import type { Operations } from "./operations.ts";
 import type { Resources } from "./resources.ts";
 import { type Call, IN_GROUP, page, type Reply, type Route, type Subject, type World } from "./route.ts";
-import { Directory, lastSegment, same } from "./subscription.ts";
+import { CaseInsensitiveMap, lastSegment, same } from "./subscription.ts";
 
 const TYPE = "Microsoft.Network/networkInterfaces";
 
@@ -29,8 +29,8 @@ export interface Nic {
 const newEtag = () => `W/"${randomUUID()}"`;
 
 export class Nics {
-  readonly byId = new Directory<Nic>();
-  readonly #pools = new Directory<AddressPool>();
+  readonly byId = new CaseInsensitiveMap<Nic>();
+  readonly #pools = new CaseInsensitiveMap<AddressPool>();
   #serial = 0;
 
   constructor(

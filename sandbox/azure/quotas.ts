@@ -2,7 +2,7 @@ import { UserError } from "../../shared/util/errors.ts";
 import { quotaExceeded } from "./named-errors.ts";
 import { IN_SUBSCRIPTION, page, type Route, type World } from "./route.ts";
 import type { Size } from "./sizes.ts";
-import { Directory } from "./subscription.ts";
+import { CaseInsensitiveMap } from "./subscription.ts";
 
 /** Room for 5,000 nodes of any common size. */
 const DEFAULT_LIMIT = 400_000;
@@ -17,7 +17,7 @@ interface Quota {
 
 /** vCPU quotas. A spot VM counts against one of its own, any other against its family's and the region's. */
 export class Quotas {
-  readonly #byName = new Directory<Quota>();
+  readonly #byName = new CaseInsensitiveMap<Quota>();
 
   constructor(
     private readonly world: World,

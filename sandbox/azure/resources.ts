@@ -3,7 +3,7 @@ import { isRecord } from "../../shared/util/json.ts";
 import { notFound } from "./arm-error.ts";
 import type { Resource } from "./control-api.ts";
 import { type Call, IN_GROUP, IN_SUBSCRIPTION, page, type Route, type World } from "./route.ts";
-import { Directory, SUBSCRIPTION_ID, same } from "./subscription.ts";
+import { CaseInsensitiveMap, SUBSCRIPTION_ID, same } from "./subscription.ts";
 import type { Operation } from "./vocabulary.ts";
 
 const VNETS = "Microsoft.Network/virtualNetworks";
@@ -28,8 +28,8 @@ const LISTS: [Operation, scope: string, type: string][] = [
 
 /** The resources that callers only read: the network, the cluster, encryption sets and the admin's gallery. */
 export class Resources {
-  readonly #byId = new Directory<Resource>();
-  readonly #groups = new Directory<true>();
+  readonly #byId = new CaseInsensitiveMap<Resource>();
+  readonly #groups = new CaseInsensitiveMap<true>();
 
   constructor(private readonly world: World) {}
 

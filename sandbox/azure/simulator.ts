@@ -48,7 +48,7 @@ const DEFAULT_TIMINGS: Timings = {
 
 /** Starts Azure on two free loopback ports: one for HTTPS, and one for the plain-HTTP bootstrapping service. */
 export async function startSimulatedAzure(options: SimulatorOptions): Promise<SimulatedAzure> {
-  const market = readMarket(options);
+  const catalogue = readCatalogue(options);
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const [secure, plain] = [createServer({ cert: options.tls.cert, key: options.tls.key }), createPlainServer()];
@@ -56,16 +56,16 @@ export async function startSimulatedAzure(options: SimulatorOptions): Promise<Si
   const url = `https://${secureHost}`;
   const world: World = {
     url,
-    region: market.region,
+    region: catalogue.region,
     clock: options.clock ?? systemClock,
     signal: closing.signal,
     timings: { ...DEFAULT_TIMINGS, ...options.timings },
     limits: { throttling: true },
   };
 
-  const azure = assemble(world, market, options);
+  const azure = assemble(world, catalogue, options);
   const secret = randomBytes(24).toString("hex");
-  secure.on("request", createApp(azure, routesOf(azure, market), controlRouter(azure, secret)));
+  secure.on("request", createApp(azure, routesOf(azure, catalogue), controlRouter(azure, secret)));
   plain.on("request", createApp(azure, [bootstrappingRoute(options, azure.sizes, azure.settings)]));
 
   return {
@@ -97,7 +97,7 @@ export async function startSimulatedAzure(options: SimulatorOptions): Promise<Si
 }
 
 /** What is for sale, and where. Recorded sizes get no made-up prices. */
-function readMarket(options: SimulatorOptions) {
+function readCatalogue(options: SimulatorOptions) {
   const recorded = options.prices === undefined ? undefined : readPrices(options.prices);
   const isBuiltIn = options.skus === undefined;
   const { rows, region } = readSkus(
@@ -105,12 +105,12 @@ function readMarket(options: SimulatorOptions) {
   );
   return { region, skus: rows, prices: recorded ?? (isBuiltIn ? builtInPrices(region).Items : []) };
 }
-type Market = ReturnType<typeof readMarket>;
+type Catalogue = ReturnType<typeof readCatalogue>;
 
-function assemble(world: World, market: Market, options: SimulatorOptions) {
+function assemble(world: World, catalogue: Catalogue, options: SimulatorOptions) {
   const resources = new Resources(world);
   const operations = new Operations(world);
-  const sizes = new Sizes(world, market.skus);
+  const sizes = new Sizes(world, catalogue.skus);
   const galleries = new Galleries(world);
   const compute = {
     world,
@@ -138,14 +138,14 @@ function assemble(world: World, market: Market, options: SimulatorOptions) {
 }
 export type Azure = ReturnType<typeof assemble>;
 
-function routesOf(azure: Azure, market: Market): Route[] {
+function routesOf(azure: Azure, catalogue: Catalogue): Route[] {
   const { world, machines, operations, nics, galleries, sizes, quotas, resources, entra } = azure;
   return [
     ...vmRoutes(azure),
     ...extensionRoutes(world, machines),
     ...[operations, nics, galleries, sizes, quotas, resources, entra].flatMap((service) => service.routes()),
     resourceGraphRoute(azure),
-    pricesRoute(world, market.prices),
+    pricesRoute(world, catalogue.prices),
   ];
 }
 

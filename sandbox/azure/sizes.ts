@@ -2,7 +2,7 @@ import * as z from "zod";
 import { UserError } from "../../shared/util/errors.ts";
 import { ArmError } from "./arm-error.ts";
 import { type Call, IN_SUBSCRIPTION, page, type Route, type World } from "./route.ts";
-import { Directory, same } from "./subscription.ts";
+import { CaseInsensitiveMap, same } from "./subscription.ts";
 
 const names = z.array(z.string()).nullish();
 const capabilities = z.array(z.looseObject({ name: z.string(), value: z.string() })).nullish();
@@ -85,7 +85,7 @@ export class Size {
 }
 
 export class Sizes {
-  readonly byName = new Directory<Size>();
+  readonly byName = new CaseInsensitiveMap<Size>();
 
   constructor(
     private readonly world: World,

@@ -25,8 +25,7 @@ export const same = (a: string | undefined, b: string | undefined): boolean => a
 
 export const lastSegment = (id: string): string => id.slice(id.lastIndexOf("/") + 1);
 
-/** A map whose keys ignore case. */
-export class Directory<Value> extends Map<string, Value> {
+export class CaseInsensitiveMap<Value> extends Map<string, Value> {
   override get(key: string): Value | undefined {
     return super.get(key.toLowerCase());
   }

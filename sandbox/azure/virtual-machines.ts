@@ -10,7 +10,7 @@ import type { Quotas } from "./quotas.ts";
 import type { Resources } from "./resources.ts";
 import { type Call, later, type World } from "./route.ts";
 import type { Size, Sizes } from "./sizes.ts";
-import { Directory, lastSegment } from "./subscription.ts";
+import { CaseInsensitiveMap, lastSegment } from "./subscription.ts";
 import { bootedVmOf, customDataOf, subjectOfVm, type Vm } from "./vm.ts";
 import type { VmRequest } from "./vm-request.ts";
 import { checkNewVm } from "./vm-rules.ts";
@@ -29,7 +29,7 @@ interface Parts {
 
 /** The VMs that exist, and what each takes from the rest of Azure: quota, a NIC and a running system. */
 export class VirtualMachines {
-  readonly byId = new Directory<Vm>();
+  readonly byId = new CaseInsensitiveMap<Vm>();
   #serial = 0;
 
   constructor(private readonly parts: Parts) {}
@@ -67,7 +67,7 @@ export class VirtualMachines {
       revision: 1,
       state: "Creating",
       os: "off",
-      extensions: new Directory(),
+      extensions: new CaseInsensitiveMap(),
       running: new Set(),
     };
     Object.assign(vm.nic, { vmId: vm.id, reservation: undefined });

@@ -4,7 +4,7 @@ import type { Nics } from "./nics.ts";
 import type { Operations } from "./operations.ts";
 import { type Call, IN_GROUP, page, type Reply, type Route, type Subject, type World } from "./route.ts";
 import type { Sizes } from "./sizes.ts";
-import { Directory, lastSegment, same } from "./subscription.ts";
+import { CaseInsensitiveMap, lastSegment, same } from "./subscription.ts";
 import type { VirtualMachines } from "./virtual-machines.ts";
 import { etagOf, instanceViewOf, subjectOfVm, VM_TYPE, type Vm, viewVm } from "./vm.ts";
 import { type VmRequest, vmOutline, vmPatchSchema, vmSchema } from "./vm-request.ts";
@@ -118,7 +118,7 @@ function patch(parts: Parts, call: Call): Reply {
 }
 
 function mergeIdentities(old: VmRequest["identity"], changes: VmRequest["identity"]): VmRequest["identity"] {
-  const ids = new Directory<string>();
+  const ids = new CaseInsensitiveMap<string>();
   for (const [id, value] of Object.entries({ ...old?.userAssignedIdentities, ...changes?.userAssignedIdentities })) {
     if (value === null) ids.delete(id);
     else ids.set(id, id);

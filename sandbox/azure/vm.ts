@@ -6,7 +6,7 @@ import type { Nic } from "./nics.ts";
 import type { RunningOperation } from "./operations.ts";
 import type { Subject } from "./route.ts";
 import type { Size } from "./sizes.ts";
-import { type Directory, lastSegment, SUBSCRIPTION_ID } from "./subscription.ts";
+import { type CaseInsensitiveMap, lastSegment, SUBSCRIPTION_ID } from "./subscription.ts";
 import type { VmRequest } from "./vm-request.ts";
 import { osDiskGiB } from "./vm-rules.ts";
 
@@ -33,7 +33,7 @@ export interface Vm {
   error?: ArmError;
   /** `waiting` is switched on, with a cloud-config that does nothing until the CustomScript extension comes. */
   os: "off" | "hung" | "waiting" | "booted";
-  extensions: Directory<Extension>;
+  extensions: CaseInsensitiveMap<Extension>;
   /** A deletion cancels these. */
   running: Set<RunningOperation>;
   releaseQuota(): void;

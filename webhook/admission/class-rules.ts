@@ -5,7 +5,7 @@ import { hashClassSpec } from "../../shared/hash/hash.ts";
 import { hashClass, proofNote } from "../../shared/hash/proof.ts";
 import { CURRENT_VERSION, classStampAnnotations, classStampOf, type Stamp } from "../../shared/hash/stamp.ts";
 import { hashKnownClassFields } from "../../shared/hash/unknown-fields.ts";
-import type { ClaimGroup } from "./claim-tally.ts";
+import type { ClaimGroup } from "./claim-counts.ts";
 import { describeImpact } from "./impact.ts";
 import { differsFrom, leaveAlone, type Plan, STALE_EXPORT, stampOn, type Warning, type Write } from "./plan.ts";
 import type { ReviewedObject } from "./review.ts";

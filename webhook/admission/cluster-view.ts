@@ -6,7 +6,7 @@ import { ClusterState } from "../../shared/state/cluster-state.ts";
 import { findOtherKarpenter, whoManages } from "../../shared/state/ownership.ts";
 import { SECOND } from "../../shared/util/clock.ts";
 import type { WebhookContext } from "../runtime/context.ts";
-import { type ClaimGroup, type ClaimSummary, ClaimTally, summarize } from "./claim-tally.ts";
+import { ClaimCounts, type ClaimGroup, type ClaimSummary, summarize } from "./claim-counts.ts";
 
 /** A read during a review must end well before the API server gives up on us. */
 const LIVE_READ_MS = 2 * SECOND;
@@ -16,7 +16,7 @@ const OBJECT_NAME = /^[a-z0-9][a-z0-9.-]{0,252}$/;
 
 /** What admission knows of the cluster: caches, and a live read where a cache may be behind. */
 export class ClusterView {
-  readonly #tally = new ClaimTally();
+  readonly #counts = new ClaimCounts();
   /** For each class that is being written, the resource version that the write replaces. */
   readonly #superseded = new LRUCache<string, number>({ max: 1000, ttl: WRITE_EXPECTED_FOR_MS });
   readonly #classes: Informer<NodeClass>;
@@ -31,7 +31,7 @@ export class ClusterView {
       ...options,
       trim: (claim) => summarize(claim as NodeClaim),
     });
-    this.#claims.onChange((claim, before) => this.#tally.update(claim, before));
+    this.#claims.onChange((claim, before) => this.#counts.update(claim, before));
   }
 
   /** Resolves once the caches are filled. */
@@ -40,7 +40,7 @@ export class ClusterView {
   }
 
   claimsOf(className: string): ClaimGroup[] {
-    return this.#tally.of(className);
+    return this.#counts.of(className);
   }
 
   async nodeClass(name: string): Promise<NodeClass | undefined> {
@@ -56,7 +56,7 @@ export class ClusterView {
     if (version) this.#superseded.set(className, Number(version));
   }
 
-  /** For a preview, which is rare enough to read pools afresh. It has no Nodes or pods, and of claims only their likeness. */
+  /** For a preview, which is rare enough to read pools afresh. It has no Nodes or pods, and of claims only their outline. */
   async state(): Promise<ClusterState> {
     const { kube, clock } = this.context;
     const signal = AbortSignal.timeout(LIVE_READ_MS);
@@ -67,8 +67,8 @@ export class ClusterView {
     ]);
     const claims = this.#claims
       .list()
-      .flatMap(({ metadata: { name }, likeness }) =>
-        likeness ? [{ ...likeness, metadata: { ...likeness.metadata, name } }] : [],
+      .flatMap(({ metadata: { name }, outline }) =>
+        outline ? [{ ...outline, metadata: { ...outline.metadata, name } }] : [],
       );
     return new ClusterState({ classes, pools, claims }, ownership);
   }

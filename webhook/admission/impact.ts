@@ -5,7 +5,7 @@ import { changedFields, type FieldChange } from "../../shared/hash/changes.ts";
 import { classStampAnnotations, type Stamp } from "../../shared/hash/stamp.ts";
 import { stringifyJson } from "../../shared/util/json.ts";
 import { count, someOf } from "../../shared/util/words.ts";
-import type { ClaimGroup } from "./claim-tally.ts";
+import type { ClaimGroup } from "./claim-counts.ts";
 import type { Warning } from "./plan.ts";
 
 const CLASS = "edited";

@@ -35,7 +35,8 @@ export function previewWarnings(state: ClusterState, kind: Kind, request: Admiss
   if (!changes) return [];
   const result = preview(state, changes, now);
   const subject = request.object ? "this edit" : "deleting it";
-  const isIdlePolicy = kind === "AKSNodeClass" && request.object && !state.isStandalone;
+  const hasPolicy = request.object && Object.keys(policyOf(request.object)).length > 0;
+  const isIdlePolicy = kind === "AKSNodeClass" && hasPolicy && !state.isStandalone;
   const warning = (reason: Warning["reason"], message: string | false | null | undefined): Warning[] =>
     message ? [{ reason, message }] : [];
   const [{ claims: opened = [] } = {}] = result.consolidatable;

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
+import { ClaimCounts, summarize } from "../../../../webhook/admission/claim-counts.ts";
 import { planClaim } from "../../../../webhook/admission/claim-rules.ts";
-import { ClaimTally, summarize } from "../../../../webhook/admission/claim-tally.ts";
 import { nodeClaim, nodeClass } from "../../../support/objects.ts";
 import { DEFAULT_HASH, DEFAULT_SPEC, HASH, RECORD, stamp, VERSION } from "../../../support/webhook.ts";
 
@@ -44,12 +44,12 @@ describe("planClaim", () => {
   }
 });
 
-describe("ClaimTally", () => {
+describe("ClaimCounts", () => {
   const summary = (annotations, metadata = {}, spec = {}) =>
     summarize(nodeClaim("a", "default", spec, { annotations, ...metadata }));
 
   it("follows claims as they come, change and go", () => {
-    const tally = new ClaimTally();
+    const tally = new ClaimCounts();
     const [old, pooled] = [
       summary(stamp("1", "v2")),
       summary(stamp("2"), { labels: { "karpenter.sh/nodepool": "p" } }),
@@ -65,7 +65,7 @@ describe("ClaimTally", () => {
   });
 
   it("leaves out claims that are unstamped, leaving or another provider's", () => {
-    const tally = new ClaimTally();
+    const tally = new ClaimCounts();
     const nodeClassRef = { group: "karpenter.k8s.aws", kind: "EC2NodeClass", name: "default" };
     tally.update(summary({}), undefined);
     tally.update(summary(stamp("1"), { deletionTimestamp: "2026-01-01T00:00:00Z" }), undefined);

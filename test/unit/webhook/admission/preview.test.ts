@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { merged } from "../../../../shared/api/merge.ts";
 import { ClusterState } from "../../../../shared/state/cluster-state.ts";
-import { summarize } from "../../../../webhook/admission/claim-tally.ts";
+import { summarize } from "../../../../webhook/admission/claim-counts.ts";
 import { needsPreview, previewWarnings } from "../../../../webhook/admission/preview.ts";
 import {
   BESIDE_UPSTREAM,
@@ -22,7 +22,7 @@ const FAMILY = "karpenter.azure.com/sku-family";
 function warningsOf(kind, patch, { pool = {}, ownership = STANDALONE } = {}) {
   const { lists } = cluster([...members(2), member("e", { labels: { [FAMILY]: "E" } })], { pool: poolOf(pool) });
   const claims = lists.claims.map((claim) =>
-    merged(summarize(claim).likeness, { metadata: { name: claim.metadata.name } }),
+    merged(summarize(claim).outline, { metadata: { name: claim.metadata.name } }),
   );
   const state = new ClusterState({ classes: lists.classes, pools: lists.pools, claims }, ownership);
   const [oldObject] = kind === "NodePool" ? lists.pools : lists.classes;
@@ -63,8 +63,15 @@ describe("the webhook warns", () => {
     expect(warningsOf("AKSNodeClass", patch, { ownership })).toEqual(want ? [expect.stringMatching(want)] : []);
   });
 
+  it("of no idle image policy when the last of one is removed", () => {
+    const state = cluster(members(1), { ownership: BESIDE_UPSTREAM });
+    const [object] = state.lists.classes;
+    const request = { object, oldObject: merged(object, policy("image-version", NEW_IMAGE)) };
+    expect([state.isStandalone, previewWarnings(state, "AKSNodeClass", request, NOW)]).toEqual([false, []]);
+  });
+
   it("from one cached copy for all claims that are alike", () => {
     const [a, b] = cluster(members(2)).claims.map(summarize);
-    expect(a.likeness).toBe(b.likeness);
+    expect(a.outline).toBe(b.outline);
   });
 });

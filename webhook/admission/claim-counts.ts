@@ -20,21 +20,21 @@ export interface ClaimGroup {
 export interface ClaimSummary extends KubeObject {
   traits?: Omit<ClaimGroup, "count"> & { className: string };
   /** What a preview asks of a claim that is not leaving. Claims that are alike share one. */
-  likeness?: NodeClaim;
+  outline?: NodeClaim;
 }
 
 const STAMPS = [Annotation.classHash, Annotation.classHashVersion, Annotation.poolHash, Annotation.poolHashVersion];
-const likenesses = new LRUCache<string, NodeClaim>({ max: 2000 });
+const outlines = new LRUCache<string, NodeClaim>({ max: 2000 });
 
-function likenessOf(claim: NodeClaim): NodeClaim {
+function outlineOf(claim: NodeClaim): NodeClaim {
   const { metadata, spec, status } = claim;
   const conditions = isTrue(claim, "Initialized") ? [{ type: "Initialized", ...TRUE, lastTransitionTime: "" }] : [];
-  const likeness = {
+  const outline = {
     metadata: { name: "", labels: metadata.labels, annotations: pick(metadata.annotations, STAMPS) },
     spec: { nodeClassRef: spec.nodeClassRef, requirements: [] },
     status: { providerID: isLaunched(claim) ? "launched" : undefined, imageID: status?.imageID, conditions },
   };
-  return getOrCreate(likenesses, JSON.stringify(likeness), () => likeness);
+  return getOrCreate(outlines, JSON.stringify(outline), () => outline);
 }
 
 export function summarize(claim: NodeClaim): ClaimSummary {
@@ -45,11 +45,11 @@ export function summarize(claim: NodeClaim): ClaimSummary {
   if (className === undefined || isDeleting(claim)) return { metadata };
   const inPool = labels?.[Label.nodePool] !== undefined;
   const traits = version === undefined ? undefined : { className, version, hash, inPool };
-  return { metadata, traits, likeness: likenessOf(claim) };
+  return { metadata, traits, outline: outlineOf(claim) };
 }
 
 /** Counts claims as they change, so that a review costs the same with 5,000 of them as with five. */
-export class ClaimTally {
+export class ClaimCounts {
   readonly #classes = new Map<string, Map<string, ClaimGroup>>();
 
   of(className: string): ClaimGroup[] {
