@@ -6,9 +6,10 @@ import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { FIELD_MANAGER } from "../../shared/kube/resource.ts";
 import { choosePools } from "../../shared/state/live.ts";
-import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { dryRunFlag, outputFlags, selectorFlag } from "./command.ts";
 import type { Context } from "./context.ts";
+import { explain } from "./explain.ts";
 import { writeInTurn } from "./interruptible.ts";
 import { listLabelled } from "./select.ts";
 
@@ -85,7 +86,7 @@ async function change(
       if (!holdOf(written)) await releaseBudgets(kube, written);
       return outcome;
     } catch (error) {
-      if (!isConflict(error) || attempt === MOST_ATTEMPTS) return { action: "failed", detail: messageOf(error) };
+      if (!isConflict(error) || attempt === MOST_ATTEMPTS) return { action: "failed", detail: explain(error) };
     }
   }
 }

@@ -80,6 +80,9 @@ function caveatsOn(state: ClusterState, watching: boolean, everWatched: boolean)
 /** `2026-01-31 09:00:00`, in UTC. */
 export const utc = (time: number): string => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 
+/** A record lists only so many pods, and counts the rest. */
+export const podCount = ({ pods = [], podsLeftOut = 0 }: NodeRemovalSpec): number => pods.length + podsLeftOut;
+
 const describeCause = ({ cause, possibleCauses }: NodeRemovalSpec): string =>
   possibleCauses?.length ? `${cause} (${possibleCauses.join(" or ")})` : cause;
 

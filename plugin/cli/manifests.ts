@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Options } from "yargs";
 import { type Admission, admit, type Manifest } from "../../shared/api/manifests/admit.ts";
 import { documentsOf, type ManifestDocument } from "../../shared/api/manifests/documents.ts";
 import { filesAt, readBounded, STDIN } from "../../shared/api/manifests/files.ts";
+import { groupBy } from "../../shared/util/collections.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import type { Context } from "./context.ts";
 
@@ -59,6 +61,20 @@ export async function readAdmitted<Admitted>(
   }
   if (refusals.length > 0) throw new UserError(refusals.join("\n"));
   return manifests;
+}
+
+/** Drops exact repeats, and refuses two manifests of one object that differ: the cluster would go through both. */
+export function oneOfEach<T extends Pick<ManifestDocument, "source">>(
+  manifests: readonly T[],
+  nameOf: (manifest: T) => string,
+  contentOf: (manifest: T) => unknown,
+): T[] {
+  return [...groupBy(manifests, nameOf)].flatMap(([name, [first, ...others]]) => {
+    if (!first) return [];
+    const other = others.find((each) => !isDeepStrictEqual(contentOf(each), contentOf(first)));
+    if (other) throw new UserError(`${name} is given twice, in ${first.source} and ${other.source}; keep one`);
+    return first;
+  });
 }
 
 /**

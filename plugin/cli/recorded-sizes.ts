@@ -7,7 +7,7 @@ import { catalogueOf } from "../../shared/provider/instance-types/sizes.ts";
 import { type Sku, vmSkusOf } from "../../shared/provider/instance-types/sku.ts";
 import type { ClusterState } from "../../shared/state/cluster-state.ts";
 import { decodeText } from "../../shared/util/decode.ts";
-import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { isRecord } from "../../shared/util/json.ts";
 import { someOf } from "../../shared/util/words.ts";
 import type { Context } from "./context.ts";
@@ -45,8 +45,9 @@ async function readRows(file: string, field: string, api: string): Promise<unkno
   let reply: unknown;
   try {
     reply = JSON.parse(decodeText(bytes));
-  } catch (error) {
-    throw refusal(messageOf(error));
+  } catch {
+    // The parser's own message quotes the file, which may be any file.
+    throw refusal("it is not JSON");
   }
   const rows = isRecord(reply) ? reply[field] : reply;
   if (!Array.isArray(rows)) throw refusal(`it has no list "${field}"`);

@@ -5,11 +5,12 @@ import type { Restamp } from "../../shared/disruption/restamp.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isNotFound, KubeError } from "../../shared/kube/errors.ts";
 import { poolNameOf } from "../../shared/state/cluster-state.ts";
-import { messageOf, Refusal, UserError } from "../../shared/util/errors.ts";
+import { Refusal, UserError } from "../../shared/util/errors.ts";
 import { count, someOf } from "../../shared/util/words.ts";
 import { printTallTable, remark } from "../output/layout.ts";
 import { dryRunFlag, outputFlags, yesFlag } from "./command.ts";
 import type { Context } from "./context.ts";
+import { explain } from "./explain.ts";
 import { chooser, namesPositional, type Selection, selectionFlags } from "./select.ts";
 
 export const claimChoice = (parser: Argv) =>
@@ -106,7 +107,7 @@ async function writeAll(context: Context, steps: readonly Restamp[]): Promise<Ma
       if (interrupted.aborted)
         return void failures.set(claim.metadata.name, "interrupted; run the command again for these");
       context.progress(`Writing ${at + 1} of ${writes.length}`);
-      await write(kube, claim, annotations).catch((error) => failures.set(claim.metadata.name, messageOf(error)));
+      await write(kube, claim, annotations).catch((error) => failures.set(claim.metadata.name, explain(error)));
     },
     { concurrency: 16 },
   );

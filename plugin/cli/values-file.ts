@@ -3,10 +3,11 @@ import { readBounded, STDIN } from "../../shared/api/manifests/files.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import { isRecord } from "../../shared/util/json.ts";
 import type { Context } from "./context.ts";
+import { nameOfFile } from "./manifests.ts";
 
 /** The chart values in a file, one layer for each of its documents. */
 export async function readValues(path: string, { host }: Context): Promise<unknown[]> {
-  const name = path === STDIN ? "stdin" : path;
+  const name = nameOfFile(path);
   const bytes = await readBounded(name, path === STDIN ? host.stdin : undefined);
   const documents = [...documentsOf(name, bytes)];
   // What a failed `configure > values.yaml` leaves.

@@ -1,10 +1,16 @@
 import { valueAt } from "../../shared/api/last-applied.ts";
 import { withClassDefaults } from "../../shared/api/structural.ts";
-import type { Change } from "../../shared/disruption/drift/cause.ts";
+import { type Change, type DriftCause, describeChange } from "../../shared/disruption/drift/cause.ts";
 
 const WELL_KNOWN_DOMAIN = /(^|\[)(karpenter\.azure\.com|karpenter\.sh|(topology\.|node\.)?kubernetes\.io)\//;
 const WITH_KUBELET = withClassDefaults({ kubelet: {} });
 const TEMPLATE = /^(template\.)?(metadata|spec)\./;
+
+/** As scripts see it. Every key is there in every cause, so that they need not test for one. */
+export function causeItem(cause: DriftCause) {
+  const { reason, field = null, was = null, now = null, evidence = null } = cause;
+  return { reason, field, was, now, evidence, message: describeChange(cause) };
+}
 
 /** Changes shortened for a terminal, without the parts that both sides share. `-o wide` and JSON have them whole. */
 export function brief<T extends Change>(changes: readonly T[]): T[] {

@@ -18,6 +18,11 @@ export function age(ms: number): string {
   return `${Math.max(Math.floor(ms / unitMs), 0)}${unit}`;
 }
 
+/** As in Azure's own estimates. */
+const HOURS_A_MONTH = 730;
+
+export const monthly = (hourlyPrice: number): string => `$${Math.round(hourlyPrice * HOURS_A_MONTH)}`;
+
 /** Breaks prose at spaces; `indent` goes before every line but the first. */
 export function wrap(text: string, width: number, indent = ""): string {
   const lines = [""];

@@ -23,6 +23,8 @@ export interface Ownership {
   reason: string;
   /** The sign of another Karpenter, when one was seen and not merely assumed. */
   other?: string;
+  /** Set when our controller has left its Lease behind and no other Karpenter was seen. Perhaps nothing is running. */
+  isStopped?: boolean;
 }
 
 type Look = (kube: KubeClient, now: number, signal?: AbortSignal) => Promise<string | undefined>;
@@ -47,27 +49,40 @@ export function otherKarpenterFinder(eventsEveryMs: number): Look {
 
 async function firstSign(looks: Look[], args: Parameters<Look>): Promise<string | undefined> {
   const weaker = looks.map((look) => look(...args).catch(ignoring(isForbidden)));
-  return (await Promise.all([renewedLease(UPSTREAM_LEASE)(...args), ...weaker])).find((sign) => sign !== undefined);
+  return (await Promise.all([upstreamLease(...args), ...weaker])).find((sign) => sign !== undefined);
 }
 
 /** Standalone only while our controller holds its Lease and there is no sign of another Karpenter. */
 export async function whoManages(kube: KubeClient, now: number, signal?: AbortSignal): Promise<Ownership> {
-  const looks = Promise.all([findOtherKarpenter(kube, now, signal), renewedLease(CONTROLLER_LEASE)(kube, now, signal)]);
+  const looks = Promise.all([findOtherKarpenter(kube, now, signal), leasesNamed(kube, CONTROLLER_LEASE, signal)]);
   const seen = await looks.catch(ignoring(isForbidden));
   if (!seen) return { mode: "companion", reason: "you may not list Leases, so another Karpenter is assumed" };
-  const [other, ours] = seen;
+  const [other, leases] = seen;
+  const ours = renewalOf(leases, now);
   if (other) return { mode: "companion", reason: other, other };
   if (ours) return { mode: "standalone", reason: ours };
-  return { mode: "companion", reason: "our controller is not running, so another Karpenter is assumed" };
+  const reason = "our controller is not running, so another Karpenter is assumed";
+  return { mode: "companion", reason, ...(leases.length > 0 && { isStopped: true }) };
 }
 
-const renewedLease =
-  (name: string): Look =>
-  async (kube, now, signal) => {
-    const leases = await kube.leases.list({ fieldSelector: `metadata.name=${name}`, signal });
-    const lease = leases.find((each) => now < heldUntil(each));
-    return lease && `the Lease ${keyOf(lease)} is being renewed`;
-  };
+/** For an answer that takes it for granted that some Karpenter is at work. */
+export const stoppedWarnings = ({ isStopped }: Ownership): string[] =>
+  isStopped
+    ? [
+        "our controller has stopped and no other Karpenter shows itself, so no node may be launched or removed; see doctor karpenter",
+      ]
+    : [];
+
+const leasesNamed = (kube: KubeClient, name: string, signal?: AbortSignal): Promise<Lease[]> =>
+  kube.leases.list({ fieldSelector: `metadata.name=${name}`, signal });
+
+function renewalOf(leases: readonly Lease[], now: number): string | undefined {
+  const lease = leases.find((each) => now < heldUntil(each));
+  return lease && `the Lease ${keyOf(lease)} is being renewed`;
+}
+
+const upstreamLease: Look = async (kube, now, signal) =>
+  renewalOf(await leasesNamed(kube, UPSTREAM_LEASE, signal), now);
 
 const heldUntil = ({ spec }: Lease): number =>
   Date.parse(spec?.renewTime ?? spec?.acquireTime ?? "") +
@@ -96,7 +111,7 @@ const recentEvent: Look = async (kube, now, signal) => {
   const recent = (await Promise.all(lists)).flat().filter((event) => now < lastSeen(event) + EVENT_COUNTS_FOR_MS);
   if (recent.length === 0) return undefined;
   // A Karpenter that has a Lease is judged by that, so that a takeover need not wait for its last events to age.
-  const leases = await kube.leases.list({ fieldSelector: `metadata.name=${UPSTREAM_LEASE}`, signal });
+  const leases = await leasesNamed(kube, UPSTREAM_LEASE, signal);
   const event = recent.find((each) => !leases.some((lease) => lastSeen(each) < heldUntil(lease)));
   return (
     event &&

@@ -68,6 +68,22 @@ describe("with the controller stopped", () => {
     expect(karpenter.message).toBe("Our controller is not running, so nothing manages the nodes.");
   });
 
+  it("is said to have stopped by the other commands, and diff does not pass what it will act on", async () => {
+    await sandbox.kube.leases.in(NAMESPACE).patch(CONTROLLER, { spec: { renewTime: "2020-01-01T00:00:00.000000Z" } });
+    const pinned = nodeClass("default", {}, { annotations: { "aks-karpenter.io/image-version": "202001.01.0" } });
+    const [status, diff, rollback] = await Promise.all([
+      sandbox.plugin(["status", "-o", "json"]),
+      sandbox.plugin(["diff", "-f", "-", "-o", "json"], { input: JSON.stringify(pinned) }),
+      sandbox.plugin(["images", "rollback", "default", "--yes"]),
+    ]);
+    expect(JSON.parse(status.stdout).warnings).toContainEqual(expect.stringMatching(/^our controller has stopped/));
+    expect([diff.code, JSON.parse(diff.stdout).failures]).toEqual([
+      1,
+      [expect.stringMatching(/^not checked: the images of class default/)],
+    ]);
+    expect(rollback).toMatchObject({ code: 1, stderr: expect.stringContaining("while our controller is stopped") });
+  });
+
   it("tells a stranger's VM from another Karpenter's leak and from ours, and deletes none", async () => {
     const ofCluster = { "karpenter.azure.com_cluster": sandbox.env.CLUSTER_NAME };
     await sandbox.azure.plant({ kind: "vm", name: "aks-stranger" });

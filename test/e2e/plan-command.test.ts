@@ -109,6 +109,12 @@ describe.concurrent("plan, with no cluster and no Azure login", () => {
 
   it.for([
     ["prices without sizes", [...POOL, web(1)], PRICES, "--prices needs --skus"],
+    [
+      "a file that is no JSON, and does not quote it",
+      [...POOL, web(1)],
+      ["--skus", saved("key", Buffer.from("hunter2"))],
+      "API: it is not JSON\n",
+    ],
     ["the two files swapped", [...POOL, web(1)], ["--skus", PRICES[1]], 'Resource SKUs API: it has no list "value"'],
     [
       "another region's prices",

@@ -3,6 +3,7 @@ import { count } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
 import { printTallTable, remark, say } from "../../output/layout.ts";
 import type { Column } from "../../output/table.ts";
+import { monthly } from "../../output/text.ts";
 
 export interface CostReport {
   items: PoolCost[];
@@ -17,11 +18,7 @@ export interface CostReport {
 export const PRICES_NOTE =
   "These are list prices of VMs in US dollars, without discounts, disks or traffic. Achievable prices and savings are estimates, and savings do not add up.";
 
-/** As in Azure's own estimates. */
-const HOURS_A_MONTH = 730;
-
 const hourly = (price: number | null) => (price === null ? "<unknown>" : `$${price.toFixed(3)}`);
-const monthly = (price: number | null) => (price === null ? "<unknown>" : `$${(price * HOURS_A_MONTH).toFixed(0)}`);
 const percent = (share: number | null) => (share === null ? "-" : `${share}%`);
 
 const COLUMNS: Column<PoolCost>[] = [
@@ -29,7 +26,11 @@ const COLUMNS: Column<PoolCost>[] = [
   { header: "NODES", value: ({ nodes }) => nodes },
   { header: "LEAVING", value: ({ leaving }) => leaving, wide: true },
   { header: "HOURLY", value: ({ hourlyPrice }) => hourly(hourlyPrice) },
-  { header: "MONTHLY", value: ({ hourlyPrice }) => monthly(hourlyPrice), wide: true },
+  {
+    header: "MONTHLY",
+    value: ({ hourlyPrice }) => (hourlyPrice === null ? "<unknown>" : monthly(hourlyPrice)),
+    wide: true,
+  },
   { header: "CPU-REQ", value: ({ requestedPercent }) => percent(requestedPercent.cpu) },
   { header: "MEMORY-REQ", value: ({ requestedPercent }) => percent(requestedPercent.memory) },
   { header: "ACHIEVABLE", value: ({ achievableHourlyPrice }) => hourly(achievableHourlyPrice) },

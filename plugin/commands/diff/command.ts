@@ -3,6 +3,7 @@ import { settledState } from "../../../shared/disruption/preview/settled.ts";
 import { withUpgrade } from "../../../shared/disruption/preview/upgrade.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, OUTPUT_FORMATS, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
@@ -67,7 +68,12 @@ export default defineCommand({
     ]);
     const report = reportOn(state, changes, offerings, now);
     report.unchecked.push(...unchecked);
-    const found = [...report.warnings, ...predictor.caveats, ...(problem ? [problem] : [])];
+    const found = [
+      ...stoppedWarnings(state.ownership),
+      ...report.warnings,
+      ...predictor.caveats,
+      ...(problem ? [problem] : []),
+    ];
     report.warnings = [...context.warned, ...found];
     const failures = failuresOf(report, thresholds, now);
     const shown = thresholds.given.length > 0 ? failures : undefined;

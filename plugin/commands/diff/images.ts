@@ -21,7 +21,7 @@ export async function withImagePlans(
   changes: Changes,
   now: number,
 ): Promise<{ changes: Changes; unchecked: Unchecked[] }> {
-  if (!state.isStandalone) return { changes, unchecked: [] };
+  if (!state.isStandalone) return { changes, unchecked: state.ownership.isStopped ? awaitingController(changes) : [] };
   const galleries = new Galleries(context, args);
   const inUse = [...state.classes.values()].flatMap(({ status }) => status?.images ?? []);
   const after = settledState(state, changes, now);
@@ -53,6 +53,15 @@ export async function withImagePlans(
     unchecked: results.flatMap(({ unchecked }) => unchecked ?? []),
   };
 }
+
+/** A policy that nothing obeys now takes effect, and may replace every node, as soon as our controller is back. */
+const awaitingController = ({ proposals }: Changes): Unchecked[] =>
+  proposals
+    .filter((proposal) => proposal.kind !== "NodePool" && needsGallery(proposal))
+    .map(({ name }) => ({
+      subject: "images",
+      message: `the images of class ${name}, which our controller will choose anew once it runs again`,
+    }));
 
 function needsGallery({ live, next, edits }: ClassProposal): boolean {
   const { pin, follows } = readPolicy(next.metadata.annotations).policy;

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
 import type { Manifest } from "../../../shared/api/manifests/admit.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
@@ -10,8 +9,7 @@ import {
   poolEdits,
 } from "../../../shared/disruption/preview/edits.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
-import { groupBy } from "../../../shared/util/collections.ts";
-import { UserError } from "../../../shared/util/errors.ts";
+import { oneOfEach } from "../../cli/manifests.ts";
 import type { Files } from "./files.ts";
 import type { Predictor, Stored } from "./predict.ts";
 
@@ -50,16 +48,8 @@ export async function propose(
     const live = liveOf(kind, name);
     return present.has(key) || !live || isDeleting(live) ? [] : [{ kind, name, file }];
   });
-  return { proposals: await pMap(oneOfEach(manifests), proposeOne, { concurrency: 8 }), deletions };
+  const distinct = oneOfEach(manifests, keyOf, ({ written }) => written);
+  return { proposals: await pMap(distinct, proposeOne, { concurrency: 8 }), deletions };
 }
 
 const keyOf = ({ kind, object }: Manifest) => `${kind} ${object.metadata.name}`;
-
-/** Applying both would take the cluster through the first, which can start a roll that the last does not show. */
-function oneOfEach(manifests: Manifest[]): Manifest[] {
-  return [...groupBy(manifests, keyOf)].flatMap(([name, [first, ...others]]) => {
-    const different = others.find(({ written }) => !isDeepStrictEqual(written, first?.written));
-    if (different) throw new UserError(`${name} is given twice, in ${first?.source} and ${different.source}; keep one`);
-    return first ?? [];
-  });
-}

@@ -2,7 +2,7 @@ import { type DriftCause, describeChange } from "../../../shared/disruption/drif
 import { groupBy } from "../../../shared/util/collections.ts";
 import { count } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
-import { brief } from "../../output/changes.ts";
+import { brief, causeItem } from "../../output/changes.ts";
 import { printTallTable, remark, type TallColumn, warnAll } from "../../output/layout.ts";
 import { age, withAge } from "../../output/text.ts";
 import type { ClaimRow, DriftReport, PoolRow } from "./report.ts";
@@ -39,8 +39,10 @@ const POOL_COLUMNS: TallColumn<PoolRow>[] = [
 export async function printDrift(context: Context, report: DriftReport, view: DriftView): Promise<void> {
   const { pools, warnings } = report;
   const claims = report.claims.filter(({ drifted }) => drifted || view.all);
-  if (context.isStructured) await context.document({ items: claims.map(claimItem), pools, warnings });
-  else {
+  if (context.isStructured) {
+    const items = claims.map((claim) => ({ ...claim, reasons: claim.reasons.map(causeItem) }));
+    await context.document({ items, pools, warnings });
+  } else {
     const total = report.claims.length;
     if (claims.length === 0) remark(context, total > 0 ? `No drift in ${count(total, "claim")}.` : "No claims found.");
     else if (view.output === "wide" || view.noHeaders) printRows(context, claims);
@@ -52,15 +54,6 @@ export async function printDrift(context: Context, report: DriftReport, view: Dr
   }
   warnAll(context, warnings);
 }
-
-/** Every key is there in every item, so that scripts need not test for them. */
-const claimItem = (claim: ClaimRow) => ({
-  ...claim,
-  reasons: claim.reasons.map((cause) => {
-    const { reason, field = null, was = null, now = null, evidence = null } = cause;
-    return { reason, field, was, now, evidence, message: describeChange(cause) };
-  }),
-});
 
 /** Two tables, as the names of pods and fields do not fit side by side in 80 columns. */
 function printCausesAndBlockers(context: Context, claims: ClaimRow[]): void {

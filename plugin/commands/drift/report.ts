@@ -12,6 +12,7 @@ import { describeGoing, goingByCause } from "../../../shared/disruption/going.ts
 import { type Outlook, planDisruptions } from "../../../shared/disruption/plan.ts";
 import { type ClusterState, poolNameOf } from "../../../shared/state/cluster-state.ts";
 import { EVICTION_KINDS } from "../../../shared/state/kinds.ts";
+import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 
@@ -72,6 +73,7 @@ export function reportDrift(
     claims,
     pools: pools.map((pool) => poolRow(state, pool, outlooks, now)),
     warnings: [
+      ...stoppedWarnings(state.ownership),
       ...unknownKinds(state, needsPods ? EVICTION_KINDS : ["nodes"]),
       ...pools.flatMap((pool) => poolWarnings(state, pool)),
       ...uncomparableStamps(state, chosen),

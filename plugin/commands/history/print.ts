@@ -1,8 +1,10 @@
+import type { DriftCause } from "../../../shared/disruption/drift/cause.ts";
 import { groupRolls, type PastRemoval, removedAt } from "../../../shared/disruption/history/history.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
 import { someOf } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
-import { describeWhy, detailsOf, type Past, utc } from "../../cli/history.ts";
+import { describeWhy, detailsOf, type Past, podCount, utc } from "../../cli/history.ts";
+import { causeItem } from "../../output/changes.ts";
 import { remark } from "../../output/layout.ts";
 import type { Column } from "../../output/table.ts";
 import { age, wrap } from "../../output/text.ts";
@@ -19,8 +21,9 @@ const distinct = (values: (string | undefined)[]) => [...new Set(values.flatMap(
 export const historyDocument = ({ removals, watching, gaps }: Past) => ({
   items: removals.map(({ nodeClaim, ...removal }) => ({
     name: nodeClaim,
-    ...{ node: null, nodePool: null, goneAt: null, reasons: [], changedBy: null, replacedBy: [], pods: [] },
+    ...{ node: null, nodePool: null, goneAt: null, changedBy: null, replacedBy: [], pods: [] },
     ...removal,
+    reasons: (removal.reasons ?? []).map((cause) => causeItem(cause as DriftCause)),
   })),
   rolls: groupRolls(removals)
     .filter(([first]) => first.cause === "Drifted")
@@ -45,7 +48,7 @@ export function printRemovals(context: Context, removals: PastRemoval[], wide: b
     { header: "NODE", value: describeNodes },
     { header: "NODEPOOL", value: ([first]) => first.nodePool, wide: true },
     { header: "TYPE", value: ([first]) => first.instanceType, wide: true },
-    { header: "PODS", value: ([first]) => (first.source === "events" ? "?" : (first.pods?.length ?? 0)), wide: true },
+    { header: "PODS", value: ([first]) => (first.source === "events" ? "?" : podCount(first)), wide: true },
     { header: "REPLACED BY", value: ([first]) => first.replacedBy?.join(","), wide: true },
     { header: "SOURCE", value: ([first]) => first.source, wide: true },
     {

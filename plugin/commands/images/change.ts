@@ -20,7 +20,7 @@ import { Galleries, type GalleryArgs } from "../../cli/galleries.ts";
 import { writeInTurn } from "../../cli/interruptible.ts";
 import { maintenanceWindow } from "../../cli/maintenance-window.ts";
 import { ringsOf } from "../../cli/rings.ts";
-import { wrap } from "../../output/text.ts";
+import { remark } from "../../output/layout.ts";
 import { chooseClasses, nodesOf } from "./cluster.ts";
 import { describeEffects, type Effect, effectColumns, effectOf } from "./effect.ts";
 
@@ -84,7 +84,7 @@ export async function changeImages(
 
   const effects = await preview(context, new Galleries(context, args), state, edits, change);
   await context.print({ items: effects, columns: effectColumns, whenEmpty: "The cluster has no AKSNodeClass." });
-  for (const sentence of describeEffects(effects)) context.note(wrap(sentence, context.width));
+  for (const sentence of describeEffects(effects)) remark(context, sentence);
   if (args.dryRun) return context.note("Dry run: nothing was changed.");
   if (effects.some(({ outdates, nodes }) => (outdates ?? nodes) > 0)) await context.confirm("Go ahead?");
 
@@ -99,8 +99,11 @@ export async function changeImages(
   if (timeoutMs > 0 && classes.length > 0) await awaitController(context, classes, timeoutMs);
 }
 
-function requireStandalone({ isStandalone, ownership: { reason } }: ClusterState, action: string): void {
+function requireStandalone({ isStandalone, ownership: { reason, isStopped } }: ClusterState, action: string): void {
   if (isStandalone) return;
+  if (isStopped) {
+    throw new Refusal(`Cannot ${action} while our controller is stopped; "doctor karpenter" says how to start it.`);
+  }
   const lines = [
     `Cannot ${action}, because ${reason}.`,
     "That Karpenter alone decides a class's images: pinning is not possible there.",

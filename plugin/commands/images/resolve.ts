@@ -1,15 +1,17 @@
 import { Label } from "../../../shared/api/names.ts";
+import type { Arm } from "../../../shared/azure/arm.ts";
 import { distroOf, imageFor, type StatusImage } from "../../../shared/provider/images/choose.ts";
 import { baseOf, describeImage } from "../../../shared/provider/images/ids.ts";
 import { ImageAnnotation, readPolicy } from "../../../shared/provider/images/policy.ts";
 import { type Resolution, resolveImages } from "../../../shared/provider/images/resolve.ts";
+import type { VmSize } from "../../../shared/provider/instance-types/sizes.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
 import { Galleries } from "../../cli/galleries.ts";
+import { resolveSizeName } from "../../cli/size-names.ts";
 import type { Column } from "../../output/table.ts";
 import { ageColumn, dateOf } from "./dates.ts";
-import { findSize } from "./size.ts";
 import { readTargets, type Target, targetOptions } from "./target.ts";
 
 export default defineCommand({
@@ -41,6 +43,19 @@ export default defineCommand({
       context.note("Upstream Karpenter would take UPSTREAM, as it heeds no exclusions or policies.");
   },
 });
+
+async function findSize(arm: Arm, typed: string): Promise<VmSize> {
+  const { loadCatalogue } = await import("../../../shared/provider/instance-types/provider.ts");
+  const { sizes, excluded } = await loadCatalogue(arm);
+  const name = resolveSizeName(
+    typed,
+    [...sizes, ...excluded].map((each) => each.name),
+    arm.location,
+  );
+  const size = sizes.find((each) => each.name === name);
+  if (size) return size;
+  throw new UserError(`${name} ${excluded.find((each) => each.name === name)?.reason}; choose another size`);
+}
 
 async function resolveTarget(
   context: Context,

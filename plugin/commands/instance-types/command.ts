@@ -8,10 +8,10 @@ import { messageOf, Refusal } from "../../../shared/util/errors.ts";
 import { azureFlags, connectAzure } from "../../cli/azure.ts";
 import { defineCommand, outputFlags } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
+import { resolveSizeName } from "../../cli/size-names.ts";
 import { type FilterArgs, filterFlags, filterRequests, filterRequirements } from "./filters.ts";
 import { COLUMNS, ORDERS, type Row, rowsOf, toItem } from "./rows.ts";
 import { resolveKey } from "./selector.ts";
-import { resolveSizeName } from "./size-names.ts";
 import { readSubject } from "./subject.ts";
 
 const name = { type: "string", requiresArg: true } as const;

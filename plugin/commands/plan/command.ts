@@ -1,14 +1,17 @@
+import { withoutStayingPods } from "../../../shared/disruption/consolidation/failing.ts";
 import { launchAllowance } from "../../../shared/disruption/launch-backoff.ts";
 import { podsToProvision } from "../../../shared/scheduling/pods.ts";
 import { planPurchases } from "../../../shared/scheduling/provisioning/purchases.ts";
 import { withWorkloads } from "../../../shared/scheduling/provisioning/workloads.ts";
 import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
 import { readSettings } from "../../../shared/service/settings.ts";
+import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { manifestFlags } from "../../cli/manifests.ts";
 import { loadOfferings, namesFiles, offeringFlags } from "../../cli/offerings.ts";
+import { warnAll } from "../../output/layout.ts";
 import { emptyCluster, namespaceOfContext, readCluster, withPoolsOf } from "./cluster.ts";
 import { readFiles } from "./files.ts";
 import { printReport, reportOf } from "./report.ts";
@@ -51,11 +54,12 @@ export default defineCommand({
     const now = context.clock.now();
     const cluster = withPoolsOf(args.offline ? emptyCluster() : await readCluster(context), files, now);
     const { state, pods: added } = withWorkloads(cluster, files.workloads);
-    const pods = [...podsToProvision(state, now), ...added];
+    const waiting = [...podsToProvision(state, now), ...added];
 
     // With nothing to plan, nobody should need a login. A file that was named is checked all the same.
-    const needsSizes = pods.length > 0 || namesFiles(args);
+    const needsSizes = waiting.length > 0 || namesFiles(args);
     const offerings = needsSizes ? await loadOfferings(context, args, state) : new Map();
+    const pods = withoutStayingPods(state, offerings, waiting);
     context.progress(`Planning for ${count(pods.length, "pod")}`);
     const purchases = planPurchases({
       ...{ state, offerings, pods, now, options },
@@ -65,6 +69,7 @@ export default defineCommand({
     const report = reportOf(purchases, !state.isStandalone);
     if (context.isStructured) await context.document(report);
     else printReport(context, report, args.output === "wide");
+    warnAll(context, stoppedWarnings(state.ownership));
     if (report.unschedulable.length > 0) throw new Refusal("");
   },
 });

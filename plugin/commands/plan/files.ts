@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { admit, type Manifest } from "../../../shared/api/manifests/admit.ts";
 import { filesAt } from "../../../shared/api/manifests/files.ts";
 import { admitWorkload, type WorkloadManifest } from "../../../shared/api/manifests/workloads.ts";
@@ -6,11 +5,10 @@ import type { NodeClass } from "../../../shared/api/nodeclass.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { keyOf } from "../../../shared/api/objects.ts";
 import { whyUnsupported } from "../../../shared/state/unsupported.ts";
-import { groupBy } from "../../../shared/util/collections.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { isRecord } from "../../../shared/util/json.ts";
 import type { Context } from "../../cli/context.ts";
-import { nameOfFile, readAdmitted } from "../../cli/manifests.ts";
+import { nameOfFile, oneOfEach, readAdmitted } from "../../cli/manifests.ts";
 
 export interface Files {
   classes: NodeClass[];
@@ -42,7 +40,7 @@ export async function readFiles(context: Context, { filename = [], recursive, na
   const empty = filename.find((path) => !filesAt(path, recursive).some((file) => filled.has(nameOfFile(file))));
   if (empty) throw new UserError(`${nameOfFile(empty)} is empty; check what wrote it`);
   if (filename.length > 0 && read.length === 0) {
-    throw new UserError(`there is no workload, NodePool or AKSNodeClass in ${filename.join(", ")}`);
+    throw new UserError(`there is no workload, NodePool or AKSNodeClass in ${filename.map(nameOfFile).join(", ")}`);
   }
   const located = read.map((manifest, at) => {
     const { kind, object } = manifest;
@@ -53,12 +51,10 @@ export async function readFiles(context: Context, { filename = [], recursive, na
     };
     return { ...manifest, object: { ...object, metadata } } as typeof manifest;
   });
-  const manifests = [...groupBy(located, ({ kind, object }) => `${kind} ${keyOf(object)}`)].flatMap(
-    ([name, [first, ...others]]) => {
-      const other = others.find(({ object }) => !isDeepStrictEqual(object, first?.object));
-      if (other) throw new UserError(`${name} is given twice, in ${first?.source} and ${other.source}; keep one`);
-      return first ?? [];
-    },
+  const manifests = oneOfEach(
+    located,
+    ({ kind, object }) => `${kind} ${keyOf(object)}`,
+    ({ object }) => object,
   );
   return {
     classes: manifests.flatMap((each) => (each.kind === "AKSNodeClass" ? [each.object] : [])),

@@ -8,8 +8,8 @@ import { count, someOf } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
 import { remark, say } from "../../output/layout.ts";
 import type { Column } from "../../output/table.ts";
+import { monthly } from "../../output/text.ts";
 
-const HOURS_A_MONTH = 730;
 const MOST_CAUSES = 20;
 
 type Item = ReturnType<typeof itemOf>;
@@ -81,7 +81,7 @@ function totalOf({ items, hourlyPrice, lowerBound }: Report): string {
   const pods = items.reduce((sum, item) => sum + item.pods.length, 0);
   const what = `${count(items.length, "new node")} for ${count(pods, "pod")}`;
   if (hourlyPrice === null) return `${what}, at an unknown price.`;
-  const price = `${priceText(hourlyPrice)} an hour, about $${Math.round(hourlyPrice * HOURS_A_MONTH)} a month`;
+  const price = `${priceText(hourlyPrice)} an hour, about ${monthly(hourlyPrice)} a month`;
   return `${what}: ${price}.${lowerBound ? ` No plan could cost less than ${priceText(lowerBound)}.` : ""}`;
 }
 
@@ -110,13 +110,13 @@ export function printReport(context: Context, report: Report, wide: boolean): vo
 
   const causes = [...groupBy(unschedulable, ({ message }) => message)];
   const shown = wide ? causes : causes.slice(0, MOST_CAUSES);
-  for (const [message, pods] of shown) {
+  for (const [at, [message, pods]] of shown.entries()) {
     const names = someOf(
       pods.map(({ name, namespace }) => `${namespace}/${name}`),
       3,
     );
     const refusals = pods[0]?.nodePools.map((pool) => `${pool.name}: ${pool.message}`) ?? [];
-    context.line();
+    if (at > 0 || items.length > 0) context.line();
     context.line([["red", `No node for ${names}:`]]);
     for (const line of refusals.length > 0 ? refusals : [message]) say(context, line, "  ");
   }

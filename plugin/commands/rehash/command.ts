@@ -11,8 +11,9 @@ import { UserError } from "../../../shared/util/errors.ts";
 import { requireKnown } from "../../../shared/util/suggest.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
+import { warnAll } from "../../output/layout.ts";
 import { applyInTwoPasses, type Planner, writesClaims } from "./passes.ts";
-import { concludeRehash, confirmRehash, printRehash, summarize, warnAbout } from "./report.ts";
+import { concludeRehash, confirmRehash, printRehash, summarize, warningsOf } from "./report.ts";
 
 type Plan = RehashPlan<NodeClass>;
 type ClassWithClaims = { nodeClass: NodeClass; claims: NodeClaim[] };
@@ -95,7 +96,10 @@ export default defineCommand({
     let plans = planFrom(classes);
     // The cache is not believed when it says that no claim needs a write, as no second pass would check that.
     if (!dryRun && !plans.some(writesClaims)) plans = await planAgain();
-    warnAbout(plans, ownership, context);
+    warnAll(
+      context,
+      plans.flatMap((plan) => warningsOf(plan, ownership)),
+    );
 
     if (!dryRun) await confirmRehash(plans, context);
     const deps = { owners: kube.classes, claims: kube.claims, concurrency, onProgress: progressOf(plans, context) };

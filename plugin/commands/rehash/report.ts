@@ -9,7 +9,6 @@ import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
 import type { Colour, Column } from "../../output/table.ts";
-import { wrap } from "../../output/text.ts";
 import { writesClaims } from "./passes.ts";
 
 type Plan = RehashPlan<NodeClass>;
@@ -73,7 +72,7 @@ function tally(results: Results): string {
 export const summarize = (results: Results, dryRun: boolean): string =>
   dryRun ? `A real run would change ${tally(results)}.` : `Changed ${tally(results)}.`;
 
-function warningsOf(plan: Plan, { mode, reason }: Ownership): string[] {
+export function warningsOf(plan: Plan, { mode, reason }: Ownership): string[] {
   const { object, action, from, to } = plan.owner;
   if (action === "refuse") return [];
   const replaced = newlyDrifted(plan).length;
@@ -89,17 +88,7 @@ function warningsOf(plan: Plan, { mode, reason }: Ownership): string[] {
       !plan.options.toVersion &&
       to.version !== CURRENT_VERSION &&
       `it stays at ${to.version} because ${reason}; --to-version ${CURRENT_VERSION} moves it`,
-  ].filter((warning) => warning !== false);
-}
-
-export function warnAbout(plans: Plan[], ownership: Ownership, context: Context): void {
-  for (const plan of plans) {
-    for (const warning of warningsOf(plan, ownership)) {
-      context.warn(
-        wrap(`class ${plan.owner.object.metadata.name}: ${warning}`, context.width - "Warning: ".length, "  "),
-      );
-    }
-  }
+  ].flatMap((warning) => (warning ? `class ${object.metadata.name}: ${warning}` : []));
 }
 
 /** Asks unless the plan only stamps classes, in ways that touch no node. */

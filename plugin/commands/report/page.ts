@@ -1,9 +1,11 @@
+import { sum } from "../../../shared/disruption/consolidation/cost.ts";
 import { DriftExplainer } from "../../../shared/disruption/drift/explainer.ts";
 import type { Period } from "../../../shared/disruption/history/coverage.ts";
 import { summarizePools } from "../../../shared/disruption/pool-summary.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
+import type { Ownership } from "../../../shared/state/ownership.ts";
 import { VERSION } from "../../../shared/util/version.ts";
-import { type Past, utc } from "../../cli/history.ts";
+import { type Past, podCount, utc } from "../../cli/history.ts";
 import { html } from "./html.ts";
 import { budgetsSection, driftSection, poolsSection } from "./pools.ts";
 import { editsIn, removalsSection } from "./removals.ts";
@@ -21,18 +23,22 @@ export interface ReportInput {
   notes: string[];
 }
 
+function companionOf({ other, isStopped }: Ownership): string {
+  if (isStopped) return "The controller of aks-karpenter has stopped";
+  return `Another Karpenter ${other ? "manages" : "is assumed to manage"} this cluster`;
+}
+
 /** One page with no script. Its policy forbids it to load anything, should cluster text ever get through as markup. */
 export function reportPage({ title, state, past, window, poolNames, notes }: ReportInput): string {
   const { removals, gaps } = past;
   const now = window.to;
   const isChosen = (name: string) => poolNames.length === 0 || poolNames.includes(name);
   const pools = summarizePools(state, now, new DriftExplainer().index(state)).filter(({ name }) => isChosen(name));
-  const total = (amounts: number[]) => amounts.reduce((sum, amount) => sum + amount, 0);
   const figures = {
     "Nodes removed": removals.length,
-    "Pods that were on them": total(removals.map(({ pods = [] }) => pods.length)),
-    "Drifted now": total(pools.map(({ drifted }) => drifted.length)),
-    "Blocked now": total(pools.map(({ blocked }) => blocked.length)),
+    "Pods that were on them": sum(removals, podCount),
+    "Drifted now": sum(pools, ({ drifted }) => drifted.length),
+    "Blocked now": sum(pools, ({ blocked }) => blocked.length),
   };
   const edits = editsIn(
     window,
@@ -40,7 +46,7 @@ export function reportPage({ title, state, past, window, poolNames, notes }: Rep
     pools.flatMap(({ pool }) => pool ?? []),
     state,
   );
-  const manager = state.isStandalone ? "aks-karpenter manages this cluster" : "Another Karpenter manages this cluster";
+  const manager = state.isStandalone ? "aks-karpenter manages this cluster" : companionOf(state.ownership);
 
   return html`<!doctype html>
     <html lang="en"><head><meta charset="utf-8">

@@ -5,6 +5,7 @@ import { poolWarnings } from "../../../shared/disruption/drift/warnings.ts";
 import { planDisruptions } from "../../../shared/disruption/plan.ts";
 import { planRollMark, restamped } from "../../../shared/disruption/restamp.ts";
 import { EVICTION_KINDS } from "../../../shared/state/kinds.ts";
+import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { count } from "../../../shared/util/words.ts";
 import { defineCommand } from "../../cli/command.ts";
@@ -49,6 +50,7 @@ export default defineCommand({
       describe,
       advise: () =>
         warnAll(context, [
+          ...stoppedWarnings(state.ownership),
           ...unknownKinds(after, EVICTION_KINDS),
           ...pools.flatMap((pool) => poolWarnings(after, pool)),
         ]),

@@ -14,6 +14,7 @@ import { IMAGES_DEGRADED } from "../../../shared/provider/images/class.ts";
 import { describeImage, versionsOf } from "../../../shared/provider/images/ids.ts";
 import { describePolicy, readPolicy } from "../../../shared/provider/images/policy.ts";
 import { type ClusterState, classNameOfPool, poolNameOf } from "../../../shared/state/cluster-state.ts";
+import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { groupBy } from "../../../shared/util/collections.ts";
 import { count } from "../../../shared/util/words.ts";
@@ -44,6 +45,7 @@ export function summarize(state: ClusterState, now: number) {
     /** By cause, the claims that are being replaced or deleted. */
     removing: goingByCause(state, now),
     warnings: [
+      ...stoppedWarnings(state.ownership),
       ...unknownKinds(state, ["nodes"]),
       ...[...problems].flatMap(([{ metadata }, problem]) =>
         problem ? `pool ${metadata.name} is not doing its job: ${problem.message}` : [],

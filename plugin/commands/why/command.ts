@@ -2,6 +2,7 @@ import type { Answer, Reason } from "../../../shared/disruption/why/answer.ts";
 import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
 import { readSettings } from "../../../shared/service/settings.ts";
 import { type Kind, SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
@@ -52,6 +53,7 @@ export default defineCommand({
     const question = { state, now: context.clock.now(), offerings, options };
     const items = subjects.map((subject) => subject.answer(question));
     const warnings = [
+      ...stoppedWarnings(state.ownership),
       ...unknownKinds(state, KINDS),
       ...(problem ? [`what rests on sizes and prices was left out: ${problem}`] : []),
     ];

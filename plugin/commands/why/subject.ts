@@ -32,7 +32,7 @@ export function parseReferences([first = "", ...rest]: readonly string[]): Refer
   return [first, ...rest].map((typed) => {
     const [word = "", ...names] = typed.split("/");
     if (names.length === 0) return { name: word };
-    if (kindOf(word)) return { kind: kindOf(word), name: names.join("/") };
+    if (kindOf(word) && names.at(-1)) return { kind: kindOf(word), name: names.join("/") };
     throw new UserError(`"${typed.slice(0, 80)}" is not node/NAME, nodeclaim/NAME, nodepool/NAME or pod/NAME`);
   });
 }

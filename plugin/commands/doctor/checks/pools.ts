@@ -2,7 +2,7 @@ import { isDeleting } from "../../../../shared/api/objects.ts";
 import { planDisruptions } from "../../../../shared/disruption/plan.ts";
 import { poolProblem } from "../../../../shared/disruption/pool-health.ts";
 import { count } from "../../../../shared/util/words.ts";
-import { type Check, notApplicable, ok } from "../support/check.ts";
+import { type Check, notApplicable, ok, skipped } from "../support/check.ts";
 
 const pools: Check = async (examination) => {
   const [state, { now }] = [await examination.state(), examination];
@@ -13,6 +13,9 @@ const pools: Check = async (examination) => {
     const problem = poolProblem({ state, now, outlooks }, pool);
     return problem ? [`pool ${pool.metadata.name}: ${problem.message}`] : [];
   });
+  if (details.length === 0 && !state.knows("nodes")) {
+    return skipped("No pool shows a problem, but you may not list nodes, which may be ill.");
+  }
   if (details.length === 0) return ok(`No pool shows a problem (${all.length}).`);
   return {
     status: "failed",

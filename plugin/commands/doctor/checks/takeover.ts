@@ -1,6 +1,8 @@
 // What would go wrong if our controller took the cluster over now. It runs while upstream still does.
+
 import { Annotation, CLASS_GROUP, Label } from "../../../../shared/api/names.ts";
 import type { NodeClaim } from "../../../../shared/api/nodeclaim.ts";
+import { keyOf } from "../../../../shared/api/objects.ts";
 import { isFrozen } from "../../../../shared/disruption/budgets/freeze.ts";
 import { BUDGET_REASONS } from "../../../../shared/disruption/budgets/rules.ts";
 import { whyRefused } from "../../../../shared/disruption/pool-health.ts";
@@ -10,6 +12,7 @@ import { GPU_DRIVERS } from "../../../../shared/provider/bootstrap/gpu-drivers.t
 import { whyUnsupported } from "../../../../shared/provider/bootstrap/unsupported.ts";
 import type { OperatorSettings } from "../../../../shared/provider/settings.ts";
 import type { ClusterState } from "../../../../shared/state/cluster-state.ts";
+import { listUnsupported, whyUnsupported as whyKindIsUnsupported } from "../../../../shared/state/unsupported.ts";
 import { count, someOf } from "../../../../shared/util/words.ts";
 import { PROGRAM } from "../../../cli/help.ts";
 import { type Check, EarlyResult, notApplicable, ok } from "../support/check.ts";
@@ -42,6 +45,9 @@ const takeover: Check = async (examination) => {
   ];
   const cautions = [
     ...gpuCautions(state, settings),
+    ...(await listUnsupported(examination.kube)).map(
+      (it) => `${it.kind} ${keyOf(it)}: ${whyKindIsUnsupported(it.kind)}`,
+    ),
     ...unfrozen(state, examination.now),
     ...(leaks
       ? []

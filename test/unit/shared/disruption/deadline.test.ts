@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { nextDeadline } from "../../../../controller/nodeclaim/deadline.ts";
+import { nextDeadline } from "../../../../shared/disruption/deadline.ts";
 import { claimAt, NOW } from "../../../support/claims.ts";
 
 const MINUTE = 60_000;

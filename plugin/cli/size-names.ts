@@ -1,5 +1,5 @@
-import { UserError } from "../../../shared/util/errors.ts";
-import { suggestion } from "../../../shared/util/suggest.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { suggestion } from "../../shared/util/suggest.ts";
 
 const bare = (name: string) => name.toLowerCase().replace(/^standard_/, "");
 

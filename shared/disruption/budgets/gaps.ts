@@ -1,8 +1,8 @@
-import type { Budget } from "../../../shared/api/nodepool.ts";
-import { isWeekly, WEEKDAYS } from "../../../shared/disruption/budgets/cron.ts";
-import type { BudgetReason, Rule } from "../../../shared/disruption/budgets/rules.ts";
-import { timeline } from "../../../shared/disruption/budgets/timeline.ts";
-import { MINUTE } from "../../../shared/util/clock.ts";
+import type { Budget } from "../../api/nodepool.ts";
+import { MINUTE } from "../../util/clock.ts";
+import { isWeekly, WEEKDAYS } from "./cron.ts";
+import type { BudgetReason, Rule } from "./rules.ts";
+import { timeline } from "./timeline.ts";
 
 /**
  * The budgets that would keep disruption out of the hours that no budget covers. A scheduled budget is often written to

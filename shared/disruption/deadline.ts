@@ -1,9 +1,9 @@
-import { isTrue } from "../../shared/api/conditions.ts";
-import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
-import { createdAt } from "../../shared/api/objects.ts";
-import { expiresAt, lifetimeOf } from "../../shared/disruption/expiry.ts";
-import { whyNotWorking } from "../../shared/disruption/launch-backoff.ts";
-import type { Removal } from "../../shared/disruption/removal.ts";
+import { isTrue } from "../api/conditions.ts";
+import type { NodeClaim } from "../api/nodeclaim.ts";
+import { createdAt } from "../api/objects.ts";
+import { expiresAt, lifetimeOf } from "./expiry.ts";
+import { whyNotWorking } from "./launch-backoff.ts";
+import type { Removal } from "./removal.ts";
 
 export interface Timeouts {
   launchTimeoutMs: number;
