@@ -13,7 +13,7 @@ import { writeClaimStatus } from "../../runtime/status.ts";
 const WRITE_EVERY_MS = 10 * SECOND;
 
 /** When the pod came to its node or began to leave it. Undefined for any other change. */
-function podEventTime(pod: Pod | undefined, before: Pod | undefined, now: number): number | undefined {
+export function podEventTime(pod: Pod | undefined, before: Pod | undefined, now: number): number | undefined {
   const latest = pod ?? before;
   if (!latest?.spec?.nodeName || isOwnedBy(latest, "DaemonSet")) return undefined;
   // A pod that was there before we looked counts from its own time, so that a restart resets no timer.
