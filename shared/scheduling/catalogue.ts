@@ -5,11 +5,11 @@ import { findCondition } from "../api/conditions.ts";
 import { Label } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import { isDeleting } from "../api/objects.ts";
-import { NO_ZONE, normalizeKey } from "../api/requirements.ts";
+import { NO_ZONE } from "../api/requirements.ts";
 import { getOrCreate, groupBy, memoized } from "../util/collections.ts";
 import { clashingPort } from "./host-ports.ts";
 import { labelChoices } from "./label-choices.ts";
-import { RESERVED_KEY } from "./new-claim.ts";
+import { isWellKnown } from "./new-claim.ts";
 import { blockingTaint, type Expression, isMetBy, NODE_NAME } from "./node-affinity.ts";
 import { holdsDaemons, type NodeOption, type NodeTemplate, nodeTemplate } from "./node-options.ts";
 import { accepts, type NodeFilter, type PodGroup } from "./pod-groups.ts";
@@ -88,8 +88,8 @@ function mayServe({ metadata, spec: { template } }: NodePool, { terms, toleratio
     const value = fixedValue(expression.key);
     if (value !== undefined) return isMetBy(expression, value);
     const mayHaveKey =
-      RESERVED_KEY.test(expression.key) || template.spec.requirements.some(({ key }) => key === expression.key);
-    return mayHaveKey || normalizeKey(expression.key) !== expression.key || isMetBy(expression, undefined);
+      isWellKnown(expression.key) || template.spec.requirements.some(({ key }) => key === expression.key);
+    return mayHaveKey || isMetBy(expression, undefined);
   };
   return !blockingTaint(tolerations, template.spec.taints ?? []) && terms.some((term) => term.every(mayMeet));
 }

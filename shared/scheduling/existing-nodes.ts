@@ -3,9 +3,9 @@
 import { Label } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { Node, Pod } from "../api/objects.ts";
-import { labelsOf, requirementsOf } from "../api/requirements.ts";
+import { requirementsOf } from "../api/requirements.ts";
 import { isCiliumTaint } from "../api/taints.ts";
-import { offeringLabels } from "../provider/instance-types/labels.ts";
+import { offeringLabels, requiredLabels } from "../provider/instance-types/labels.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { groupBy, memoized } from "../util/collections.ts";
 import { amountsOf, correctionsOf } from "./allocatable.ts";
@@ -134,7 +134,7 @@ export class ExistingNode implements Host {
     return {
       [Label.hostname]: this.name,
       ...labels,
-      ...labelsOf(requirementsOf(claim.spec.requirements)),
+      ...requiredLabels(requirementsOf(claim.spec.requirements)),
       ...(expected && { ...expected.instanceType.labels, ...offeringLabels(expected.offering, expected.ultraSsd) }),
       ...claim.metadata.labels,
       ...this.node?.metadata.labels,

@@ -4,7 +4,7 @@ import { Label } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import { type Allowed, allows, only, requirementsOf } from "../api/requirements.ts";
 import { memoized } from "../util/collections.ts";
-import { newClaim, RESERVED_KEY } from "./new-claim.ts";
+import { isWellKnown, newClaim } from "./new-claim.ts";
 import { type Expression, isMetBy, type Term } from "./node-affinity.ts";
 import type { LabelChoice } from "./node-options.ts";
 import type { NodeFilter } from "./pod-groups.ts";
@@ -27,7 +27,7 @@ const openLabelsOf = memoized((pool: NodePool): ReadonlyMap<string, OpenLabel> =
   const { metadata, spec } = pool.spec.template;
   const requirements = requirementsOf(spec.requirements, metadata?.labels);
   const { labels } = newClaim(pool).metadata;
-  const custom = [...requirements].filter(([key]) => !RESERVED_KEY.test(key));
+  const custom = [...requirements].filter(([key]) => !isWellKnown(key));
   const all: [string, OpenLabel][] = [
     ...custom.map(([key, allowed]): [string, OpenLabel] => [key, { allowed, usual: labelIn(labels, key) }]),
     ...OPEN_WELL_KNOWN.map(([key, values, usual]): [string, OpenLabel] => [

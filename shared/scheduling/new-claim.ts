@@ -3,14 +3,18 @@ import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import type { Draft } from "../api/objects.ts";
 import { ownedBy } from "../api/owner.ts";
-import { type Allowed, allows, requirementsOf } from "../api/requirements.ts";
+import { type Allowed, allows, normalizeKey, requirementsOf } from "../api/requirements.ts";
 import { hashPoolTemplate } from "../hash/hash.ts";
 import { POOL_VERSION, poolStampAnnotations } from "../hash/stamp.ts";
 
 // With `aks-` before it and a dash and five characters after, a name must still fit a host name's 63.
 const LONGEST_PREFIX = 53;
-export const RESERVED_KEY =
-  /^([^/]+\.)?(kubernetes\.io|k8s\.io|karpenter\.sh|karpenter\.azure\.com|kubernetes\.azure\.com)\//;
+const KARPENTER_OR_AKS = /^([^/]+\.)?(karpenter\.sh|karpenter\.azure\.com|kubernetes\.azure\.com)\//;
+const SET_BY_KUBELET: string[] = [Label.hostname, Label.arch, Label.os, Label.instanceType, Label.region, Label.zone];
+
+/** Whether the machine decides the label. Any other is the user's own, even in a domain such as node-restriction.kubernetes.io. */
+export const isWellKnown = (key: string): boolean =>
+  KARPENTER_OR_AKS.test(key) || SET_BY_KUBELET.includes(normalizeKey(key));
 
 /** A claim made from the pool's template, stamped with the hash of that very template. */
 export function newClaim(pool: NodePool, annotations: Record<string, string | undefined> = {}): Draft<NodeClaim> {
@@ -41,7 +45,7 @@ export function newClaim(pool: NodePool, annotations: Record<string, string | un
 
 /** No VM size decides a key of the user's own. Without a label for it, the claim would be drifted from birth. */
 function customLabels(pool: NodePool): Record<string, string> {
-  const custom = [...requirementsOf(pool.spec.template.spec.requirements)].filter(([key]) => !RESERVED_KEY.test(key));
+  const custom = [...requirementsOf(pool.spec.template.spec.requirements)].filter(([key]) => !isWellKnown(key));
   return Object.fromEntries(custom.flatMap(([key, allowed]) => someValue(allowed).map((value) => [key, value])));
 }
 

@@ -1,7 +1,7 @@
 import { Label } from "../../api/names.ts";
-import { labelsOf, requirementsOf } from "../../api/requirements.ts";
+import { requirementsOf } from "../../api/requirements.ts";
 import { osOf } from "../images/choose.ts";
-import { aksLabel, offeringLabels } from "../instance-types/labels.ts";
+import { aksLabel, offeringLabels, requiredLabels } from "../instance-types/labels.ts";
 import { type ClassToSize, hasLocalDns } from "../instance-types/needs.ts";
 import type { NewNode } from "./bootstrapper.ts";
 import { checked, checkedSubnet, checkedVersion } from "./checks.ts";
@@ -75,8 +75,8 @@ export function nodeLabels(node: Labelled): Record<string, string> {
   const labels = {
     [Label.doNotSyncTaints]: "true",
     ...aksLabels(node),
+    ...requiredLabels(requirementsOf(claim.spec.requirements)),
     ...claim.metadata.labels,
-    ...labelsOf(requirementsOf(claim.spec.requirements)),
     ...allocation.instanceType.labels,
     ...bought,
   };

@@ -1,5 +1,5 @@
 import { Label } from "../../api/names.ts";
-import { NO_ZONE, only, type Requirements } from "../../api/requirements.ts";
+import { allows, labelsOf, NO_ZONE, only, type Requirements } from "../../api/requirements.ts";
 import type { ClassNeeds } from "./needs.ts";
 import type { Offering } from "./offerings.ts";
 import { advertisedEphemeralGB } from "./os-disk.ts";
@@ -63,4 +63,13 @@ export function offeringLabels({ zone, capacityType }: Pick<Offering, "zone" | "
     [Label.scaleSetPriority]: priority,
     [Label.ultraSsd]: String(ultraSsd),
   };
+}
+
+/**
+ * The labels that follow from a claim's requirements alone. Every size offers both modes, so where the claim leaves a
+ * choice it is made here: without the label, the claim would break its pool's requirement and drift at once.
+ */
+export function requiredLabels(requirements: Requirements): Record<string, string> {
+  const modes = requirements.get(Label.mode);
+  return { ...(modes && { [Label.mode]: allows(modes, "user") ? "user" : "system" }), ...labelsOf(requirements) };
 }

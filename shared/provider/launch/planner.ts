@@ -1,7 +1,7 @@
 import { Annotation, Label } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
-import { labelsOf, requirementsOf } from "../../api/requirements.ts";
+import { requirementsOf } from "../../api/requirements.ts";
 import { type AzureError, hasCode } from "../../azure/errors.ts";
 import { isManagedSubnet, networkResourceId, parseSubnetId, sameId } from "../../azure/ids.ts";
 import { launchAnnotations } from "../../hash/record.ts";
@@ -11,7 +11,7 @@ import type { ImageProvider } from "../images/provider.ts";
 import { type Allocation, allocate, candidatesOf, whyNoAllocation } from "../instance-types/allocate.ts";
 import { demandOf } from "../instance-types/demand.ts";
 import type { InstanceType } from "../instance-types/instance-type.ts";
-import { offeringLabels } from "../instance-types/labels.ts";
+import { offeringLabels, requiredLabels } from "../instance-types/labels.ts";
 import type { ClassToSize } from "../instance-types/needs.ts";
 import type { InstanceTypeProvider } from "../instance-types/provider.ts";
 import { formatResources } from "../instance-types/resources.ts";
@@ -186,7 +186,7 @@ const attemptAt = (build: Build, claim: NodeClaim, { instanceType, offering, ult
   ...build,
   price: offering.price,
   labels: {
-    ...labelsOf(requirementsOf(claim.spec.requirements)),
+    ...requiredLabels(requirementsOf(claim.spec.requirements)),
     ...instanceType.labels,
     ...offeringLabels(offering, ultraSsd),
   },
