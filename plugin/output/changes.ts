@@ -1,6 +1,6 @@
-import { valueAt } from "../../shared/api/last-applied.ts";
 import { withClassDefaults } from "../../shared/api/structural.ts";
 import { type Change, type DriftCause, describeChange } from "../../shared/disruption/drift/cause.ts";
+import { valueAt } from "../../shared/util/json.ts";
 
 const WELL_KNOWN_DOMAIN = /(^|\[)(karpenter\.azure\.com|karpenter\.sh|(topology\.|node\.)?kubernetes\.io)\//;
 const WITH_KUBELET = withClassDefaults({ kubelet: {} });

@@ -84,7 +84,7 @@ const spec = object("The nodes that the pool may have.", {
   required: { template },
   optional: {
     replicas: integer("A fixed number of nodes. It makes the pool static.", { format: "int64", minimum: 0 }),
-    limits: resourceList("No node is added while the pool has more of a resource than this."),
+    limits: resourceList("The most of each resource that the pool may have, not counting nodes that are leaving."),
     weight: int32("Among dynamic pools, the heaviest is tried first.", 1, 100),
     disruption: defaulted(disruption, { consolidateAfter: "0s" }),
   },

@@ -10,7 +10,16 @@ import type { DisruptionCause } from "./removal.ts";
 
 /** Something that keeps a node from going. */
 export interface Blocker {
-  kind: "Budget" | "NodePool" | "NodeClaim" | "Node" | "Pod" | "PodDisruptionBudget" | "Volume" | "Scheduling";
+  kind:
+    | "Budget"
+    | "Limits"
+    | "NodePool"
+    | "NodeClaim"
+    | "Node"
+    | "Pod"
+    | "PodDisruptionBudget"
+    | "Volume"
+    | "Scheduling";
   /** `namespace/name` for a pod or a PDB. */
   name: string;
   /** A short clause, to follow the name of the claim. */

@@ -43,7 +43,8 @@ export interface Disruption {
   isForeign: boolean;
 }
 
-export const ROLLED = "its replacement is ready";
+/** The message of a roll, which `history` shows as its evidence. The fields that changed are listed beside it. */
+export const DRIFTED_MESSAGE = "it no longer matches its pool and class";
 
 /** The disruptions that are under way, each once. No claim is in two of them. */
 export const disruptionsOf = memoized((state: ClusterState): Disruption[] => {
@@ -89,7 +90,7 @@ function pairRecord(state: ClusterState, replacement: NodeClaim): DisruptionReco
   const old = state.claim(name);
   if (!old || poolNameOf(old) !== poolNameOf(replacement) || replacedBy(old).includes(replacement.metadata.name))
     return;
-  return { cause: "Drifted", claims: [name], replacements: [replacement.metadata.name], message: ROLLED };
+  return { cause: "Drifted", claims: [name], replacements: [replacement.metadata.name], message: DRIFTED_MESSAGE };
 }
 
 function foreignRecord(claim: NodeClaim): DisruptionRecord | undefined {

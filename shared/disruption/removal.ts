@@ -6,7 +6,7 @@ import type { NodeClaim } from "../api/nodeclaim.ts";
 import { MINUTE, timestamp } from "../util/clock.ts";
 import { stringifyJson } from "../util/json.ts";
 import { someOf } from "../util/words.ts";
-import { type DriftCause, describeCause } from "./drift/cause.ts";
+import { type DriftCause, describeCause, EVIDENCE } from "./drift/cause.ts";
 
 export const REMOVAL_ANNOTATION = ours("removal");
 
@@ -44,11 +44,19 @@ export interface Removal {
   deadline?: string;
 }
 
-const schema = z.looseObject({
+const driftCause = z.object({
+  reason: z.string(),
+  field: z.optional(z.string()),
+  was: z.optional(z.unknown()),
+  now: z.optional(z.unknown()),
+  evidence: z.catch(z.optional(z.enum(EVIDENCE)), undefined),
+});
+
+const schema = z.object({
   at: z.string(),
   cause: z.enum(REMOVAL_CAUSES),
   message: z.string(),
-  reasons: z.optional(z.array(z.looseObject({ reason: z.string() }))),
+  reasons: z.optional(z.array(driftCause)),
   replacedBy: z.optional(z.array(z.string())),
   hourlySaving: z.optional(z.number()),
   deadline: z.optional(z.string()),

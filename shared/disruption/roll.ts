@@ -4,11 +4,12 @@ import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import { createdAt, isDeleting } from "../api/objects.ts";
+import { whyAboveLimits } from "../scheduling/limits.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { timestamp } from "../util/clock.ts";
 import { type Blocker, nodeBlockers } from "./blockers.ts";
 import { budgetBlocker } from "./budgets/allowance.ts";
-import { disruptionOf, type Move, ROLLED, rollsOldFirst } from "./disruptions.ts";
+import { DRIFTED_MESSAGE, disruptionOf, type Move, rollsOldFirst } from "./disruptions.ts";
 import { areStampsCurrent } from "./drift/causes.ts";
 import { hasDriftPassed } from "./drift/claim-drift.ts";
 import { expiresAt, expiryStarts } from "./expiry.ts";
@@ -55,7 +56,7 @@ export function planRoll(planning: Planning, pool: NodePool): Roll {
   const due = idle.filter((claim) => isDrifted(claim) || isExpiring(claim));
   if (due.length === 0) return { candidates: [], moves: [], expiryStarts: starts };
 
-  const held = [budgetBlocker(allowance, now) ?? [], poolBlockers(state, pool, now)].flat();
+  const held = [budgetBlocker(allowance, now) ?? [], poolBlockers(planning, pool)].flat();
   const candidates = inTurn(planning, due, isExpiring).map((claim): Candidate => {
     const cause = isDrifted(claim) ? "Drifted" : "Expired";
     return { claim, cause, blockers: [...held, ...nodeBlockers(state, claim, cause, now)] };
@@ -96,7 +97,8 @@ function begin({ simulation: first }: Planning, pool: NodePool, candidates: Cand
   for (const { claim, cause, blockers } of candidates) {
     if (moves.length >= count || simulations >= mostSimulations(first.state)) break;
     if (blockers.length > 0) continue;
-    const { state, now } = simulation;
+    const { state, now, offerings } = simulation;
+    if (whyAboveLimits(state, pool, offerings)) break;
     const staying = state
       .claimsOf(pool)
       .filter((each) => each.metadata.name !== claim.metadata.name && !state.isLeaving(each));
@@ -123,14 +125,15 @@ function begin({ simulation: first }: Planning, pool: NodePool, candidates: Cand
 
 function describeMove(state: ClusterState, claim: NodeClaim, cause: Candidate["cause"], replacements: number): string {
   if (cause === "Expired") return `it expires at ${timestamp(expiresAt(claim))}`;
-  if (replacements > 0) return ROLLED;
+  if (replacements > 0) return DRIFTED_MESSAGE;
   const pool = state.poolOf(claim);
-  if (pool && rollsOldFirst(pool)) return "its pool rolls old node first";
-  return podsToMove(state, [claim]).length > 0 ? "its pods fit on other nodes" : "it has no pods to move";
+  if (pool && rollsOldFirst(pool)) return `${DRIFTED_MESSAGE}, and its pool rolls old node first`;
+  const pods = podsToMove(state, [claim]).length > 0 ? "its pods fit on other nodes" : "it has no pods to move";
+  return `${DRIFTED_MESSAGE}, and ${pods}`;
 }
 
 /** What keeps every node of a pool from being replaced, budgets aside. */
-export function poolBlockers(state: ClusterState, pool: NodePool, now: number): Blocker[] {
+function poolBlockers({ state, now, simulation }: Planning, pool: NodePool): Blocker[] {
   const blocker = (message: string, since?: string): Blocker[] => [
     { kind: "NodePool", name: pool.metadata.name, message, ...(since && { since }) },
   ];
@@ -140,6 +143,7 @@ export function poolBlockers(state: ClusterState, pool: NodePool, now: number): 
   const isOurs = !state.ownership.other;
   const backoff = isOurs ? activeBackoff(state, pool, now) : undefined;
   const halted = isOurs ? haltedAt(state, pool) : undefined;
+  const aboveLimits = state.isStandalone ? whyAboveLimits(state, pool, simulation?.offerings) : undefined;
   const invalid = state.isStandalone ? findCondition(pool, "ValidationSucceeded") : undefined;
   return [
     ...(backoff && now < Date.parse(backoff.retryAt ?? "")
@@ -147,6 +151,7 @@ export function poolBlockers(state: ClusterState, pool: NodePool, now: number): 
       : []),
     ...(halted ? blocker(`roll halted: the replacement of ${halted.metadata.name} failed`) : []),
     ...(hasNoRoomToRoll(state, pool) ? blocker("limits.nodes leaves no room") : []),
+    ...(aboveLimits ? [{ kind: "Limits" as const, name: pool.metadata.name, message: aboveLimits }] : []),
     ...(invalid?.status === "False" ? blocker(`pool is refused: ${invalid.message}`, invalid.lastTransitionTime) : []),
     ...(className && (!nodeClass || isDeleting(nodeClass)) ? blocker(`class ${className} is gone`) : []),
     ...(ready?.status === "False" ? blocker(`class ${className} is not ready`, ready.lastTransitionTime) : []),

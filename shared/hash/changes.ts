@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Annotated } from "../api/annotations.ts";
 import { isRecord } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { POOL_TABLE } from "./pool-fields.ts";
 import type { Field, Struct } from "./shape.ts";
-import { type Annotated, classStampOf, poolStampOf } from "./stamp.ts";
+import { classStampOf, poolStampOf } from "./stamp.ts";
 import { hashField, UnhashableValue } from "./structure.ts";
 import {
   hashKnownClassFields,

@@ -1,11 +1,12 @@
 // When a stored hash comes out of the stored spec without its unknown fields, those fields do not count at those
 // values. That is the only ground on which a spec with unknown fields gets a hash.
+
+import { mappingAnnotation } from "../api/annotations.ts";
 import type { Condition } from "../api/conditions.ts";
-import { valueAt } from "../api/last-applied.ts";
 import { Annotation } from "../api/names.ts";
 import type { ObjectMeta } from "../api/objects.ts";
 import { MINUTE } from "../util/clock.ts";
-import { isRecord, parseJson, stringifyJson } from "../util/json.ts";
+import { stringifyJson, valueAt } from "../util/json.ts";
 import { type HashResult, hashClassSpec, hashPoolTemplate } from "./hash.ts";
 import { CLASS_STAMP_KEYS, POOL_STAMP_KEYS, type StampKeys, stampParts } from "./stamp.ts";
 import { fieldsUnlike, type Separated, separateClassSpec, separatePoolTemplate } from "./unknown-fields.ts";
@@ -95,14 +96,7 @@ function provenHash(
  */
 export const proofNote = (spec: unknown): string => stringifyJson(separateClassSpec(spec).unknown);
 
-function notedFields({ metadata }: Stored): Record<string, unknown> {
-  try {
-    const fields = parseJson(metadata.annotations?.[Annotation.unhashedFields] ?? "{}");
-    return isRecord(fields) ? fields : {};
-  } catch {
-    return {};
-  }
-}
+const notedFields = (stored: Stored) => mappingAnnotation(stored, Annotation.unhashedFields) ?? {};
 
 /** Whether Karpenter has had its turn since the spec last changed. Until then the hash may be that of earlier values. */
 function isRenewed({ metadata: { generation, managedFields = [] }, status }: Stored, keys: StampKeys, now: number) {

@@ -1,10 +1,12 @@
 // A hash tells that a class changed, not how. So a claim also records the fields that its hash was made from.
+
+import { type Annotated, mappingAnnotation } from "../api/annotations.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodeClassSpec } from "../api/nodeclass.ts";
-import { parseJson, stringifyJson } from "../util/json.ts";
+import { stringifyJson } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { hashClassSpec } from "./hash.ts";
-import { type Annotated, CURRENT_VERSION, classStampAnnotations, classStampOf } from "./stamp.ts";
+import { CURRENT_VERSION, classStampAnnotations, classStampOf } from "./stamp.ts";
 import { hashKnownClassFields } from "./unknown-fields.ts";
 
 /** An object's annotations may total 256 KiB, and no write may fail for the sake of a record. */
@@ -24,14 +26,8 @@ export function recordOf(spec: NodeClassSpec | undefined, version: string): stri
 /** The spec that a claim was built from. Anyone can edit a record, so it counts only if it gives the claim's hash. */
 export function recordedSpec(claim: Annotated): NodeClassSpec | undefined {
   const stamp = classStampOf(claim);
-  const record = claim.metadata?.annotations?.[Annotation.classSpec];
-  if (!stamp || record === undefined) return undefined;
-  try {
-    const spec = parseJson(record) ?? undefined;
-    return hashKnownClassFields(spec, stamp.version).hash === stamp.hash ? (spec as NodeClassSpec) : undefined;
-  } catch {
-    return undefined;
-  }
+  const spec = mappingAnnotation(claim, Annotation.classSpec);
+  return stamp && spec && hashKnownClassFields(spec, stamp.version).hash === stamp.hash ? spec : undefined;
 }
 
 /**

@@ -1,3 +1,4 @@
+import type { Annotated } from "../api/annotations.ts";
 import { Annotation } from "../api/names.ts";
 
 /** A hash and its version. Two stamps can be compared only when their versions are equal. */
@@ -15,10 +16,6 @@ export const POOL_VERSION = "v3";
 export type StampKeys = Record<keyof Stamp, string>;
 export const CLASS_STAMP_KEYS: StampKeys = { hash: Annotation.classHash, version: Annotation.classHashVersion };
 export const POOL_STAMP_KEYS: StampKeys = { hash: Annotation.poolHash, version: Annotation.poolHashVersion };
-
-export interface Annotated {
-  metadata?: { annotations?: Record<string, string> };
-}
 
 /** Whichever halves of a stamp the object has. */
 export function stampParts(object: Annotated | undefined, keys: StampKeys): Partial<Stamp> {

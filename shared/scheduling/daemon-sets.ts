@@ -1,8 +1,17 @@
 import { type DaemonSet, keyOf, type Node, type Pod } from "../api/objects.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { memoized } from "../util/collections.ts";
+import { whyTooComplex } from "./constraint-limits.ts";
 import { clashingPort, type HostPort, hostPortsOf } from "./host-ports.ts";
-import { blockingTaint, meets, type NodeView, requiredTerms, type Terms, type Toleration } from "./node-affinity.ts";
+import {
+  ANY_NODE,
+  blockingTaint,
+  meets,
+  type NodeView,
+  requiredTerms,
+  type Terms,
+  type Toleration,
+} from "./node-affinity.ts";
 import {
   type Amounts,
   addTo,
@@ -56,7 +65,8 @@ function daemonOf(daemonSet: DaemonSet, live: Pod | undefined): Daemon {
     metadata: { namespace: daemonSet.metadata.namespace, labels: metadata?.labels },
     requests: largestOf(specRequests(spec), specRequests(live?.spec)),
     ports: [...hostPortsOf(spec), ...hostPortsOf(live?.spec)],
-    terms: requiredTerms(spec),
+    // Too large a node is better than one without room for the DaemonSet.
+    terms: whyTooComplex(spec) ? ANY_NODE : requiredTerms(spec),
     tolerations: [...(spec?.tolerations ?? []), ...ALWAYS_TOLERATED],
   };
 }

@@ -2,16 +2,18 @@
 
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
+import { keyOf } from "../api/objects.ts";
 import type { Candidate } from "../provider/instance-types/allocate.ts";
 import { demandOf, matchingOfferings } from "../provider/instance-types/demand.ts";
 import type { InstanceType } from "../provider/instance-types/instance-type.ts";
+import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, memoized } from "../util/collections.ts";
-import { count } from "../util/words.ts";
+import { count, someOf } from "../util/words.ts";
 import { amountsOf } from "./allocatable.ts";
 import { type Departures, isGone } from "./departures.ts";
 import { expectedOffering } from "./prices.ts";
-import { type Amounts, describeAmount, largestOf, ROUNDING } from "./requests.ts";
-import type { PoolRefusal, SchedulingRequest } from "./types.ts";
+import { type Amounts, addTo, describeAmount, largestOf, ROUNDING } from "./requests.ts";
+import type { Offerings, PoolRefusal, SchedulingRequest } from "./types.ts";
 
 export interface Limit {
   reason: Extract<PoolRefusal["reason"], "BackingOff" | "Limits" | "Quota">;
@@ -64,8 +66,7 @@ export class Limits {
     const limits = Object.entries(pool.spec.limits ? amountsOf(pool.spec.limits) : {}).map(([resource, most]) => {
       const amountOf = (claim: NodeClaim) => (resource === "nodes" ? 1 : (this.#capacityOf(claim)[resource] ?? 0));
       const used = state.claimsOf(pool).reduce((sum, claim) => sum + (isStaying(claim) ? amountOf(claim) : 0), 0);
-      const inWords = (amount: number) =>
-        resource === "nodes" ? count(amount, "node") : describeAmount(resource, amount);
+      const inWords = (amount: number) => describeAmount(resource, amount);
       const limit: Limit = {
         reason: "Limits",
         resource,
@@ -115,4 +116,25 @@ export class Limits {
       return limit;
     });
   }
+}
+
+/**
+ * Why a disruption may not buy a node for the pool yet. Nodes that are leaving do not count against `limits`, or a pool
+ * at its limit could never replace one. But they are paid for, so once the overlap is above a limit it must not grow.
+ */
+export function whyAboveLimits(state: ClusterState, pool: NodePool, offerings: Offerings = new Map()) {
+  if (!pool.spec.limits || pool.spec.replicas !== undefined) return undefined;
+  const claims = state.claimsOf(pool);
+  const leaving = claims.filter((claim) => state.isLeaving(claim));
+  if (leaving.length === 0) return undefined;
+  const capacityOf = (claim: NodeClaim) =>
+    claim.status?.capacity
+      ? amountsOf(claim.status.capacity)
+      : (expectedOffering(offerings, claim)?.instanceType.capacity ?? {});
+  const used = claims.reduce((total, claim) => addTo(total, capacityOf(claim)), { nodes: claims.length } as Amounts);
+  const exceeded = Object.entries(amountsOf(pool.spec.limits)).find(
+    ([resource, most]) => (used[resource] ?? 0) > most + ROUNDING,
+  );
+  if (!exceeded) return undefined;
+  return `the pool is above its limit of ${describeAmount(...exceeded)} until the removal of ${someOf(leaving.map(keyOf), 3)}`;
 }

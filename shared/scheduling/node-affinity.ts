@@ -1,8 +1,7 @@
 // kube-scheduler's filters on a node's labels and taints. They read real labels, so Karpenter's aliases play no part.
 
-import type { Pod } from "../api/objects.ts";
+import type { PodSpec } from "../api/objects.ts";
 
-type PodSpec = NonNullable<Pod["spec"]>;
 export type Toleration = NonNullable<PodSpec["tolerations"]>[number];
 
 export interface NodeTaint {

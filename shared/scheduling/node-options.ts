@@ -5,18 +5,18 @@ import { Label } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import type { Draft } from "../api/objects.ts";
-import { labelsOf } from "../api/requirements.ts";
 import { byPreference, type Candidate } from "../provider/instance-types/allocate.ts";
 import { demandOf, matchingOfferings } from "../provider/instance-types/demand.ts";
 import type { InstanceType } from "../provider/instance-types/instance-type.ts";
-import { offeringLabels } from "../provider/instance-types/labels.ts";
+import { offeringLabels, requiredLabels } from "../provider/instance-types/labels.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, groupBy, memoized } from "../util/collections.ts";
+import { jsonOf } from "../util/json.ts";
 import { correctionsOf } from "./allocatable.ts";
 import { daemonsOf, overheadOf, runsOn } from "./daemon-sets.ts";
 import type { Host } from "./existing-nodes.ts";
 import { futureLabels, labelOrAlias } from "./future-labels.ts";
-import { newClaim, RESERVED_KEY } from "./new-claim.ts";
+import { isWellKnown, newClaim } from "./new-claim.ts";
 import { type Amounts, ROUNDING, subtractFrom } from "./requests.ts";
 import { UNNAMED } from "./topology.ts";
 import { labelIn } from "./topology-terms.ts";
@@ -50,7 +50,7 @@ export function draftClaim(
 ): Draft<NodeClaim> {
   const { metadata, spec } = newClaim(pool, annotations);
   const chosen = Object.entries(choice);
-  const custom = Object.fromEntries(chosen.filter(([key]) => !RESERVED_KEY.test(key)));
+  const custom = Object.fromEntries(chosen.filter(([key]) => !isWellKnown(key)));
   const requirements = chosen.map(([key, value]) => ({ key, operator: "In" as const, values: [value] }));
   return {
     metadata: { ...metadata, labels: { ...metadata.labels, ...custom } },
@@ -59,7 +59,6 @@ export function draftClaim(
 }
 
 const templates = memoized((_: readonly InstanceType[]) => new LRUCache<string, NodeTemplate>({ max: 128 }));
-const jsonOf = memoized((part: object) => JSON.stringify(part));
 
 /** A region has thousands of offerings, so a template is kept for as long as nothing that it depends on changes. */
 export function nodeTemplate(
@@ -77,7 +76,7 @@ export function nodeTemplate(
     const claim = draftClaim(pool, choice);
     const demand = demandOf(claim);
     const taints = claim.spec.taints ?? [];
-    const common = { ...future.labels, ...labelsOf(demand.requirements), [Label.hostname]: UNNAMED };
+    const common = { ...future.labels, ...requiredLabels(demand.requirements), [Label.hostname]: UNNAMED };
     // Shared between options, so that equal sets of DaemonSets are the same object.
     const daemonSets = new Map<string, Pick<NodeOption, "daemons" | "ports" | "overhead">>();
     const places = new Map<string, Record<string, string>>();

@@ -3,7 +3,9 @@
 import { keyOf, type Pod } from "../api/objects.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, memoized } from "../util/collections.ts";
+import { jsonOf } from "../util/json.ts";
 import { boundPodsOf, type CarriedTerm, termId } from "./bound-pods.ts";
+import { whyTooComplex } from "./constraint-limits.ts";
 import { type Departures, isGone } from "./departures.ts";
 import { type HostPort, hostPortsOf } from "./host-ports.ts";
 import {
@@ -52,7 +54,6 @@ export const accepts = ({ terms, volumeTerms, tolerations }: NodeFilter, node: N
 
 let lastId = 0;
 const identityOf = memoized((_: object) => ++lastId);
-const jsonOf = memoized((part: object) => JSON.stringify(part));
 
 /** Equal for pods that share their parts, as the replicas in a state do. It spares reading each of them. */
 function replicaKey({ metadata, spec }: Pod, volumes: readonly PodVolume[]): string {
@@ -139,9 +140,11 @@ export function groupPods(pods: readonly Pod[], departures: Departures, options:
   const replicas = new Map<string, Replicas>();
   for (const pod of new Set(pods)) {
     const volumes = volumesOf(departures.nodes.state, pod);
-    const fault = faultOf(pod, volumes);
+    const key = replicaKey(pod, volumes);
+    const message = replicas.has(key) ? undefined : whyTooComplex(pod.spec);
+    const fault = message ? { reason: "Unsupported" as const, message } : faultOf(pod, volumes);
     if (fault) faulty.push({ pod, ...fault, pools: [] });
-    else getOrCreate(replicas, replicaKey(pod, volumes), () => describe(pod, volumes, options)).pods.push(pod);
+    else getOrCreate(replicas, key, () => describe(pod, volumes, options)).pods.push(pod);
   }
   const groups = merge([...replicas.values()], departures).sort(
     (a, b) => b.priority - a.priority || Number(isChoosy(b)) - Number(isChoosy(a)) || sizeOf(b) - sizeOf(a),

@@ -1,11 +1,11 @@
 import { findCondition } from "../api/conditions.ts";
-import type { Pod } from "../api/objects.ts";
+import type { Pod, PodSpec } from "../api/objects.ts";
 import { formatQuantity, parseQuantity } from "../api/quantity.ts";
+import { count } from "../util/words.ts";
 
 /** By resource name, in cores, bytes or pieces. */
 export type Amounts = Readonly<Record<string, number>>;
 
-type PodSpec = NonNullable<Pod["spec"]>;
 type Container = PodSpec["containers"][number];
 
 /** Sums of cores are not exact in floating point. Kubernetes counts in thousandths, so this hides no shortfall. */
@@ -47,8 +47,14 @@ export function largestOf(...all: Amounts[]): Amounts {
   return largest;
 }
 
+/** Kubernetes counts in 64 bits, yet admits a quantity such as 1e999. Sums of this much still stay finite. */
+const LARGEST_AMOUNT = 2 ** 63;
+
+const amountOf = (quantity: string | number): number =>
+  Math.min(parseQuantity(quantity) ?? (Number(quantity) || 0), LARGEST_AMOUNT);
+
 export const parseAmounts = (quantities: Record<string, string | number> = {}): Record<string, number> =>
-  Object.fromEntries(Object.entries(quantities).map(([resource, text]) => [resource, parseQuantity(text) ?? 0]));
+  Object.fromEntries(Object.entries(quantities).map(([resource, quantity]) => [resource, amountOf(quantity)]));
 
 export const isSidecar = (container: Container): boolean => container.restartPolicy === "Always";
 
@@ -117,6 +123,7 @@ export function podRequests({ spec = NO_SPEC, status }: Pod): Amounts {
 
 /** Such as `1500m cpu`, `3584Mi memory` or `4 volumes of disk.csi.azure.com`. Bytes are rounded down to whole Mi. */
 export function describeAmount(resource: string, amount: number): string {
+  if (resource === "nodes") return count(amount, "node");
   if (isAttachments(resource)) return `${amount} volumes of ${resource.slice(ATTACHMENTS.length)}`;
   if (!/memory|storage|^hugepages-/.test(resource)) return `${formatQuantity(amount)} ${resource}`;
   return `${formatQuantity(amount < 2 ** 20 ? amount : amount - (amount % 2 ** 20), "binary")} ${resource}`;

@@ -1,12 +1,11 @@
 // What a pod says about other pods: hard topology spread, and required pod affinity and anti-affinity.
 // Soft rules are left to kube-scheduler's scoring, since none of them is worth a node.
 
-import type { Pod } from "../api/objects.ts";
+import type { Pod, PodSpec } from "../api/objects.ts";
 import { addToList } from "../util/collections.ts";
 import { type Expression, isMetBy, type Term } from "./node-affinity.ts";
 
 type Labels = Readonly<Record<string, string>> | undefined;
-type PodSpec = NonNullable<Pod["spec"]>;
 type PodAffinity = NonNullable<NonNullable<PodSpec["affinity"]>["podAffinity"]>;
 type WrittenTerm = NonNullable<PodAffinity["requiredDuringSchedulingIgnoredDuringExecution"]>[number];
 type LabelSelector = WrittenTerm["labelSelector"];

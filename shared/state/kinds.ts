@@ -72,7 +72,7 @@ export const KINDS: { [K in Kind]: KindSpec<ObjectOf<K>> } = {
     trim: (event) => ({ ...event, metadata: trim.trimMetadata(event.metadata) }),
     fieldSelectors: ["source=karpenter", "source=karpenter-events", "source=aks-karpenter"],
   },
-  removals: { plural: "NodeRemovals", trim: ({ metadata, spec }) => ({ metadata: { name: metadata.name }, spec }) },
+  removals: { plural: "NodeRemovals", trim: trim.trimRemoval },
   // Only our own, which tell when removals were being recorded.
   leases: {
     plural: "Leases",

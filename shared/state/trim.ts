@@ -1,6 +1,7 @@
 // What is kept of each object. A trimmed object keeps the API's own field paths, and trimming it again changes nothing.
 import { LRUCache } from "lru-cache";
 import { Annotation, NodeCondition } from "../api/names.ts";
+import type { NodeRemoval } from "../api/noderemoval.ts";
 import type {
   DaemonSet,
   KubeObject,
@@ -13,6 +14,7 @@ import type {
 } from "../api/objects.ts";
 import { isOwnedBy } from "../api/pods.ts";
 import { pick } from "../util/collections.ts";
+import { isTooDeep, printable } from "../util/json.ts";
 
 type PodSpec = NonNullable<Pod["spec"]>;
 type PodStatus = NonNullable<Pod["status"]>;
@@ -149,4 +151,12 @@ export const trimVolume = ({ metadata, spec }: PersistentVolume): PersistentVolu
 export function withoutManagedFields<T extends KubeObject>(object: T): T {
   const { managedFields: _, ...metadata } = object.metadata;
   return { ...object, metadata };
+}
+
+/** The CRD admits any value as `was` or `now`, and one that cannot be printed must not hide the other records. */
+export function trimRemoval({ metadata, spec }: NodeRemoval): NodeRemoval {
+  const reasons = spec.reasons?.map((reason) =>
+    isTooDeep(reason) ? { ...reason, was: printable(reason.was), now: printable(reason.now) } : reason,
+  );
+  return { metadata: { name: metadata.name }, spec: reasons ? { ...spec, reasons } : spec };
 }

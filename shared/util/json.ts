@@ -1,4 +1,5 @@
 import { isInteger, parse, stringify } from "lossless-json";
+import { memoized } from "./collections.ts";
 
 // Only a number of 16 digits or more can lose precision. The pattern also matches inside a string, such as an annotation
 // that holds JSON. So it only says when to look at the parsed value, which decides whether the slow parser is needed.
@@ -36,3 +37,23 @@ export function stringifyJson(value: unknown, indent?: number): string {
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Far more levels than our own values have, and far fewer than would overflow the stack of whatever prints one. */
+const DEEPEST = 32;
+
+/** For a value of any shape that others can write: one in an annotation, or in a NodeRemoval. */
+export const isTooDeep = (value: unknown, levels = DEEPEST): boolean =>
+  typeof value === "object" &&
+  value !== null &&
+  (levels === 0 || Object.values(value).some((child) => isTooDeep(child, levels - 1)));
+
+/** The value, or a few words in the place of one that is too deep to print. */
+export const printable = (value: unknown): unknown =>
+  isTooDeep(value) ? `(nested more than ${DEEPEST} levels deep)` : value;
+
+/** What lies at `path` in a value of any shape. */
+export const valueAt = (value: unknown, path: readonly string[]): unknown =>
+  path.reduce((parent, key) => (isRecord(parent) && Object.hasOwn(parent, key) ? parent[key] : undefined), value);
+
+/** For use in a key. It is worked out once, so the object must never change. */
+export const jsonOf = memoized((object: object): string => stringifyJson(object));

@@ -91,7 +91,7 @@ describe.concurrent("a node", () => {
       replacedBy: [replacement],
       reasons: [{ field: "metadata.labels.v", now: "2" }],
     });
-    const told = `its replacement is ready; NodePoolDrifted (metadata.labels.v: (none) -> 2); replaced by ${replacement}`;
+    const told = `it no longer matches its pool and class; NodePoolDrifted (metadata.labels.v: (none) -> 2); replaced by ${replacement}`;
     expect(await fleet.eventsOf(claimOfPod(pod))).toContain(`Drifted: deleting the claim: ${told}`);
     expect(sandbox.logs("controller")).toContain(told);
     expect(await fleet.eventsOf(pod.metadata.name)).toContain(

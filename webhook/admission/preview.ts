@@ -1,6 +1,5 @@
 // Warnings about writes that we never touch: edits of a pool, changes of image policy, and deletions.
 import { isDeepStrictEqual } from "node:util";
-import { valueAt } from "../../shared/api/last-applied.ts";
 import type { NodePool } from "../../shared/api/nodepool.ts";
 import {
   type Changes,
@@ -12,6 +11,7 @@ import {
 import { type Preview, preview } from "../../shared/disruption/preview/preview.ts";
 import type { ClusterState } from "../../shared/state/cluster-state.ts";
 import { pick } from "../../shared/util/collections.ts";
+import { valueAt } from "../../shared/util/json.ts";
 import { count, someOf } from "../../shared/util/words.ts";
 import { describeFields } from "./impact.ts";
 import type { Warning } from "./plan.ts";

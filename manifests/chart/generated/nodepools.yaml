@@ -296,7 +296,7 @@ spec:
                   format: int64
                   minimum: 0
                 limits:
-                  description: No node is added while the pool has more of a resource than this.
+                  description: The most of each resource that the pool may have, not counting nodes that are leaving.
                   type: object
                   additionalProperties:
                     anyOf:

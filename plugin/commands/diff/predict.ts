@@ -1,4 +1,4 @@
-import { lastApplied, valueAt } from "../../../shared/api/last-applied.ts";
+import { lastApplied } from "../../../shared/api/annotations.ts";
 import type { Manifest } from "../../../shared/api/manifests/admit.ts";
 import { applyPatch, merged } from "../../../shared/api/merge.ts";
 import { Annotation, CLASS_GROUP } from "../../../shared/api/names.ts";
@@ -15,6 +15,7 @@ import type { ResourceClient } from "../../../shared/kube/resource.ts";
 import type { Snapshot } from "../../../shared/state/snapshot/source.ts";
 import { pick } from "../../../shared/util/collections.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
+import { valueAt } from "../../../shared/util/json.ts";
 import { problemsIn } from "../../cli/manifests.ts";
 
 export type Stored = KubeObject & { spec?: unknown };

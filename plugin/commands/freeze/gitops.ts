@@ -1,6 +1,7 @@
-import { lastApplied, valueAt } from "../../../shared/api/last-applied.ts";
+import { lastApplied } from "../../../shared/api/annotations.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { budgetAppliers } from "../../../shared/disruption/budgets/ownership.ts";
+import { valueAt } from "../../../shared/util/json.ts";
 
 /** Each tool, by the labels and annotations that it leaves and by its field manager. The more specific come first. */
 const TOOLS = [

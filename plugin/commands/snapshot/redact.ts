@@ -1,6 +1,6 @@
 // Trimming has dropped all that a pod, a template or a volume may hide a secret in. What is left to drop is the
 // annotations that other tools put on Karpenter's objects and on Nodes.
-import { lastApplied, valueAt } from "../../../shared/api/last-applied.ts";
+import { lastApplied } from "../../../shared/api/annotations.ts";
 import { Annotation } from "../../../shared/api/names.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import type { KubeObject, ObjectMeta } from "../../../shared/api/objects.ts";
@@ -10,7 +10,7 @@ import { hashKnownPoolFields } from "../../../shared/hash/unknown-fields.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import type { Kind, Lists } from "../../../shared/state/kinds.ts";
 import { groupBy } from "../../../shared/util/collections.ts";
-import { isRecord, stringifyJson } from "../../../shared/util/json.ts";
+import { isRecord, stringifyJson, valueAt } from "../../../shared/util/json.ts";
 
 const RELATED = /^([^/]+\.)?(karpenter\.sh|karpenter\.azure\.com|aks-karpenter\.io)\//;
 

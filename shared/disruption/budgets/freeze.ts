@@ -25,7 +25,7 @@ export interface Hold {
 }
 
 const markSchema = z.object({
-  nth: z.int(),
+  nth: z.int().check(z.minimum(1)),
   reasons: z.array(z.enum(BUDGET_REASONS)),
   from: z.optional(z.iso.datetime()),
   until: z.optional(z.iso.datetime()),
@@ -102,7 +102,10 @@ function markOf(pool: NodePool): z.infer<typeof markSchema> | undefined {
   const text = pool.metadata.annotations?.[FROZEN];
   if (text === undefined) return undefined;
   return (
-    jsonAnnotation(pool, FROZEN, markSchema) ?? { nth: Number(text.replace("hold-", "")) || 1, reasons: ["Drifted"] }
+    jsonAnnotation(pool, FROZEN, markSchema) ?? {
+      nth: Number(/^hold-(\d+)$/.exec(text)?.[1]) || 1,
+      reasons: ["Drifted"],
+    }
   );
 }
 

@@ -1,6 +1,7 @@
+import type { NodePool } from "../../api/nodepool.ts";
 import { DAY, MINUTE } from "../../util/clock.ts";
 import { nextHit } from "./cron.ts";
-import { activeUntil, type Rule, ruleAt } from "./rules.ts";
+import { activeUntil, type BudgetReason, type Rule, ruleAt, rulesFor } from "./rules.ts";
 
 export const WEEK = 7 * DAY;
 /** Each step passes one hit of a schedule: over a week of them if it hits each minute, and a year if each hour. */
@@ -65,3 +66,7 @@ export function describeTime(time: number, now?: number): string {
   const date = now !== undefined && time - now >= WEEK - DAY ? ` ${Number(day)} ${month}` : "";
   return `${weekday}${date} ${clock.slice(0, 5)}`;
 }
+
+/** Whether the budgets ever let a node go for the reason. */
+export const isOpen = (pool: NodePool, reason: BudgetReason, now: number): boolean =>
+  nextOpening(rulesFor(pool, reason), 1, now) !== undefined;

@@ -41,8 +41,10 @@ export function examine(
     return { kept: [byPool(pool, "StaticNodePool", "has a fixed number of replicas")] };
 
   const pods = movablePods(state, node);
-  const lacking = node ? daemonSetsLackingRoom(state, node) : [];
+  // Upstream replaces no node for the sake of a DaemonSet, and remembers no move that went wrong.
+  const lacking = node && state.isStandalone ? daemonSetsLackingRoom(state, node) : [];
   const cause = pods.length === 0 ? "Empty" : lacking.length > 0 ? "DaemonSetRoom" : "Underutilized";
+  const daemonSets = lacking.map(({ daemonSet }) => keyOf(daemonSet));
   const price = claimPrice(state, offerings, claim) ?? NaN;
   const kept = [
     // Room for a DaemonSet is no matter of cost, so the pool's policy on cost has no say in it.
@@ -50,13 +52,7 @@ export function examine(
     ...byBlockers(state, claim, node, now),
     ...byLoss(state, pods),
     ...byArrivals(state, claim, nominated.get(node?.metadata.name ?? ""), now),
-    ...byHolds(
-      pool,
-      name,
-      cause === "Underutilized" ? pods : [],
-      lacking.map(({ daemonSet }) => keyOf(daemonSet)),
-      now,
-    ),
+    ...(state.isStandalone ? byHolds(pool, name, cause === "Underutilized" ? pods : [], daemonSets, now) : []),
   ];
   if (cause === "Underutilized" && Number.isNaN(price)) {
     kept.push({ reason: "UnknownPrice", message: "its price is not known, so no saving can be shown" });
@@ -72,7 +68,8 @@ const byPool = ({ metadata: { name } }: NodePool, reason: Kept["reason"], clause
 });
 
 function byPolicy(claim: NodeClaim, pool: NodePool, cause: Move["cause"], now: number): Kept[] {
-  if (!isConsolidating(pool)) return [byPool(pool, "Disabled", "has consolidation disabled")];
+  if (!isConsolidating(pool))
+    return [byPool(pool, "Disabled", `has consolidation disabled, as consolidateAfter is ${consolidateAfter(pool)}`)];
   if (cause !== "Empty" && policyOf(pool) === "WhenEmpty") {
     return [byPool(pool, "Policy", "has consolidation policy WhenEmpty, but node is not empty")];
   }
@@ -92,8 +89,9 @@ function byBlockers(state: ClusterState, claim: NodeClaim, node: Node | undefine
   return found;
 }
 
-/** A saving is not worth a pod that nothing would bring back, or data that cannot follow its pod. */
+/** A saving is not worth a pod that nothing would bring back, or data that cannot follow its pod. Upstream evicts both. */
 export function byLoss(state: ClusterState, pods: readonly Pod[]): Kept[] {
+  if (!state.isStandalone) return [];
   const kept: Kept[] = [];
   for (const pod of pods) {
     if (!pod.metadata.ownerReferences?.length) {

@@ -1,7 +1,7 @@
 import { findCondition } from "../../api/conditions.ts";
 import { keyOf, type Node, type Pod } from "../../api/objects.ts";
 import { daemonSetKeyOf, type UnfitDaemonSet, unfitDaemonSets } from "../../scheduling/daemon-sets.ts";
-import { NODE_NAME, requiredTerms } from "../../scheduling/node-affinity.ts";
+import { NODE_NAME, termsOf } from "../../scheduling/node-affinity.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { groupBy, memoized } from "../../util/collections.ts";
 
@@ -12,7 +12,10 @@ const isRefused = (pod: Pod) =>
   !pod.status?.nominatedNodeName;
 
 /** The DaemonSet controller ties each of its pods to a node by affinity. */
-const targetOf = (pod: Pod) => requiredTerms(pod.spec)[0]?.find(({ key }) => key === NODE_NAME)?.values?.[0];
+const targetOf = ({ spec }: Pod) =>
+  termsOf(spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution)[0]?.find(
+    ({ key }) => key === NODE_NAME,
+  )?.values?.[0];
 
 const refusedByNode = memoized((pods: readonly Pod[]) => groupBy(pods.filter(isRefused), targetOf));
 

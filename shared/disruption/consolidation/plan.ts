@@ -23,6 +23,7 @@ import {
   DEFAULT_THRESHOLDS,
   type Move,
   type Steps,
+  UPSTREAM_THRESHOLDS,
 } from "./types.ts";
 import { countReplicas } from "./workloads.ts";
 
@@ -75,7 +76,7 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
 
   const pools = [...found.keys()];
   const simulation = new Simulation(
-    { ...request, thresholds: request.thresholds ?? DEFAULT_THRESHOLDS },
+    { ...request, thresholds: request.thresholds ?? (state.isStandalone ? DEFAULT_THRESHOLDS : UPSTREAM_THRESHOLDS) },
     {
       arriving,
       replicas: yield* countReplicas(state),

@@ -3,6 +3,7 @@
 import { Label } from "../../api/names.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { keyOf, type Node, type Pod } from "../../api/objects.ts";
+import { whyAboveLimits } from "../../scheduling/limits.ts";
 import { schedule } from "../../scheduling/schedule.ts";
 import type {
   BuyingAllowance,
@@ -183,7 +184,10 @@ export class Simulation {
       mayUse: ({ name, isStarting }) => !(onto === "new" || isStarting || avoid?.has(name) || this.#filling.has(name)),
       mayBuy: (pool) => {
         if (onto === "existing") return { claims: 0 };
-        const allowance = getOrCreate(this.#allowances, pool, () => launchAllowance(state, pool, now));
+        const allowance = getOrCreate(this.#allowances, pool, () => {
+          const because = whyAboveLimits(state, pool, offerings);
+          return because ? { claims: 0, because } : launchAllowance(state, pool, now);
+        });
         return { ...allowance, claims: Math.max(allowance.claims - (this.#bought.get(pool) ?? 0), 0) };
       },
       mayLaunch: ({ instanceType, offering: { capacityType, price } }, pool) =>

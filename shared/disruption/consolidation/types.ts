@@ -31,10 +31,22 @@ export const DEFAULT_THRESHOLDS: Thresholds = {
   spotToSpot: true,
 };
 
+/** For predicting what upstream will do. It takes any saving, however small, and no node is too full for it. */
+export const UPSTREAM_THRESHOLDS: Thresholds = {
+  minSaving: 0,
+  minSavingPercent: 0,
+  evictionCost: 0,
+  downtimeCost: 0,
+  fullPercent: Infinity,
+  fullMinSavingPercent: 0,
+  spotToSpot: false,
+};
+
 export interface ConsolidationRequest {
   state: ClusterState;
   offerings: Offerings;
   now: number;
+  /** By default those of whichever Karpenter manages the cluster. */
   thresholds?: Thresholds;
   options?: SchedulingOptions;
   /** The names of the only claims that may go. The plan then says nothing of the others. */

@@ -6,6 +6,7 @@ import { keyOf } from "../../api/objects.ts";
 import { movablePods } from "../../scheduling/pods.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { nodeBlockers } from "../blockers.ts";
+import { isOpen } from "../budgets/timeline.ts";
 import { byLoss } from "../consolidation/candidates.ts";
 import { isConsolidating, policyOf } from "../consolidation/timer.ts";
 import type { Kept } from "../consolidation/types.ts";
@@ -28,8 +29,7 @@ export function holdsOnNode(state: ClusterState, claim: NodeClaim, now: number):
       object: { kind, name },
     }),
   );
-  // Upstream evicts a pod that has no controller or a local volume, and we do not.
-  const kept = state.isStandalone ? [...blocked, ...byLoss(state, movablePods(state, claim))] : blocked;
+  const kept = [...blocked, ...byLoss(state, movablePods(state, claim))];
   return kept.map((each) => {
     const pod = each.object?.kind === "Pod" && state.podsOn(claim).find((it) => keyOf(it) === each.object?.name);
     return { ...each, subject: (pod && workloadOf(pod)) || `${each.object?.kind}/${each.object?.name}` };
@@ -42,16 +42,11 @@ export interface PoolHold extends Pick<Kept, "reason" | "message"> {
 }
 
 /** Each message is the change that would lift the hold. */
-export function holdsOnPool(pool: NodePool): PoolHold[] {
+export function holdsOnPool(pool: NodePool, now: number): PoolHold[] {
   if (pool.spec.replicas !== undefined) {
     const message = "move its pods to a pool without replicas, which buys only what they need";
     return [{ reason: "StaticNodePool", message, sparesEmpty: false }];
   }
-  const isClosedTo = (reason: string) =>
-    pool.spec.disruption?.budgets?.some(
-      ({ nodes, schedule, reasons }) =>
-        !schedule && Number.parseInt(nodes ?? "", 10) === 0 && (reasons?.some((each) => each === reason) ?? true),
-    );
   const holds: (PoolHold | false | undefined)[] = [
     !isConsolidating(pool) && {
       reason: "Disabled",
@@ -63,10 +58,10 @@ export function holdsOnPool(pool: NodePool): PoolHold[] {
       message: "change consolidationPolicy from WhenEmpty to WhenEmptyOrUnderutilized",
       sparesEmpty: true,
     },
-    isClosedTo("Underutilized") && {
+    !isOpen(pool, "Underutilized", now) && {
       reason: "Budget",
       message: "lift the budget that lets no underutilized node go",
-      sparesEmpty: !isClosedTo("Empty"),
+      sparesEmpty: isOpen(pool, "Empty", now),
     },
   ];
   return holds.flatMap((hold) => hold || []);

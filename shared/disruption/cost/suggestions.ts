@@ -31,7 +31,7 @@ const LEAST_SAVING = { dollars: 0.01, share: 0.01 };
 /** The changes that would save most, largest first. `claims` are the pool's that are not leaving. */
 export function suggest(request: CostRequest, pool: NodePool, claims: readonly NodeClaim[]): Suggestion[] {
   const advisor = new Advisor(request, pool, claims);
-  const poolHolds = holdsOnPool(pool);
+  const poolHolds = holdsOnPool(pool, request.now);
   const later = poolHolds.length > 0 ? ", once the pool is consolidated" : "";
   const others = [...advisor.forNodeHolds(), ...advisor.forPoolRequirements(), ...advisor.forPodRequirements()];
   const least = Math.max(LEAST_SAVING.dollars, LEAST_SAVING.share * advisor.priceOf(claims));

@@ -2,6 +2,8 @@ import { isRecord } from "../../util/json.ts";
 
 const UNSET = "(none)";
 
+export const EVIDENCE = ["hash", "roll", "condition", "record", "last-applied", "search"] as const;
+
 export interface Change {
   /** Absent when it is not known. */
   field?: string;
@@ -12,7 +14,7 @@ export interface Change {
    * `hash`: all that is known is that the hashes differ, and they are the values. `roll`: an admin asked for the node's
    * replacement. `condition`: the claim's Drifted condition says so. The others tell how an earlier spec was found.
    */
-  evidence?: "hash" | "roll" | "condition" | "record" | "last-applied" | "search";
+  evidence?: (typeof EVIDENCE)[number];
 }
 
 export interface DriftCause extends Change {

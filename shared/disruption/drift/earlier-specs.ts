@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { valueAt } from "../../api/last-applied.ts";
 import { asStored, CLASS_SPEC, type Structural } from "../../api/structural.ts";
-import { isRecord } from "../../util/json.ts";
+import { isRecord, valueAt } from "../../util/json.ts";
 
 /** A range up to this wide, such as that of the disk's size, is tried in full. */
 const WIDEST_RANGE = 2048;

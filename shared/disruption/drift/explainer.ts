@@ -1,4 +1,4 @@
-import { lastApplied, valueAt } from "../../api/last-applied.ts";
+import { lastApplied } from "../../api/annotations.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
@@ -10,6 +10,7 @@ import { classStampOf, type Stamp } from "../../hash/stamp.ts";
 import { hashKnownPoolFields, separateClassSpec } from "../../hash/unknown-fields.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { groupBy } from "../../util/collections.ts";
+import { valueAt } from "../../util/json.ts";
 import type { Change } from "./cause.ts";
 import type { Explainer } from "./causes.ts";
 import { nearbySpecs } from "./earlier-specs.ts";

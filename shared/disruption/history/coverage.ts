@@ -1,5 +1,6 @@
 // When removals were being recorded. The times ride on the recorder's Lease, whose every renewal extends the last period.
 import * as z from "zod/mini";
+import { jsonAnnotation } from "../../api/annotations.ts";
 import { ours } from "../../api/names.ts";
 import type { Lease } from "../../api/objects.ts";
 import { MINUTE, SECOND, timestamp } from "../../util/clock.ts";
@@ -20,14 +21,8 @@ export interface Period {
 
 const stored = z.array(z.tuple([z.iso.datetime(), z.iso.datetime()]));
 
-export function periodsOn(lease: Lease | undefined): Period[] {
-  try {
-    const periods = stored.parse(JSON.parse(lease?.metadata.annotations?.[WATCHED] ?? "[]"));
-    return periods.map(([from, to]) => ({ from: Date.parse(from), to: Date.parse(to) }));
-  } catch {
-    return [];
-  }
-}
+export const periodsOn = (lease: Lease | undefined): Period[] =>
+  (jsonAnnotation(lease, WATCHED, stored) ?? []).map(([from, to]) => ({ from: Date.parse(from), to: Date.parse(to) }));
 
 /** The annotation's next value, for a recorder that has been at work from `since` until `now`. */
 export function withPeriod(lease: Lease | undefined, since: number, now: number): string {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { Label } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import { type NodeRemoval, type NodeRemovalSpec, RECORD_LIMITS, type RemovalReason } from "../../api/noderemoval.ts";
-import { stringifyJson } from "../../util/json.ts";
+import { printable, stringifyJson } from "../../util/json.ts";
 import { describeValue } from "../drift/cause.ts";
 import { UNKNOWN } from "./infer.ts";
 
@@ -40,7 +40,7 @@ export function toRecord(name: string, spec: NodeRemovalSpec): NodeRemoval {
     reasons: spec.reasons?.slice(0, RECORD_LIMITS.reasons).map(withShortValues),
     edits,
     changedBy: [...managers].join(", ") || undefined,
-    replacedBy: spec.replacedBy?.slice(0, RECORD_LIMITS.replacements),
+    replacedBy: spec.replacedBy?.slice(0, RECORD_LIMITS.replacements).map((name) => clip(name, RECORD_LIMITS.name)),
   });
   const entries = Object.entries({ ...bounded, message: clip(spec.message, RECORD_LIMITS.text) });
   const given = entries.filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value !== undefined));
@@ -107,7 +107,7 @@ function withShortValues({ reason, field, was, now, evidence }: RemovalReason): 
     value !== undefined && stringifyJson(value).length > RECORD_LIMITS.value
       ? clip(describeValue(value), RECORD_LIMITS.value)
       : value;
-  return withShortTexts({ reason, field, was: short(was), now: short(now), evidence });
+  return withShortTexts({ reason, field, was: short(printable(was)), now: short(printable(now)), evidence });
 }
 
 function podsThatFit({ pods = [], daemonPods = [], podsLeftOut = 0 }: NodeRemovalSpec) {

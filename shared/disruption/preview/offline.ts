@@ -3,9 +3,10 @@ import type { NodePool } from "../../api/nodepool.ts";
 import { type Allowed, allows, requirementsOf } from "../../api/requirements.ts";
 import { type ClusterState, classNameOfPool } from "../../state/cluster-state.ts";
 import { count } from "../../util/words.ts";
+import { isOpen } from "../budgets/timeline.ts";
 import { describeChange } from "../drift/cause.ts";
 import type { Changes, Edit, Proposal } from "./edits.ts";
-import { isOpen, opensToConsolidation } from "./outcomes.ts";
+import { opensToConsolidation } from "./outcomes.ts";
 
 /** The gravest first. */
 const FATES = ["removed", "replaced", "halted", "may be removed", "may be replaced", "kept"] as const;

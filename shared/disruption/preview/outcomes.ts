@@ -5,8 +5,8 @@ import type { NodePool } from "../../api/nodepool.ts";
 import { isDeleting } from "../../api/objects.ts";
 import { movablePods } from "../../scheduling/pods.ts";
 import { type ClusterState, poolNameOf } from "../../state/cluster-state.ts";
-import { type BudgetReason, rulesFor } from "../budgets/rules.ts";
-import { nextOpening } from "../budgets/timeline.ts";
+import type { BudgetReason } from "../budgets/rules.ts";
+import { isOpen } from "../budgets/timeline.ts";
 import { isConsolidating, policyOf } from "../consolidation/timer.ts";
 import { whyRefused } from "../pool-health.ts";
 import { chooseSurplus, replicasOf } from "../replicas.ts";
@@ -92,10 +92,6 @@ function removalFrom(state: ClusterState, was: NodePool, next: NodePool | undefi
 
 export const stayingClaims = (state: ClusterState, pool: NodePool): NodeClaim[] =>
   state.claimsOf(pool).filter((claim) => !isDeleting(claim));
-
-/** Whether the budgets ever let a node go for the reason. */
-export const isOpen = (pool: NodePool, reason: BudgetReason, now: number): boolean =>
-  nextOpening(rulesFor(pool, reason), 1, now) !== undefined;
 
 /** The wider of the reasons for which the pool did not let nodes be consolidated, and now does. */
 export function opensToConsolidation(was: NodePool, next: NodePool, now: number): BudgetReason | undefined {

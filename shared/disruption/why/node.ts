@@ -13,12 +13,7 @@ import { timestamp } from "../../util/clock.ts";
 import { memoized } from "../../util/collections.ts";
 import { count, someOf } from "../../util/words.ts";
 import { planConsolidation } from "../consolidation/plan.ts";
-import {
-  type ConsolidationPlan,
-  DEFAULT_THRESHOLDS,
-  type KeptReason,
-  type Thresholds,
-} from "../consolidation/types.ts";
+import type { ConsolidationPlan, KeptReason } from "../consolidation/types.ts";
 import { disruptionOf } from "../disruptions.ts";
 import { describeCause } from "../drift/cause.ts";
 import { driftOf, hasDrifted } from "../drift/claim-drift.ts";
@@ -32,18 +27,6 @@ import { chooseSurplus, isStatic, replicasOf } from "../replicas.ts";
 import { DEFAULT_SETTINGS } from "../settings.ts";
 import { type Answer, dollars, fromBlocker, type Question, quoted, type Reason } from "./answer.ts";
 
-/** Upstream takes any saving, however small. */
-const UPSTREAM_THRESHOLDS: Thresholds = {
-  ...DEFAULT_THRESHOLDS,
-  minSaving: 0,
-  minSavingPercent: 0,
-  evictionCost: 0,
-  downtimeCost: 0,
-  fullMinSavingPercent: 0,
-  spotToSpot: false,
-};
-/** Cautions of ours that upstream does not share. */
-const ONLY_OURS: KeptReason[] = ["OwnerlessPod", "LocalVolume", "BackingOff", "Full"];
 const FROM_SIMULATION: KeptReason[] = ["UnknownPrice", "Unschedulable", "Full", "Price", "Balanced", "NotExamined"];
 /** Upstream also emits `DisruptionBlocked` for what we can see for ourselves, and whether or not it wants the node gone. */
 const WORTH_QUOTING = /^(Unconsolidatable|Consolidation|NodeRepairBlocked)|^DisruptionBlocked .*nominated/;
@@ -178,8 +161,7 @@ function expiry(claim: NodeClaim, phase: Outlook["phase"], { cause, at }: Partia
 }
 
 function search({ state, now, offerings = new Map(), options }: Question, only?: ReadonlySet<string>) {
-  const thresholds = state.isStandalone ? DEFAULT_THRESHOLDS : UPSTREAM_THRESHOLDS;
-  return planConsolidation({ state, now, offerings, options, thresholds, only });
+  return planConsolidation({ state, now, offerings, options, only });
 }
 
 const searchAll = memoized((question: Question) => search(question));
@@ -201,14 +183,9 @@ function consolidation(question: Question, claim: NodeClaim): Reason[] {
   const plan = planFor(question, claim);
   const estimate = state.isStandalone ? undefined : true;
   const move = plan.moves.find(({ claims }) => claims.includes(claim));
-  if (move && (state.isStandalone || move.cause !== "DaemonSetRoom")) {
-    return [{ reason: move.cause, message: `it is next to go: ${move.message}`, estimate }];
-  }
+  if (move) return [{ reason: move.cause, message: `it is next to go: ${move.message}`, estimate }];
   return (plan.kept.get(name) ?? [])
-    .filter(
-      ({ reason }) =>
-        (state.isStandalone || !ONLY_OURS.includes(reason)) && (offerings || !FROM_SIMULATION.includes(reason)),
-    )
+    .filter(({ reason }) => offerings || !FROM_SIMULATION.includes(reason))
     .map(({ reason, message, object }) => ({
       reason: reason === "Blocked" ? `BlockedBy${object?.kind ?? "Node"}` : reason,
       message,

@@ -81,11 +81,9 @@ function limits(state: ClusterState, pool: NodePool): Reason[] {
     resource === "nodes"
       ? staying.length
       : staying.reduce((sum, { status }) => sum + (amountsOf(status?.capacity ?? {})[resource] ?? 0), 0);
-  const inWords = (resource: string, amount: number) =>
-    resource === "nodes" ? count(amount, "node") : describeAmount(resource, amount);
   const all = Object.entries(amountsOf(pool.spec.limits ?? {})).map(([resource, most]) => ({
     reason: "Limit",
-    message: `${inWords(resource, used(resource))} in use, of a limit of ${inWords(resource, most)}`,
+    message: `${describeAmount(resource, used(resource))} in use, of a limit of ${describeAmount(resource, most)}`,
   }));
   const size = isStatic(pool)
     ? `it keeps ${count(pool.spec.replicas ?? 0, "replica")}`

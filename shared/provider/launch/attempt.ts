@@ -1,4 +1,5 @@
-import * as z from "zod";
+import * as z from "zod/mini";
+import { jsonAnnotation } from "../../api/annotations.ts";
 import { ours } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import { CAPACITY_TYPES } from "../instance-types/offerings.ts";
@@ -12,17 +13,17 @@ const attempt = z.object({
   zone: z.string(),
   capacityType: z.enum(CAPACITY_TYPES),
   imageID: z.string(),
-  price: z.number().optional(),
+  price: z.optional(z.number()),
   // By the time that the VM is ready, its class may say something else or be gone.
   labels: strings,
-  capacity: strings.optional(),
-  allocatable: strings.optional(),
+  capacity: z.optional(strings),
+  allocatable: z.optional(strings),
   /** Where to ask how the VM's creation is going. */
-  operation: z.string().optional(),
+  operation: z.optional(z.string()),
   /** A tag's value that tells this attempt's VM from that of an earlier request, which may still be on its way. */
-  mark: z.string().optional(),
+  mark: z.optional(z.string()),
 });
-const stored = attempt.extend({ uid: z.string() });
+const stored = z.extend(attempt, { uid: z.string() });
 
 /** One try at a claim's VM: what was asked for, and what the claim will say if it succeeds. */
 export type Attempt = z.infer<typeof attempt>;
@@ -32,10 +33,8 @@ export const attemptAnnotation = (claim: NodeClaim, attempt: Attempt): string =>
 
 /** An annotation that was mangled, or copied from another claim, counts as none. */
 export function attemptOf(claim: NodeClaim): Attempt | undefined {
-  try {
-    const { uid, ...attempt } = stored.parse(JSON.parse(claim.metadata.annotations?.[ATTEMPT_ANNOTATION] ?? "null"));
-    return uid === claim.metadata.uid ? attempt : undefined;
-  } catch {
-    return undefined;
-  }
+  const found = jsonAnnotation(claim, ATTEMPT_ANNOTATION, stored);
+  if (!found) return undefined;
+  const { uid, ...attempt } = found;
+  return uid === claim.metadata.uid ? attempt : undefined;
 }

@@ -10,6 +10,7 @@ import {
   type PersistentVolume,
   type PersistentVolumeClaim,
   type Pod,
+  type PodSpec,
 } from "../../api/objects.ts";
 import type { WorkloadKind } from "../../api/workloads.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
@@ -23,7 +24,6 @@ import { defaultClassName } from "../volumes.ts";
 const MOST_PODS = 150_000;
 const MAKES_PODS: WorkloadKind[] = ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "Job"];
 
-type PodSpec = NonNullable<Pod["spec"]>;
 interface Template {
   metadata?: Partial<ObjectMeta>;
   spec: PodSpec;

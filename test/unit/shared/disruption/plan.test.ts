@@ -440,3 +440,26 @@ it("what `drift` and `budgets` call allowed or blocked is what the controller do
   fc.assert(property, { seed: 6, numRuns: 200 });
   expect([...seen].sort()).toEqual(["Budget", "Pod", "PodDisruptionBudget", "begun", "finished"]);
 });
+
+describe("a pool without replicas at its limits", () => {
+  const full = { pods: [pod("web", "3")] };
+  const atLimit = (list, limits) => cluster(list, { pool: poolOf({ limits, ...budgets("100%") }) });
+  const three = ["a", "b", "c"].map((name) => drifted(name, { pods: [pod(name, "3")] }));
+
+  it.each([
+    [{ cpu: 12 }, 1],
+    [{ nodes: 3 }, 1],
+    [{ cpu: 16 }, 2],
+    [{ cpu: 24 }, 3],
+  ])("with limits of %j begins %i of three replacements, and so exceeds them by one at most", (limits, want) => {
+    expect(planOf(atLimit(three, limits)).moves).toHaveLength(want);
+  });
+
+  it("begins the next once the old node is gone, and names what it waits for", () => {
+    const others = [member("new-a", full), three[1]];
+    expect(told(atLimit([member("a", { deleted: 1 }), ...others], { cpu: 8 }))).toEqual([
+      "b: the pool is above its limit of 8 cpu until the removal of a",
+    ]);
+    expect(told(atLimit(others, { cpu: 8 }))).toEqual(["Drifted b for 1"]);
+  });
+});

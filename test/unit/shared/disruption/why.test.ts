@@ -22,6 +22,7 @@ import {
 } from "../../../support/cluster.ts";
 import { condition } from "../../../support/drift/objects.ts";
 import { MemoryCluster } from "../../../support/memory-cluster.ts";
+import { OFFERINGS as PRICED } from "../../../support/scheduling/objects.ts";
 
 const GUARDED = pod("job", "100m", { annotations: { "karpenter.sh/do-not-disrupt": "true" } });
 const beside = { ownership: BESIDE_UPSTREAM };
@@ -215,6 +216,17 @@ describe("beside upstream", () => {
       ...beside,
     });
     expect(reportDrift(state, state.claims, NO_EXPLANATIONS, NOW).claims[0].blockedBy).toMatchObject(want);
+  });
+
+  it("`why` does not expect a pod without a controller to keep its node, as it would in standalone", () => {
+    const { ownerReferences: _, ...metadata } = pod("bare").metadata;
+    const list = [member("a", { pods: [{ ...pod("bare"), metadata }] }), member("b", { pods: [GUARDED] })];
+    const answer = (options) => {
+      const state = cluster(list, { pool: poolOf(budgets("100%")), ...options });
+      return told(whyClaim(ask(state, PRICED), state.claim("a")));
+    };
+    expect(answer({})).toMatch(/^staying\nOwnerlessPod/);
+    expect(answer(beside)).toMatch(/^waiting\nUnderutilized: it is next to go/);
   });
 
   it("`status` and `drift` tell of the nodes that go for other causes", () => {

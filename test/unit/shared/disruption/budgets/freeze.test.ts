@@ -89,3 +89,14 @@ describe("freezing", () => {
     [{ annotations: { "kubectl.kubernetes.io/last-applied-configuration": "{" } }, undefined],
   ])("foresees who undoes it on %j", (metadata, want) => expect(whoWillUndo({ metadata })?.split(" ")[0]).toBe(want));
 });
+
+it.each(["hold--1", '{"nth":0,"reasons":["Drifted"]}'])(
+  "the damaged mark %s neither freezes a pool nor costs it a budget",
+  (mark) => {
+    const pool = merged(storedPool(withBudgets({ nodes: "1" })), {
+      metadata: { annotations: { "aks-karpenter.io/frozen": mark } },
+    });
+    expect(held(pool)).toBe(false);
+    expect(after(planUnfreeze, pool).spec).toEqual(pool.spec);
+  },
+);

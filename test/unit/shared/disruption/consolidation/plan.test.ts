@@ -213,7 +213,7 @@ describe("what keeps a node", () => {
     [
       "Never",
       () => oversized({ disruption: { consolidateAfter: "Never" } }),
-      /^Disabled: NodePool "default" has consolidation disabled$/,
+      /^Disabled: NodePool "default" has consolidation disabled, as consolidateAfter is Never$/,
     ],
     [
       "WhenEmpty",
@@ -395,4 +395,16 @@ describe("repack", () => {
       achievableHourlyPrice: undefined,
     });
   });
+});
+
+it("buys no replacement while a node that is leaving keeps the pool above its limits", () => {
+  const planWith = (limits) => {
+    const cluster = oversized({ limits });
+    cluster.addNode("old", "D4s_v5", []).claim.metadata.deletionTimestamp = timestamp(NOW);
+    return cluster.plan();
+  };
+  expect(movesOf(planWith({ nodes: 2 }))).toEqual(["Underutilized: big -> D2s_v5"]);
+  expect(keptOf(planWith({ nodes: 1 }), "big")).toEqual([
+    expect.stringContaining("above its limit of 1 node until the removal of old"),
+  ]);
 });

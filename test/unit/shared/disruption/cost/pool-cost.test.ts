@@ -183,3 +183,11 @@ describe("suggestions", () => {
     fc.assert(property, { seed: 1, numRuns: 12 });
   });
 });
+
+it.each([
+  ["is malformed", "0 0 * * 7"],
+  ["names a date that never comes", "0 0 30 2 *"],
+])("suggests lifting a budget whose schedule %s, as that holds every node for good", (_, schedule) => {
+  const spec = { disruption: { consolidateAfter: "0s", budgets: [{ nodes: "0", schedule, duration: "1h" }] } };
+  expect(savings(costOf([small("a"), small("b"), small("c")], { spec }))).toEqual(["Budget web 0.48"]);
+});
