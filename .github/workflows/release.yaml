@@ -70,7 +70,7 @@ jobs:
           name: release
           path: release
       - name: Push the chart
-        run: helm push "release/aks-karpenter-${GITHUB_REF_NAME#v}.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+        run: helm push "release/aks-karpenter-chart-${GITHUB_REF_NAME#v}.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
       - name: Publish the archives
         env:
           GH_TOKEN: ${{ github.token }}

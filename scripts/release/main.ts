@@ -75,7 +75,8 @@ mkdirSync(RELEASE);
 writeKrewManifest(await pMap(flags.native ? [thisSystem()] : SYSTEMS, writeArchive, { concurrency: 2 }));
 // Helm wants the name of the chart as the top folder.
 const chartFolder = { cwd: "manifests/chart", prefix: "aks-karpenter" };
-await writeTarball(join(RELEASE, `aks-karpenter-${version}.tgz`), Object.keys(chart), chartFolder);
+// Not Helm's usual name for it, which is also that of the npm package's tarball.
+await writeTarball(join(RELEASE, `aks-karpenter-chart-${version}.tgz`), Object.keys(chart), chartFolder);
 
 const checksums = readdirSync(RELEASE).map((name) => `${sha256Of(join(RELEASE, name))}  ${name}\n`);
 writeFileSync(join(RELEASE, "checksums.txt"), checksums.join(""));

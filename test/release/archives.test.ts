@@ -37,7 +37,9 @@ describe("the files", () => {
 describeWithHelm("the packaged chart", () => {
   it("renders as its source does", async () => {
     const render = (chart) => helm(["template", "aks-karpenter", chart], { standalone: true });
-    const [packaged, source] = await Promise.all([join(RELEASE, `aks-karpenter-${version}.tgz`), CHART].map(render));
+    const [packaged, source] = await Promise.all(
+      [join(RELEASE, `aks-karpenter-chart-${version}.tgz`), CHART].map(render),
+    );
     expect(packaged).toEqual({ ...source, code: 0 });
   });
 });
