@@ -8,6 +8,7 @@ import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { shellWord } from "../../../shared/util/shell.ts";
 import { defineCommand } from "../../cli/command.ts";
 import { dirFlag, folderOf } from "./flags/dir.ts";
+import { fullVersion, versionFlag } from "./flags/version.ts";
 
 const value = { type: "string", requiresArg: true } as const;
 
@@ -20,7 +21,7 @@ const flags = {
   crds: { ...value, describe: "Folder of CRDs to install in place of ours" },
   skus: { ...value, describe: "File of recorded VM sizes" },
   prices: { ...value, describe: "File of recorded prices" },
-  "kubernetes-version": { ...value, describe: "The version that the controller is told, such as 1.33.5" },
+  ...versionFlag,
   "real-timings": { type: "boolean", describe: "Have Azure ask for polls 10 s, then 35 s apart, as the real one does" },
   "owner-pid": { ...value, describe: "End the sandbox when this process ends" },
 } as const satisfies Record<string, Options>;
@@ -79,13 +80,6 @@ function readablePath(flag: string, path: string | undefined): string | undefine
   } catch (error) {
     throw new UserError(`cannot read --${flag} (${messageOf(error)}); check the path`);
   }
-}
-
-function fullVersion(version: string | undefined): string | undefined {
-  if (version === undefined) return undefined;
-  const [, minor, patch = ".0"] = /^v?(1\.[1-9]\d)(\.(?:0|[1-9]\d{0,2}))?$/.exec(version) ?? [];
-  if (!minor) throw new UserError(`--kubernetes-version "${version}" is not a Kubernetes version; try 1.33.5`);
-  return minor + patch;
 }
 
 function processId(text: string | undefined): number | undefined {
