@@ -158,13 +158,20 @@ describe("install and uninstall", () => {
     expect(actions(await install())).toEqual(["kept", "unchanged"]);
   });
 
+  it("warn of a controller without an identity, as when the shell has no CLIENT_ID", async () => {
+    const warnings = async (id) =>
+      (await install("--standalone", "--dry-run", "--set", `workloadIdentity.clientId=${id}`)).stderr;
+    expect(await warnings("")).toContain("has no Azure identity");
+    expect(await warnings("c11e0000-0000-4000-8000-00000000000c")).not.toContain("has no Azure identity");
+  });
+
   it("refuse standalone beside another Karpenter", async () => {
     const leases = sandbox.kube.leases.in("kube-system");
     const renewTime = new Date().toISOString().replace("Z", "000Z");
     await leases.create({ metadata: { name: "karpenter-leader-election" }, spec: { renewTime } });
     expect(await install("--standalone")).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining("karpenter-leader-election"),
+      stderr: expect.stringMatching(/karpenter-leader-election.*try again in 2 minutes/s),
     });
     await leases.delete("karpenter-leader-election");
   });

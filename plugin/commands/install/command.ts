@@ -46,7 +46,12 @@ export default defineCommand({
 
     const kube = await context.kube();
     const other = values.standalone && (await findOtherKarpenter(kube, context.clock.now()));
-    if (other) throw new Refusal(`Standalone is not safe here, because ${other}. Remove that Karpenter first.`);
+    if (other) {
+      throw new Refusal(
+        `Standalone is not safe here, because ${other}. Stop that Karpenter first.\n` +
+          "If you just have, try again in 2 minutes, or in 15 if it ran without a Lease.",
+      );
+    }
 
     const namespace = restrictedNamespace(args.namespace);
     const installed = await findInstalled(kube, [namespace, ...chart.everything(args.namespace)], args.namespace);
@@ -85,13 +90,19 @@ async function exportManifests(objects: Manifest[], asJson: boolean, context: Co
   }
 }
 
-function omissionsIn({ standalone, image, controller, allowKarpenterNodes }: Values, defaults: Values): string[] {
+function omissionsIn(values: Values, defaults: Values): string[] {
+  const { standalone, image, controller, workloadIdentity, allowKarpenterNodes } = values;
   return [
     // A published chart's default names a registry.
     image.repository === defaults.image.repository &&
       !image.repository.includes("/") &&
       "no image is published: build manifests/Dockerfile and pass --image",
     standalone && controller.env.length === 0 && "the controller has no settings: `configure` prints them",
+    // An unset $CLIENT_ID in the command that `configure` prints would otherwise show only as a crashing pod.
+    standalone &&
+      !workloadIdentity.clientId &&
+      !controller.env.some(({ name }) => name === "AZURE_CLIENT_ID") &&
+      "the controller has no Azure identity: set workloadIdentity.clientId",
     standalone &&
       allowKarpenterNodes === true &&
       "the controller may run on a node that it launched, and lose it with nobody left to replace it",
