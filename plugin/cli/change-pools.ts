@@ -11,13 +11,14 @@ import { dryRunFlag, outputFlags, selectorFlag } from "./command.ts";
 import type { Context } from "./context.ts";
 import { explain } from "./explain.ts";
 import { writeInTurn } from "./interruptible.ts";
+import { poolNames } from "./names.ts";
 import { listLabelled } from "./select.ts";
 
 const MOST_ATTEMPTS = 5;
 
 export const poolChoice = (parser: Argv) =>
   parser
-    .positional("pools", { type: "string", array: true, describe: "Names of pools" })
+    .positional("pools", { ...poolNames, describe: "Names of pools" })
     .option("all", { type: "boolean", describe: "Every pool" })
     .options({ ...selectorFlag, ...dryRunFlag, ...outputFlags });
 

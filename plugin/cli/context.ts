@@ -1,5 +1,5 @@
 import type { Options } from "yargs";
-import { parseDurationMs } from "../../shared/api/duration.ts";
+import { parseDaysAndDurationMs } from "../../shared/api/duration.ts";
 import type { ChartFiles } from "../../shared/chart/chart.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Overrides } from "../../shared/kube/config.ts";
@@ -141,7 +141,7 @@ export class Context extends Terminal {
 
 /** A flag's duration in milliseconds. A bare number counts seconds, as in kubectl. */
 export function durationFlag(flag: string, value: string): number {
-  const ms = /^\d{1,9}$/.test(value) ? Number(value) * SECOND : parseDurationMs(value);
+  const ms = /^\d{1,9}$/.test(value) ? Number(value) * SECOND : parseDaysAndDurationMs(value);
   if (ms === undefined || ms < 0) throw new UserError(`--${flag} "${value}" is not a duration; try 30s, 5m or 1h`);
   return ms;
 }

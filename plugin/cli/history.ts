@@ -1,6 +1,6 @@
 // What `history` and `report` share: the stretch of time to look at, and what is and is not known of it.
 import type { Options } from "yargs";
-import { parseDurationMs } from "../../shared/api/duration.ts";
+import { parseDaysAndDurationMs } from "../../shared/api/duration.ts";
 import type { NodeRemovalSpec } from "../../shared/api/noderemoval.ts";
 import { type DriftCause, describeChange } from "../../shared/disruption/drift/cause.ts";
 import { gapsIn, isWatching, type Period, periodsOn } from "../../shared/disruption/history/coverage.ts";
@@ -18,10 +18,9 @@ const MOST_GAPS = 3;
 export const sinceFlag = (describe: string) =>
   ({ since: { type: "string", requiresArg: true, describe } }) as const satisfies Record<string, Options>;
 
-/** In milliseconds. Go's durations have no days, but a history needs them. */
+/** In milliseconds. */
 export function parseSince(text: string): number {
-  const [, days = "0", rest] = /^(?:(\d{1,9})d)?(.*)$/s.exec(text) ?? [];
-  const ms = Number(days) * DAY + (rest ? (parseDurationMs(rest) ?? Number.NaN) : 0);
+  const ms = parseDaysAndDurationMs(text) ?? 0;
   if (ms > 0 && ms <= LONGEST_SINCE_MS) return ms;
   throw new UserError(`--since "${text.slice(0, 40)}" is not a duration of up to ten years; try 30m, 12h or 7d`);
 }

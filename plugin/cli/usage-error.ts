@@ -42,9 +42,14 @@ function mistakeIn(args: string[], action: Action, depth: number): string | unde
   if (missing.length > 0) return `pass ${missing.map(dashed).join(" and ")}; see --help`;
 
   return [
-    ...Object.entries(flags).map(([name, flag]) => wrongChoice(dashed(name), flag, [given[name] ?? []].flat())),
+    ...Object.entries(flags).map(([name, flag]) => wrongChoice(dashed(name), flag, valuesOf(flag, given[name]))),
     ...positionals.map(([name, each], at) => wrongChoice(name, each, words.slice(at, takesList ? undefined : at + 1))),
   ].find(Boolean);
+}
+
+function valuesOf({ array, coerce }: Options, given: unknown): unknown[] {
+  const values = [given ?? []].flat();
+  return array && coerce ? coerce(values.map(String)) : values;
 }
 
 function wrongChoice(subject: string, { choices }: Options, values: unknown[]): string | undefined {

@@ -1,3 +1,5 @@
+import { DAY } from "../util/clock.ts";
+
 const NANOSECONDS: Record<string, number> = { ns: 1, us: 1e3, µs: 1e3, μs: 1e3, ms: 1e6, s: 1e9, m: 6e10, h: 3.6e12 };
 const LIMIT = 2n ** 63n;
 const TERM = /(\d*)(?:\.(\d*))?(ns|us|µs|μs|ms|s|m|h)/y;
@@ -38,4 +40,12 @@ export function parseDurationNs(text: string): bigint | undefined {
 export function parseDurationMs(text: string): number | undefined {
   const nanoseconds = parseDurationNs(text);
   return nanoseconds === undefined ? undefined : Number(nanoseconds) / 1e6;
+}
+
+/** For flags: Go's durations have no days, but people count in them, as in `7d` or `1d12h`. */
+export function parseDaysAndDurationMs(text: string): number | undefined {
+  const [, days, rest] = /^(\d{1,9})d(\d.*)?$/s.exec(text) ?? [];
+  if (days === undefined) return parseDurationMs(text);
+  const ms = rest ? parseDurationMs(rest) : 0;
+  return ms === undefined ? undefined : Number(days) * DAY + ms;
 }

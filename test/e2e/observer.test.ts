@@ -105,6 +105,8 @@ describe("a roll that has left no Event", () => {
 
   it.each([
     [["--pod", "default/cart-0"], ["web-1"]],
+    [["--pod", "default/cart"], ["web-1"]],
+    [["--pod", "default/car"], []],
     [["--pod", "default/other"], []],
     [["aks-web-12"], ["web-2"]],
     [

@@ -3,6 +3,7 @@ import { BUDGET_REASONS, budgetWarnings } from "../../../shared/disruption/budge
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { timestamp } from "../../../shared/util/clock.ts";
 import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
+import { poolNames } from "../../cli/names.ts";
 import { nodePoolFlag } from "../../cli/select.ts";
 import { parseTime } from "../../cli/time.ts";
 import { warnAll } from "../../output/layout.ts";
@@ -14,7 +15,7 @@ export default defineCommand({
   describe: "Show how many nodes drift may take, and when",
   options: (parser) =>
     parser
-      .positional("pools", { type: "string", array: true, describe: "Pools to show; all by default" })
+      .positional("pools", { ...poolNames, describe: "Pools to show; all by default" })
       .option("at", {
         type: "string",
         requiresArg: true,

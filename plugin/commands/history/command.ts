@@ -8,6 +8,13 @@ import { nodePoolFlag } from "../../cli/select.ts";
 import { remark, warnAll } from "../../output/layout.ts";
 import { historyDocument, printDetails, printRemovals } from "./print.ts";
 
+/** What controllers append to a workload's name: an ordinal or a time, or random letters, which are never vowels. */
+const GENERATED_SUFFIX = /^(-(\d+|[bcdfghj-np-tv-xz24-9]{5,10})){0,2}$/;
+
+/** A record has only the names of pods, so a workload's are known by how they were named. */
+const isOrBelongsTo = (pod: string, wanted: string) =>
+  pod.startsWith(wanted) && GENERATED_SUFFIX.test(pod.slice(wanted.length));
+
 export default defineCommand({
   usage: "history [name]",
   describe: "List the nodes that have gone: when, why, after whose edit, and with which pods",
@@ -17,7 +24,11 @@ export default defineCommand({
       .options({
         ...sinceFlag("Only this far back, such as 12h or 7d"),
         ...nodePoolFlag,
-        pod: { type: "string", requiresArg: true, describe: "Only the nodes that this pod was on, as NAMESPACE/NAME" },
+        pod: {
+          type: "string",
+          requiresArg: true,
+          describe: "Only the nodes that this pod, or this workload's pods, were on, as NAMESPACE/NAME",
+        },
         ...outputFlags,
         ...snapshotFlag,
       }),
@@ -25,6 +36,7 @@ export default defineCommand({
     ["history --since 3d", "What went over the weekend, with each roll on one line?"],
     ["history aks-web-x7k2p", "Everything about one node that has gone"],
     ["history --pod shop/cart-0", "Which removal evicted this pod?"],
+    ["history --pod shop/search", "The same for any pod of a Deployment, whose earlier names you may not know"],
   ],
   async run({ name: given, since, nodepool = [], pod, output }, context) {
     const sinceMs = since === undefined ? undefined : parseSince(since);
@@ -39,7 +51,8 @@ export default defineCommand({
     const state = going.length > 0 ? read.with(await cluster.workloadsOn(going)) : read;
     const past = pastOf(state, context.clock.now(), sinceMs, nodepool);
     const removals = named(past.removals, name, state).filter(
-      ({ pods = [], daemonPods = [] }) => pod === undefined || pods.includes(pod) || daemonPods.includes(pod),
+      ({ pods = [], daemonPods = [] }) =>
+        pod === undefined || [...pods, ...daemonPods].some((each) => isOrBelongsTo(each, pod)),
     );
 
     if (context.isStructured) await context.document(historyDocument({ ...past, removals }));

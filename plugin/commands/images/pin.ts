@@ -7,6 +7,7 @@ import type { ImagePlan } from "../../../shared/provider/images/plan.ts";
 import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { defineCommand } from "../../cli/command.ts";
+import { oneClassName } from "../../cli/names.ts";
 import { changeFlags, changeImages } from "./change.ts";
 
 export default defineCommand({
@@ -14,7 +15,7 @@ export default defineCommand({
   describe: "Hold a class on one version, or on your own image",
   options: (parser) =>
     parser
-      .positional("class", { type: "string", demandOption: true, describe: "An AKSNodeClass" })
+      .positional("class", { ...oneClassName, demandOption: true, describe: "An AKSNodeClass" })
       .positional("image-version", { type: "string", describe: "By default, the version that the class has now" })
       .options({
         "image-id": {

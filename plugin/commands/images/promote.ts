@@ -12,6 +12,7 @@ import {
 import { describeProgress, type Progress, ringStatus, slowest } from "../../../shared/provider/images/staging.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { defineCommand } from "../../cli/command.ts";
+import { oneClassName } from "../../cli/names.ts";
 import { changeFlags, changeImages } from "./change.ts";
 
 export default defineCommand({
@@ -19,7 +20,7 @@ export default defineCommand({
   describe: "Let a class take the version that it is waiting for",
   options: (parser) =>
     parser
-      .positional("class", { type: "string", demandOption: true, describe: "An AKSNodeClass that follows another" })
+      .positional("class", { ...oneClassName, demandOption: true, describe: "An AKSNodeClass that follows another" })
       .options(changeFlags),
   examples: [["images promote production", "Skip the rest of the soak, for an urgent fix"]],
   async run(args, context) {

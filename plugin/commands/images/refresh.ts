@@ -1,6 +1,7 @@
 import { ImageAnnotation, Request } from "../../../shared/provider/images/policy.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { defineCommand } from "../../cli/command.ts";
+import { classNames } from "../../cli/names.ts";
 import { changeFlags, changeImages } from "./change.ts";
 
 export default defineCommand({
@@ -8,11 +9,7 @@ export default defineCommand({
   describe: "Make the controller look at the galleries again",
   options: (parser) =>
     parser
-      .positional("classes", {
-        type: "string",
-        array: true,
-        describe: "Only these; with none, every image cache is emptied",
-      })
+      .positional("classes", { ...classNames, describe: "Only these; with none, every image cache is emptied" })
       .options({
         "retry-bad": { type: "boolean", describe: "Also try again the versions that these classes marked bad" },
         ...changeFlags,

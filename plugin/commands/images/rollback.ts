@@ -4,6 +4,7 @@ import { isFixed, nameOf, policyOf, ringsAhead } from "../../../shared/provider/
 import { compareVersions } from "../../../shared/provider/images/versions.ts";
 import { Refusal } from "../../../shared/util/errors.ts";
 import { defineCommand } from "../../cli/command.ts";
+import { oneClassName } from "../../cli/names.ts";
 import { changeFlags, changeImages } from "./change.ts";
 
 export default defineCommand({
@@ -11,7 +12,7 @@ export default defineCommand({
   describe: "Return a class to its previous version, and skip this one",
   options: (parser) =>
     parser
-      .positional("class", { type: "string", demandOption: true, describe: "An AKSNodeClass" })
+      .positional("class", { ...oneClassName, demandOption: true, describe: "An AKSNodeClass" })
       .options(changeFlags),
   examples: [["images rollback production --dry-run", "Where it would go, and how many nodes that replaces"]],
   run: (args, context) =>

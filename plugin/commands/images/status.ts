@@ -12,6 +12,7 @@ import { allContextsFlag, defineCommand, outputFlags, snapshotFlag } from "../..
 import { Galleries } from "../../cli/galleries.ts";
 import { imageCatalogues } from "../../cli/image-catalogues.ts";
 import { maintenanceWindow } from "../../cli/maintenance-window.ts";
+import { classNames } from "../../cli/names.ts";
 import { ringsOf } from "../../cli/rings.ts";
 import type { Column } from "../../output/table.ts";
 import { wrap } from "../../output/text.ts";
@@ -24,7 +25,7 @@ export default defineCommand({
   describe: "Show how far each image has come, by class, ring and pool",
   options: (parser) =>
     parser
-      .positional("classes", { type: "string", array: true, describe: "AKSNodeClasses; all by default" })
+      .positional("classes", { ...classNames, describe: "AKSNodeClasses; all by default" })
       .options({ ...outputFlags, ...snapshotFlag, ...allContextsFlag, ...azureFlags }),
   examples: [["images status", "Every class: its version, the newest, and what its nodes run"]],
   async run(args, context) {
@@ -71,11 +72,15 @@ export default defineCommand({
     const say = (text: string) => context.note(wrap(text, context.width, "  "));
     if (window.state !== "open" || window.end) say(`The maintenance window is ${describeWindow(window, now)}.`);
     for (const { name, policy, ring, warnings } of items) {
-      const remarks = [policy ? `image policy: ${policy}` : [], ring?.next?.message ?? [], warnings].flat();
+      const remarks = [policy ? policyRemark(policy) : [], ring?.next?.message ?? [], warnings].flat();
       for (const remark of remarks) say(`${name}: ${remark}`);
     }
   },
 });
+
+/** A bare "proved on canary for 2d" would read as news that it has been. */
+const policyRemark = (policy: string) =>
+  /^(pinned|own)/.test(policy) ? `image policy: ${policy}` : `takes only versions that are ${policy}`;
 
 type Item = ReturnType<typeof toItem>;
 

@@ -9,12 +9,13 @@ import { stringifyJson } from "../../../shared/util/json.ts";
 import type { Context } from "../../cli/context.ts";
 import { galleryFlags, kubernetesVersionFlag } from "../../cli/galleries.ts";
 import { manifestFlags, readManifests } from "../../cli/manifests.ts";
+import { oneClassName } from "../../cli/names.ts";
 import { ringsOf } from "../../cli/rings.ts";
 import { chooseClasses, nodesOf } from "./cluster.ts";
 
 /** The ways to say whose images are meant: a class in the cluster, files, or flags, which also override the other two. */
 export const targetOptions = (parser: Argv) =>
-  parser.positional("class", { type: "string", describe: "An AKSNodeClass in the cluster, or in the files" }).options({
+  parser.positional("class", { ...oneClassName, describe: "An AKSNodeClass in the cluster, or in the files" }).options({
     ...manifestFlags,
     filename: { ...manifestFlags.filename, demandOption: false, nargs: 1 },
     family: { type: "string", choices: IMAGE_FAMILIES, requiresArg: true, describe: "Image family (default: Ubuntu)" },

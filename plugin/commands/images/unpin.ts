@@ -1,5 +1,6 @@
 import { ImageAnnotation } from "../../../shared/provider/images/policy.ts";
 import { defineCommand } from "../../cli/command.ts";
+import { oneClassName } from "../../cli/names.ts";
 import { changeFlags, changeImages } from "./change.ts";
 
 export default defineCommand({
@@ -7,7 +8,7 @@ export default defineCommand({
   describe: "Let a class follow AKS's latest images again",
   options: (parser) =>
     parser
-      .positional("class", { type: "string", demandOption: true, describe: "An AKSNodeClass" })
+      .positional("class", { ...oneClassName, demandOption: true, describe: "An AKSNodeClass" })
       .options(changeFlags),
   examples: [["images unpin default --dry-run", "How many nodes it would replace"]],
   run: (args, context) =>

@@ -11,7 +11,7 @@ import { UserError } from "../../../shared/util/errors.ts";
 import { requireKnown } from "../../../shared/util/suggest.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
-import { warnAll } from "../../output/layout.ts";
+import { classNames } from "../../cli/names.ts";
 import { applyInTwoPasses, type Planner, writesClaims } from "./passes.ts";
 import { concludeRehash, confirmRehash, printRehash, summarize, warningsOf } from "./report.ts";
 
@@ -48,7 +48,7 @@ export default defineCommand({
   usage: "rehash [names..]",
   describe: "Move node classes and their claims to one hash version, and repair missing stamps",
   options: (parser) =>
-    parser.positional("names", { type: "string", array: true, describe: "Node classes" }).options({
+    parser.positional("names", { ...classNames, describe: "Node classes" }).options({
       all: { type: "boolean", default: false, describe: "Every node class" },
       "to-version": {
         type: "string",

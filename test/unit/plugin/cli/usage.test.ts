@@ -16,7 +16,7 @@ const withPaths = (command, parents = []) => {
 const disarmed = (command, reached) =>
   command.commands
     ? { ...command, commands: command.commands.map((each) => disarmed(each, reached)) }
-    : { ...command, run: async () => reached() };
+    : { ...command, run: async (args) => reached(args) };
 
 /** As a shell splits the part before any pipe, redirection or second command. Variables are not expanded. */
 function wordsOf(example) {
@@ -52,11 +52,28 @@ describe.each(commands.flatMap((command) => withPaths(command)))("%s", (path, { 
   });
 });
 
+describe("what kubectl's users are used to typing", () => {
+  it.each([
+    ["freeze nodepool/web nodepool.karpenter.sh/db batch", { pools: ["web", "db", "batch"] }],
+    ["freeze --all --reason Drifted,Empty --reason Underutilized", { reason: ["Drifted", "Empty", "Underutilized"] }],
+    ["budgets NodePools/web", { pools: ["web"] }],
+    ["images rollback aksnodeclass/default", { class: "default" }],
+    ["images status aksnodeclass.karpenter.azure.com/default gpu", { classes: ["default", "gpu"] }],
+    ["rehash aksnodeclasses/default", { names: ["default"] }],
+  ])("%s gives %j", async (line, want) => {
+    const parsed = [];
+    const harmless = commands.map((command) => disarmed(command, (args) => parsed.push(args)));
+    await parseAndRun(line.split(" "), CATALOGUE, harmless, { stdout: {}, stderr: {}, env: {} });
+    expect(parsed).toMatchObject([want]);
+  });
+});
+
 describe("a slip on the command line", () => {
   it.each([
     ["drift -o jsn", '--output cannot be "jsn"; did you mean "json"?'],
     ["drift -o csv", '--output cannot be "csv"; choose from table, wide, json, yaml'],
     ["doctor crds webhok", 'checks cannot be "webhok"; did you mean "webhook"?'],
+    ["freeze --all --reason Drifted,Emtpy", '--reason cannot be "Emtpy"; did you mean "Empty"?'],
     ["launch", "an argument is missing: launch <name>; see --help"],
     ["drift --timeout", "--timeout needs a value; see --help"],
     ["configure shop", "pass --resource-group; see --help"],

@@ -173,14 +173,25 @@ describe("a time given to --at", () => {
     ["wed 11:59", "2026-01-28T11:59"],
     ["09:00", "2026-01-22T09:00"],
     ["+36h", "2026-01-23T00:00"],
+    ["36h", "2026-01-23T00:00"],
+    ["+2d", "2026-01-23T12:00"],
+    ["1d12h", "2026-01-23T00:00"],
   ])("%s is %s UTC", (text, want) =>
     expect(new Date(parseTime("at", text, WEDNESDAY)).toISOString().slice(0, 16)).toBe(want),
   );
 
-  it.each(["", "2026-02-30", "2026-13-01", "01/02/2026", "2026-03-01T25:00", "24:00", "soon", "+2d", "5"])(
-    "%j is refused",
-    (text) => expect(() => parseTime("at", text, WEDNESDAY)).toThrow(/is not a time; try/),
-  );
+  it.each([
+    "",
+    "2026-02-30",
+    "2026-13-01",
+    "01/02/2026",
+    "2026-03-01T25:00",
+    "24:00",
+    "soon",
+    "-2h",
+    "999999999d",
+    "5",
+  ])("%j is refused", (text) => expect(() => parseTime("at", text, WEDNESDAY)).toThrow(/is not a time; try/));
 
   it("is a date or a clear error, whatever the text", () => {
     const piece = fc.constantFrom(
