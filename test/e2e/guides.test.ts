@@ -141,19 +141,22 @@ describe("the guides", () => {
     await sandbox.azure.publishImage();
     await next([/This will replace 1 node/, /canary is on/]);
     await next(/No drift in 1 claim/);
-    await next([/1 canary \S+ 1\/1/, /2 production \S+ 3\/3 \S+ \S+ in (47h|2d)/], { eventually: true });
+    await next(
+      [/1 canary \S+ 1\/1/, /2 production \S+ 3\/3 \S+ \S+ in (47h|2d)/, /only versions that are proved on canary/],
+      { eventually: true },
+    );
     await next([/This will replace 1 node/, /nothing was changed/]);
     expect(await imagesOf("production")).toEqual(before);
     await next(/This will replace 3 nodes/);
     await until(() => imagesOf("production")).toEqual(await imagesOf("canary"));
   });
 
-  guide("upgrade-kubernetes", { kubernetesVersion: "1.33.5" }, async ({ sandbox, kube, next, until, create }) => {
+  guide("upgrade-kubernetes", { kubernetesVersion: "1.33.5" }, async ({ kube, next, until, create }) => {
     await create(nodeClass("default"), pool("canary", "default", 1), pool("web", "default", 2));
 
     await next([/1\.33\.5 -> 1\.34/, /3 of 3 nodes/], { code: 1 });
     await next(/web frozen/);
-    await sandbox.restart("controller", { env: { KUBERNETES_VERSION_OVERRIDE: "1.34.3" } });
+    await next(/controller has restarted/);
     await until(async () => (await kube.classes.get("default")).status.kubernetesVersion).toBe("1.34.3");
     await next(/No drift in 1 claim/);
     await next([/K8sVersionDrift kubelet: 1\.33\.5 -> 1\.34\.3/, /web 2 of 2 0 2 none: frozen until/]);
@@ -168,11 +171,17 @@ describe("the guides", () => {
     await sandbox.stop("controller");
     await kube.leases.in("aks-karpenter").delete("aks-karpenter-controller");
     const upstream = await kube.leases.in("kube-system").create(upstreamLease(Date.now() + 3_600_000));
+    await kube.deployments
+      .in("kube-system")
+      .create({ ...app("Deployment", "karpenter", 1), metadata: { name: "karpenter" } });
 
     await next(/web frozen/);
     await next(/Make the controller's identity/, { lines: 1 });
     // The check must find the controller's settings in the file, and not in the sandbox's environment.
     await next([/hashes ok/, /takeover ok/], { env: { CLUSTER_NAME: "" } });
+    await next(/karpenter scaled/);
+    const env = { CLIENT_ID: sandbox.env.AZURE_CLIENT_ID };
+    await next([/not safe here/, /try again in 2 minutes/], { code: 1, env });
     await kube.leases.in("kube-system").delete(upstream.metadata.name);
     await sandbox.restart("controller");
     await until(() => sandbox.metrics("controller")).toMatch(/^leader_election_master_status\S* 1/m);
