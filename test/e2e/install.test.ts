@@ -160,7 +160,7 @@ describe("install and uninstall", () => {
 
   it("warn of a controller without an identity, as when the shell has no CLIENT_ID", async () => {
     const warnings = async (id) =>
-      (await install("--standalone", "--dry-run", "--set", `workloadIdentity.clientId=${id}`)).stderr;
+      (await install("--standalone", "--export", "--set", `workloadIdentity.clientId=${id}`)).stderr;
     expect(await warnings("")).toContain("has no Azure identity");
     expect(await warnings("c11e0000-0000-4000-8000-00000000000c")).not.toContain("has no Azure identity");
   });
