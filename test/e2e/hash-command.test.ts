@@ -7,7 +7,7 @@ import { LIMITS } from "../../shared/api/manifests/limits.ts";
 import { hashClassSpec, hashPoolTemplate } from "../../shared/hash/hash.ts";
 import { parseJson } from "../../shared/util/json.ts";
 import { nodeClass, nodePool } from "../support/objects.ts";
-import { PLUGIN, run, runPlugin, scratchFolder } from "../support/run.ts";
+import { runPlugin, runPluginInHeap, scratchFolder } from "../support/run.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { TAGGED_SPEC, V2, V3 } from "../support/stamps.ts";
 
@@ -93,7 +93,7 @@ describe("hash", () => {
 });
 
 describe("hash, with a heap of 256 MB", () => {
-  const capped = (input) => run(process.execPath, ["--max-old-space-size=256", PLUGIN, "hash", "-f", "-"], { input });
+  const capped = (input) => runPluginInHeap(256, ["hash", "-f", "-"], { input });
   const chain = (levels, link) =>
     ["l0: &l0 {a: b}", ...Array.from({ length: levels }, (_, at) => `l${at + 1}: &l${at + 1} ${link(`*l${at}`)}`)].join(
       "\n",

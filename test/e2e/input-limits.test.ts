@@ -5,7 +5,7 @@ import { gzipSync } from "node:zlib";
 import { describe, expect, it } from "vitest";
 import { LARGEST_SNAPSHOT_BYTES, writeSnapshot } from "../../shared/state/snapshot/file.ts";
 import { ago, cluster, member, pod } from "../support/cluster.ts";
-import { PLUGIN, run, scratchFolder } from "../support/run.ts";
+import { runPluginInHeap, scratchFolder } from "../support/run.ts";
 import { expression } from "../support/scheduling/objects.ts";
 import { snapshotOf } from "../support/snapshot.ts";
 
@@ -16,7 +16,7 @@ const nested = (levels, inside = "") => "[".repeat(levels) + inside + "]".repeat
 async function capped(args, write) {
   const path = join(scratchFolder(), "cluster.json");
   await write(path);
-  return run(process.execPath, ["--max-old-space-size=128", PLUGIN, ...args, "--snapshot", path, "-o", "json"]);
+  return runPluginInHeap(128, [...args, "--snapshot", path, "-o", "json"]);
 }
 
 async function itemsOf(args, state) {

@@ -42,6 +42,12 @@ export const pluginCommand = (args = []): [string, string[]] =>
 /** Runs the built plugin. Without a KUBECONFIG in `env` it has no cluster. */
 export const runPlugin = (args, options = {}) => run(...pluginCommand(args), options);
 
+/** The same with so many MB of heap. The single executable has no such limit, so there only the result is tested. */
+export const runPluginInHeap = (megabytes, args, options = {}) =>
+  PLUGIN_EXECUTABLE
+    ? runPlugin(args, options)
+    : run(process.execPath, [`--max-old-space-size=${megabytes}`, PLUGIN, ...args], options);
+
 /** A folder that is removed when the current test ends. */
 export function scratchFolder() {
   const folder = mkdtempSync(join(tmpdir(), "aks-karpenter-test-"));
