@@ -12,6 +12,7 @@ import { requireKnown } from "../../../shared/util/suggest.ts";
 import { defineCommand, dryRunFlag, outputFlags, yesFlag } from "../../cli/command.ts";
 import type { Context } from "../../cli/context.ts";
 import { classNames } from "../../cli/names.ts";
+import { warnAll } from "../../output/layout.ts";
 import { applyInTwoPasses, type Planner, writesClaims } from "./passes.ts";
 import { concludeRehash, confirmRehash, printRehash, summarize, warningsOf } from "./report.ts";
 
