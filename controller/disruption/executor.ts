@@ -5,6 +5,7 @@ import { Counter } from "prom-client";
 import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { Draft } from "../../shared/api/objects.ts";
+import { namesOf } from "../../shared/api/objects.ts";
 import {
   consolidationTypeOf,
   DISRUPTION_ANNOTATION,
@@ -143,8 +144,6 @@ export function executor(context: ControllerContext, metrics: ClaimMetrics, reti
     },
   };
 }
-
-const namesOf = (claims: readonly NodeClaim[]) => claims.map(({ metadata }) => metadata.name);
 
 function withName({ metadata, spec }: Draft<NodeClaim>): NodeClaim {
   const suffix = Array.from({ length: 5 }, () => NAME_CHARACTERS[randomInt(NAME_CHARACTERS.length)]).join("");

@@ -3,7 +3,7 @@ import { isTrue, TRUE, unknownBecause, type Verdict } from "../../shared/api/con
 import { Annotation, Finalizer, Label, NOT_READY_TAINT } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { MergePatch, Node } from "../../shared/api/objects.ts";
-import { ownedBy } from "../../shared/api/owner.ts";
+import { ownedBy } from "../../shared/api/objects.ts";
 import { parseQuantity } from "../../shared/api/quantity.ts";
 import { isPassingTaint, isSameTaint, isUnregisteredTaint } from "../../shared/api/taints.ts";
 

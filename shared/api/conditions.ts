@@ -88,3 +88,9 @@ function readiness(dependents: Condition[], generation: number): NonNullable<Ver
   const pending = dependents.filter((condition) => !isNow("True")(condition));
   return pending.length > 0 ? unknownBecause("ReconcilingDependents", list(pending)) : TRUE;
 }
+
+/** When the claim became a working node. Undefined until it has. */
+export function initializedAt(claim: Conditioned<Condition>): number | undefined {
+  const condition = findCondition(claim, "Initialized");
+  return condition?.status === "True" ? Date.parse(condition.lastTransitionTime) : undefined;
+}

@@ -1,6 +1,4 @@
-import { isRecord } from "../util/json.ts";
-
-type Fields = Record<string, unknown>;
+import { isRecord, keysOf, ownValue } from "../util/json.ts";
 
 /**
  * The merge patch that `kubectl apply` sends for a custom resource: what the file says, and a null for each field that
@@ -9,7 +7,7 @@ type Fields = Record<string, unknown>;
 export function applyPatch(previous: unknown, wanted: unknown): unknown {
   if (!isRecord(previous) || !isRecord(wanted)) return wanted;
   const entries = keysOf(previous, wanted).flatMap((key) => {
-    const [before, now] = [own(previous, key), own(wanted, key)];
+    const [before, now] = [ownValue(previous, key), ownValue(wanted, key)];
     if (before === null && now === null) return [];
     return [[key, now === undefined ? null : applyPatch(before, now)] as const];
   });
@@ -21,13 +19,9 @@ export function merged(target: unknown, patch: unknown): unknown {
   if (!isRecord(patch)) return patch;
   const base = isRecord(target) ? target : {};
   const entries = keysOf(base, patch).flatMap((key) => {
-    const change = own(patch, key);
+    const change = ownValue(patch, key);
     if (change === null) return [];
-    return [[key, change === undefined ? base[key] : merged(own(base, key), change)] as const];
+    return [[key, change === undefined ? base[key] : merged(ownValue(base, key), change)] as const];
   });
   return Object.fromEntries(entries);
 }
-
-export const keysOf = (a: object, b: object): string[] => [...new Set([...Object.keys(a), ...Object.keys(b)])];
-
-export const own = (fields: Fields, key: string): unknown => (Object.hasOwn(fields, key) ? fields[key] : undefined);

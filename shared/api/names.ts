@@ -35,6 +35,8 @@ export const Annotation = {
   aksMachine: "karpenter.azure.com/aks-machine-resource-id",
   doNotDisrupt: "karpenter.sh/do-not-disrupt",
   terminationDeadline: "karpenter.sh/nodeclaim-termination-timestamp",
+  /** On a PersistentVolumeClaim: the node that kube-scheduler has chosen, while the volume is being made there. */
+  selectedNode: "volume.kubernetes.io/selected-node",
   lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
   classSpec: ours("nodeclass-spec"),
   /** On a class: the fields that we do not know, at values that were shown not to count in its hash. */

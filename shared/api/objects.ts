@@ -55,3 +55,14 @@ export const createdAt = (object: KubeObject): number => Date.parse(object.metad
 /** `name`, or `namespace/name` for a namespaced object. */
 export const keyOf = ({ metadata }: KubeObject): string =>
   metadata.namespace ? `${metadata.namespace}/${metadata.name}` : metadata.name;
+
+export const namesOf = (objects: readonly KubeObject[]): string[] => objects.map(({ metadata }) => metadata.name);
+
+/** The owner reference by which Kubernetes deletes a pool's claims, and a claim's Node, along with their owner. */
+export const ownedBy = ({ metadata }: KubeObject, kind: "NodePool" | "NodeClaim") => ({
+  apiVersion: "karpenter.sh/v1",
+  kind,
+  name: metadata.name,
+  uid: metadata.uid ?? "",
+  blockOwnerDeletion: true,
+});

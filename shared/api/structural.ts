@@ -1,4 +1,4 @@
-import { isRecord } from "../util/json.ts";
+import { isRecord, keysOf, ownValue } from "../util/json.ts";
 import { nodeClassSchema } from "./nodeclass.ts";
 import type { CustomResourceDefinition } from "./objects.ts";
 import { openApiOf } from "./schema.ts";
@@ -36,9 +36,9 @@ export function asStored(value: unknown, schema: Structural): unknown {
   if (!isRecord(value) || schema.type !== "object") return value;
 
   const stored: [string, unknown][] = [];
-  for (const key of new Set([...Object.keys(value), ...Object.keys(properties)])) {
+  for (const key of keysOf(value, properties)) {
     const field = fieldSchema(schema, key);
-    const given = Object.hasOwn(value, key) ? value[key] : undefined;
+    const given = ownValue(value, key);
     const kept = given === null && field?.nullable ? null : (given ?? field?.default);
     if (field && kept !== undefined) stored.push([key, asStored(kept, field)]);
   }

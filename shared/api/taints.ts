@@ -1,4 +1,5 @@
 import { NOT_READY_TAINT, UNREGISTERED_TAINT } from "./names.ts";
+import type { PodSpec } from "./objects.ts";
 
 export interface TaintKey {
   key: string;
@@ -26,3 +27,26 @@ export const isPassingTaint = (taint: TaintKey): boolean =>
   isCiliumTaint(taint) ||
   taint.key.startsWith("readiness.k8s.io/") ||
   PASSING_TAINTS.some((known) => isSameTaint(known, taint));
+
+export type Toleration = NonNullable<PodSpec["tolerations"]>[number];
+
+export interface NodeTaint {
+  key: string;
+  value?: string;
+  effect: string;
+}
+
+export const tolerates = (tolerations: readonly Toleration[], taint: NodeTaint): boolean =>
+  tolerations.some(
+    ({ key, operator, value = "", effect }) =>
+      (!effect || effect === taint.effect) &&
+      (!key || key === taint.key) &&
+      (operator === "Exists" || value === (taint.value ?? "")),
+  );
+
+/** The first taint that keeps the pod off. `PreferNoSchedule` never does. */
+export const blockingTaint = (
+  tolerations: readonly Toleration[],
+  taints: readonly NodeTaint[],
+): NodeTaint | undefined =>
+  taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint));

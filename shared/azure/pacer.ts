@@ -1,6 +1,7 @@
 import type { HttpHeaders } from "@azure/core-rest-pipeline";
 import { LRUCache } from "lru-cache";
 import type { Clock } from "../util/clock.ts";
+import { getOrCreate } from "../util/collections.ts";
 import { TokenBucket } from "../util/token-bucket.ts";
 import { resourceTypeOf } from "./ids.ts";
 
@@ -106,8 +107,6 @@ export class Pacer {
 
   #tokensOf(name: string, limit: Limit): TokenBucket {
     const [size, perMinute] = limit;
-    const bucket = this.#tokens.get(name) ?? new TokenBucket(perMinute / 60, size - slackOf(limit), this.clock);
-    this.#tokens.set(name, bucket);
-    return bucket;
+    return getOrCreate(this.#tokens, name, () => new TokenBucket(perMinute / 60, size - slackOf(limit), this.clock));
   }
 }

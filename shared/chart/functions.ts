@@ -1,6 +1,6 @@
 // Those of Helm's template functions that our chart uses. Each does what Helm's does, or refuses its arguments.
 import { parse, stringify } from "yaml";
-import { isRecord } from "../util/json.ts";
+import { valueAt } from "../util/json.ts";
 
 export function onlyHelm(what: string): never {
   throw new Error(`the chart uses ${what}, which only Helm can render`);
@@ -10,8 +10,7 @@ export function onlyHelm(what: string): never {
 export const isSet = (value: unknown): boolean =>
   value && typeof value === "object" ? Object.keys(value).length > 0 : Boolean(value);
 
-export const fieldOf = (value: unknown, name: string): unknown =>
-  isRecord(value) && Object.hasOwn(value, name) ? value[name] : undefined;
+export const fieldOf = (value: unknown, name: string): unknown => valueAt(value, [name]);
 
 /** Go has notations of its own for maps, lists, fractions and large numbers. */
 export function printed(value: unknown): string {

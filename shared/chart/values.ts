@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { merged } from "../api/merge.ts";
 import { UserError } from "../util/errors.ts";
-import { isRecord } from "../util/json.ts";
 
 const anyObject = z.record(z.string(), z.unknown());
 const labels = z.record(z.string(), z.string());
@@ -75,16 +75,10 @@ export type Values = z.infer<typeof valuesSchema>;
 
 /** Layers values as Helm does: maps merge, anything else replaces, and null removes. */
 export function resolveValues(...layers: unknown[]): Values {
-  const result = valuesSchema.safeParse(layers.reduce(merge));
+  const result = valuesSchema.safeParse(layers.filter((layer) => layer !== undefined).reduce<unknown>(merged, {}));
   if (result.success) return result.data;
   const problems = result.error.issues.map(({ path, message }) => `${path.join(".") || "(top level)"}: ${message}`);
   throw new UserError(["fix these values (the chart's values.yaml explains them):", ...problems].join("\n  - "));
-}
-
-function merge(base: unknown, layer: unknown): unknown {
-  if (!isRecord(base) || !isRecord(layer)) return layer === undefined ? base : layer;
-  const keys = [...new Set([...Object.keys(base), ...Object.keys(layer)])].filter((key) => layer[key] !== null);
-  return Object.fromEntries(keys.map((key) => [key, merge(base[key], layer[key])]));
 }
 
 /** `webhook.replicas=3` as a layer. As with Helm, only whole numbers, booleans and null are not text. `[]` is an empty list. */

@@ -6,12 +6,13 @@ import { hasEnded, isDoNotDisrupt, isOwnedBy, isUndrainable } from "../api/pods.
 import { podRequests } from "../scheduling/requests.ts";
 import { hardSpreadOf } from "../scheduling/topology-terms.ts";
 import { SECOND } from "../util/clock.ts";
+import { GIB } from "../util/units.ts";
 import { removalOf } from "./removal.ts";
 
 const CRITICAL_CLASSES = ["system-cluster-critical", "system-node-critical"];
 const DEFAULT_GRACE_SECONDS = 30;
 /** As in the general-purpose VM sizes. */
-const BYTES_PER_CORE = 4 * 2 ** 30;
+const BYTES_PER_CORE = 4 * GIB;
 
 export interface DrainPlan {
   /** Every pod that the node still has to be rid of. The drain is over when there is none. */

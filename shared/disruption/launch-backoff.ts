@@ -76,9 +76,7 @@ export function backoffOf(state: ClusterState, pool: NodePool, now: number): Lau
 export function activeBackoff(state: ClusterState, pool: NodePool, now: number): LaunchBackoff | undefined {
   const backoff = backoffOf(state, pool, now);
   if (!backoff?.retryAt) return undefined;
-  return claimsSince(state, pool, Date.parse(backoff.failedAt)).some((it) => isWorking(state, it))
-    ? undefined
-    : backoff;
+  return claimsSince(state, pool, Date.parse(backoff.failedAt)).some((it) => isSound(state, it)) ? undefined : backoff;
 }
 
 /** How many claims the pool may create now. */
@@ -143,7 +141,7 @@ export function countFailure(
   // In a large pool something always fails. A peer that did better shows that launching as such still works.
   const peers = claimsSince(state, pool, earlier ? Date.parse(earlier.failedAt) : failure.createdAt - 1);
   const outlived = (peer: NodeClaim) => !wasInitialized || now - createdAt(peer) > 2 * (failedAt - failure.createdAt);
-  const isIsolated = peers.some((peer) => isWorking(state, peer) && outlived(peer));
+  const isIsolated = peers.some((peer) => isSound(state, peer) && outlived(peer));
   const failures = isIsolated ? 1 : (earlier?.failures ?? 0) + 1;
   // One working node that is lost is replaced at once.
   const isHeld = !isIsolated && (failures > 1 || !wasInitialized);
@@ -161,7 +159,4 @@ function isNew(state: ClusterState, pool: NodePool, { createdAt, target }: Launc
 const claimsSince = (state: ClusterState, pool: NodePool, time: number) =>
   state.claimsOf(pool).filter((claim) => !isDeleting(claim) && createdAt(claim) > time);
 
-const isWorking = (state: ClusterState, claim: NodeClaim) =>
-  state.isInitialized(claim) &&
-  !isTrue(claim, "Drifted") &&
-  (!state.knows("nodes") || isTrue(state.nodeOf(claim), "Ready"));
+const isSound = (state: ClusterState, claim: NodeClaim) => state.isWorking(claim) && !isTrue(claim, "Drifted");

@@ -4,7 +4,7 @@ import { findCondition } from "../api/conditions.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
-import { type Draft, keyOf, type Pod } from "../api/objects.ts";
+import { type Draft, keyOf, namesOf, type Pod } from "../api/objects.ts";
 import { newClaim } from "../scheduling/new-claim.ts";
 import { isMovable, podsToProvision } from "../scheduling/pods.ts";
 import { schedule } from "../scheduling/schedule.ts";
@@ -86,7 +86,13 @@ export function placementBlocker(
   const { state, offerings, options } = simulation;
   const pods = podsToMove(state, claims);
   if (pods.length === 0) return undefined;
-  const { unschedulable, placements } = schedule({ state, offerings, options, pods, without: namesOf(claims) });
+  const { unschedulable, placements } = schedule({
+    state,
+    offerings,
+    options,
+    pods,
+    without: new Set(namesOf(claims)),
+  });
   if (unschedulable.length > 0) return strandedBlocker(unschedulable);
   const [waiting] = [...placements].find(([, to]) => atOnce && (to.kind === "new" || to.isStarting)) ?? [];
   return waiting && { kind: "Scheduling", name: keyOf(waiting), message: `pod ${keyOf(waiting)} waits for a new node` };
@@ -152,7 +158,7 @@ function place(
   const plan = schedule({
     ...request,
     pods: [...earlier, ...own],
-    without: namesOf(claims),
+    without: new Set(namesOf(claims)),
     mayUse: mayUse && ((host, pod) => !own.has(pod) || mayUse(host, pod)),
   });
   return {
@@ -160,8 +166,6 @@ function place(
     drafts: plan.claims.filter(({ pods }) => pods.some((pod) => own.has(pod))).map(({ claim }) => claim),
   };
 }
-
-const namesOf = (claims: readonly NodeClaim[]) => new Set(claims.map(({ metadata }) => metadata.name));
 
 function strandedBlocker([first, ...others]: readonly UnschedulablePod[]): Blocker {
   const name = first ? keyOf(first.pod) : "";

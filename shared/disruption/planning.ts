@@ -3,6 +3,7 @@ import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import type { Offerings, SchedulingOptions } from "../scheduling/types.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
+import { getOrCreate } from "../util/collections.ts";
 import { type Allowance, allowanceOf } from "./budgets/allowance.ts";
 import type { BudgetReason } from "./budgets/rules.ts";
 import type { Simulation } from "./placement.ts";
@@ -34,11 +35,7 @@ export function planningFor(request: PlanRequest): Planning {
     settings,
     isDrifted: request.isDrifted ?? ((claim) => isTrue(claim, "Drifted")),
     simulation: offerings && { state, offerings, options, now },
-    allowance(pool, reason) {
-      const key = `${pool.metadata.name} ${reason}`;
-      const allowance = allowances.get(key) ?? allowanceOf(state, pool, reason, now);
-      allowances.set(key, allowance);
-      return allowance;
-    },
+    allowance: (pool, reason) =>
+      getOrCreate(allowances, `${pool.metadata.name} ${reason}`, () => allowanceOf(state, pool, reason, now)),
   };
 }

@@ -9,13 +9,11 @@ import type { ClusterState } from "../state/cluster-state.ts";
 import { lifetimeOf } from "./expiry.ts";
 import { activeBackoff, BACKOFF_ANNOTATION, whyNotWorking } from "./launch-backoff.ts";
 import type { Outlook } from "./plan.ts";
-import { isStatic, launchZones, replicasOf } from "./replicas.ts";
+import { isStatic, launchZones, MOST_NODES, replicasOf } from "./replicas.ts";
 import { hasNoRoomToRoll } from "./roll.ts";
 
 export const HEALTH_CONDITION = "Healthy";
 
-/** As many nodes as an AKS cluster can have. */
-const MOST_NODES = 5000;
 const LONGEST_LABEL_VALUE = 63;
 
 export interface PoolProblem {

@@ -39,7 +39,7 @@ export function nextStep(planning: Planning, disruption: Disruption, going: Read
   const why = isForeign ? calledOff("another Karpenter began it") : whyCallOff(planning, disruption);
   if (why) return callOff(why);
 
-  const starting = replacements.filter((claim) => !isWorking(state, claim));
+  const starting = replacements.filter((claim) => !state.isWorking(claim));
   const blockers = [...budgetBlockers(planning, disruption, going), ...onNodes];
   if (blockers.length === 0 && starting.length === 0) blockers.push(...podsWithoutPlace(planning, disruption));
   // Once its first node is draining, the pods and PDBs that the move itself unsettles are no reason to give it up.
@@ -97,16 +97,13 @@ function whyCallOff(planning: Planning, { record, claims, replacements }: Disrup
     }
     // Were it kept, it would be replaced in its turn, and so on without end.
     if (isTrue(claim, "Drifted")) return { cause: "ReplacementDrifted", message: `${name} has drifted from the start` };
-    if (!isWorking(state, claim) && now > notWorkingSince(state, claim) + settings.registrationTimeoutMs) {
+    if (!state.isWorking(claim) && now > notWorkingSince(state, claim) + settings.registrationTimeoutMs) {
       const why = whyNotWorking(claim) ?? "its Node is not Ready";
       return { cause: "ReplacementTimeout", message: `${name} did not become a working node in time (${why})` };
     }
   }
   return undefined;
 }
-
-const isWorking = (state: ClusterState, claim: NodeClaim) =>
-  state.isInitialized(claim) && (!state.knows("nodes") || isTrue(state.nodeOf(claim), "Ready"));
 
 function notWorkingSince(state: ClusterState, claim: NodeClaim): number {
   const ready = state.isInitialized(claim) ? findCondition(state.nodeOf(claim), "Ready") : undefined;
@@ -144,7 +141,7 @@ function inUse(state: ClusterState, { record, claims, replacements }: Disruption
   const hasBegun = claims.length < record.claims.length;
   return replacements.filter((claim) => {
     const pool = state.poolOf(claim);
-    if (!pool || isStatic(pool) || isTrue(claim, "Drifted") || !isWorking(state, claim)) return false;
+    if (!pool || isStatic(pool) || isTrue(claim, "Drifted") || !state.isWorking(claim)) return false;
     return hasBegun || podsToMove(state, [claim]).length > 0;
   });
 }

@@ -5,7 +5,7 @@ import { ours } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import { MINUTE, timestamp } from "../util/clock.ts";
 import { stringifyJson } from "../util/json.ts";
-import { someOf } from "../util/words.ts";
+import { dollars, someOf } from "../util/words.ts";
 import { type DriftCause, describeCause, EVIDENCE } from "./drift/cause.ts";
 
 export const REMOVAL_ANNOTATION = ours("removal");
@@ -82,7 +82,7 @@ export const describeRemoval = ({ message, reasons = [], replacedBy = [], hourly
     message,
     reasons.length > 0 && someOf(reasons.map(describeCause)),
     replacedBy.length > 0 && `replaced by ${someOf(replacedBy)}`,
-    hourlySaving && `saves $${hourlySaving.toFixed(3)} an hour`,
+    hourlySaving && `saves ${dollars(hourlySaving)}`,
   ]
     .filter(Boolean)
     .join("; ");

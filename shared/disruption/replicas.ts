@@ -14,6 +14,9 @@ import { newClaim } from "../scheduling/new-claim.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { isPendingReplacement } from "./disruptions.ts";
 
+/** As many nodes as an AKS cluster can have. */
+export const MOST_NODES = 5000;
+
 export interface Replicas {
   /** The claims that count: not being deleted, and not waiting to replace another. */
   claims: NodeClaim[];

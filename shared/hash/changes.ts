@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Annotated } from "../api/annotations.ts";
-import { isRecord } from "../util/json.ts";
+import { type FieldChange, isRecord, keysOf, ownValue } from "../util/json.ts";
 import { CLASS_TABLES } from "./class-fields.ts";
 import { POOL_TABLE } from "./pool-fields.ts";
 import type { Field, Struct } from "./shape.ts";
@@ -13,22 +13,13 @@ import {
   separatePoolTemplate,
 } from "./unknown-fields.ts";
 
-/** `field` is a path such as `kubelet.podPidsLimit`. A side on which the field is absent is undefined. */
-export interface FieldChange {
-  field: string;
-  was: unknown;
-  now: unknown;
-}
-
 type Values = Record<string, unknown>;
 
 const valuesOf = (value: unknown): Values => (isRecord(value) ? value : {});
-const keysOf = (was: Values, now: Values) => [...new Set([...Object.keys(was), ...Object.keys(now)])];
-const own = (values: Values, key: string) => (Object.hasOwn(values, key) ? values[key] : undefined);
 
 function plainChanges(keys: string[], was: Values, now: Values, prefix: string): FieldChange[] {
   return keys
-    .map((key) => ({ field: prefix + key, was: own(was, key), now: own(now, key) }))
+    .map((key) => ({ field: prefix + key, was: ownValue(was, key), now: ownValue(now, key) }))
     .filter((change) => !isDeepStrictEqual(change.was, change.now));
 }
 

@@ -4,13 +4,10 @@ import { Annotation, Label } from "../api/names.ts";
 import type { InstanceType } from "../provider/instance-types/instance-type.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, memoized } from "../util/collections.ts";
-import { rememberedAllocatable } from "./remembered-allocatable.ts";
+import { ESTIMATED, rememberedAllocatable } from "./remembered-allocatable.ts";
 import { type Amounts, attachmentsOf, parseAmounts } from "./requests.ts";
 
 export const AZURE_DISK_DRIVER = "disk.csi.azure.com";
-
-/** The others are known exactly, or appear only some time after the Node. */
-const ESTIMATED = ["cpu", "memory", "ephemeral-storage"];
 
 export const amountsOf = memoized((quantities: Record<string, string | number>): Amounts => parseAmounts(quantities));
 
@@ -36,7 +33,7 @@ const reported = memoized((state: ClusterState) => {
 });
 
 /** What real Nodes of that class and size offer, of the resources that we can only estimate. */
-export function learnedAllocatable(state: ClusterState, className: string, sizeName: string): Amounts | undefined {
+function learnedAllocatable(state: ClusterState, className: string, sizeName: string): Amounts | undefined {
   const nodeClass = state.classes.get(className);
   return reported(state).get(className)?.get(sizeName) ?? (nodeClass && rememberedAllocatable(nodeClass, sizeName));
 }

@@ -1,6 +1,7 @@
 // Node options as the packer's bins. Of a region's hundreds of sizes, few are not outdone by a cheaper one.
 
 import { getOrCreate, memoized } from "../util/collections.ts";
+import { GIB } from "../util/units.ts";
 import type { NodeKind } from "./catalogue.ts";
 import type { Limit, Limits, Use } from "./limits.ts";
 import { costOf, type NodeOption } from "./node-options.ts";
@@ -85,7 +86,7 @@ export class Bins {
     private readonly resources: readonly string[],
     { cpu = 0, memory = 0 }: Amounts,
   ) {
-    this.#plenty = 1.5 * Math.max(cpu, memory / 2 ** 31) + 64;
+    this.#plenty = 1.5 * Math.max(cpu, memory / (2 * GIB)) + 64;
   }
 
   of(kind: NodeKind): readonly OptionBin[] {

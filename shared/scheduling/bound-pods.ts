@@ -2,11 +2,11 @@
 
 import type { Pod } from "../api/objects.ts";
 import { addToList, getOrCreate, memoized } from "../util/collections.ts";
+import { ownValue } from "../util/json.ts";
 import type { ExistingNode, ExistingNodes } from "./existing-nodes.ts";
 import {
   type AffinityTerm,
   antiAffinityOf,
-  labelIn,
   type NamespaceLabels,
   namespaceOf,
   type PodSelector,
@@ -75,7 +75,7 @@ class BoundPods {
     return getOrCreate(this.#byLabel, key, () => {
       const byValue = new Map<string, BoundPod[]>();
       for (const bound of this.#all) {
-        const value = labelIn(bound.pod.metadata.labels, key);
+        const value = ownValue(bound.pod.metadata.labels, key);
         if (value !== undefined) addToList(byValue, value, bound);
       }
       return byValue;

@@ -6,15 +6,16 @@ import { Label } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import { isDeleting } from "../api/objects.ts";
 import { NO_ZONE } from "../api/requirements.ts";
+import { blockingTaint } from "../api/taints.ts";
 import { getOrCreate, groupBy, memoized } from "../util/collections.ts";
+import { ownValue } from "../util/json.ts";
 import { clashingPort } from "./host-ports.ts";
 import { labelChoices } from "./label-choices.ts";
 import { isWellKnown } from "./new-claim.ts";
-import { blockingTaint, type Expression, isMetBy, NODE_NAME } from "./node-affinity.ts";
+import { type Expression, isMetBy, NODE_NAME } from "./node-affinity.ts";
 import { holdsDaemons, type NodeOption, type NodeTemplate, nodeTemplate } from "./node-options.ts";
 import { accepts, type NodeFilter, type PodGroup } from "./pod-groups.ts";
 import type { Topology } from "./topology.ts";
-import { labelIn } from "./topology-terms.ts";
 import type { PoolRefusal, SchedulingRequest } from "./types.ts";
 
 export interface NodeKind {
@@ -83,7 +84,7 @@ function expressionsOf(filters: readonly NodeFilter[]): Expression[] {
 /** False if the pool's taints or its own labels rule the pods out, which takes no look at its sizes. */
 function mayServe({ metadata, spec: { template } }: NodePool, { terms, tolerations }: NodeFilter): boolean {
   const fixedValue = (key: string) =>
-    key === Label.nodePool ? metadata.name : labelIn(template.metadata?.labels, key);
+    key === Label.nodePool ? metadata.name : ownValue(template.metadata?.labels, key);
   const mayMeet = (expression: Expression) => {
     const value = fixedValue(expression.key);
     if (value !== undefined) return isMetBy(expression, value);

@@ -7,7 +7,7 @@ import type { Requirement } from "../api/requirement-schema.ts";
 import { NO_ZONE } from "../api/requirements.ts";
 import { byPreference } from "../provider/instance-types/allocate.ts";
 import { formatResources } from "../provider/instance-types/resources.ts";
-import { getOrCreate, groupBy, memoized } from "../util/collections.ts";
+import { groupBy, memoized } from "../util/collections.ts";
 import type { Buyer } from "./buyer.ts";
 import type { Limit } from "./limits.ts";
 import { coverMinValues, minValuesOf } from "./min-values.ts";
@@ -126,13 +126,7 @@ function sizesToList(buyer: Buyer, { options }: SchedulingRequest, node: Planned
   // Should every claim fall back on its largest size, the pool must still be within its limits.
   const most = new Map<Limit, number>();
   for (const [limit, amount] of sizes.flatMap((option) => limits.usesOf(pool, option))) {
-    most.set(
-      limit,
-      Math.max(
-        getOrCreate(most, limit, () => 0),
-        amount,
-      ),
-    );
+    most.set(limit, Math.max(most.get(limit) ?? 0, amount));
   }
   const isOfPool = ([{ reason }]: readonly [Limit, number]) => reason === "Limits";
   limits.take(returned.filter(isOfPool), -1);

@@ -1,17 +1,11 @@
 import { type DaemonSet, keyOf, type Node, type Pod } from "../api/objects.ts";
+import { blockingTaint, type Toleration } from "../api/taints.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { memoized } from "../util/collections.ts";
+import { ownValue } from "../util/json.ts";
 import { whyTooComplex } from "./constraint-limits.ts";
 import { clashingPort, type HostPort, hostPortsOf } from "./host-ports.ts";
-import {
-  ANY_NODE,
-  blockingTaint,
-  meets,
-  type NodeView,
-  requiredTerms,
-  type Terms,
-  type Toleration,
-} from "./node-affinity.ts";
+import { ANY_NODE, meets, type NodeView, requiredTerms, type Terms } from "./node-affinity.ts";
 import {
   type Amounts,
   addTo,
@@ -22,7 +16,7 @@ import {
   specRequests,
   subtractFrom,
 } from "./requests.ts";
-import { labelIn, type Selectable } from "./topology-terms.ts";
+import type { Selectable } from "./topology-terms.ts";
 
 /** The pod that a DaemonSet puts on each of its nodes. */
 export interface Daemon extends Selectable {
@@ -102,7 +96,7 @@ export interface UnfitDaemonSet {
 /** The DaemonSets that should have a pod on the Node and do not, because its room or a host port is taken. */
 export function unfitDaemonSets(state: ClusterState, node: Node): UnfitDaemonSet[] {
   const { name, labels } = node.metadata;
-  const view = { name, taints: node.spec?.taints ?? [], label: (key: string) => labelIn(labels, key) };
+  const view = { name, taints: node.spec?.taints ?? [], label: (key: string) => ownValue(labels, key) };
   const pods = state.podsOn(node);
   const missing = missingDaemons(daemonsOf(state), pods).filter((daemon) => runsOn(daemon, view));
   if (missing.length === 0) return [];

@@ -4,18 +4,19 @@ import { Label } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import type { Node, Pod } from "../api/objects.ts";
 import { requirementsOf } from "../api/requirements.ts";
+import type { NodeTaint } from "../api/taints.ts";
 import { isCiliumTaint } from "../api/taints.ts";
 import { offeringLabels, requiredLabels } from "../provider/instance-types/labels.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { groupBy, memoized } from "../util/collections.ts";
+import { ownValue } from "../util/json.ts";
 import { amountsOf, correctionsOf } from "./allocatable.ts";
 import { type Daemon, daemonsOf, missingDaemons, overheadOf, runsOn } from "./daemon-sets.ts";
 import { DISK_ZONE, futureLabels, labelOrAlias } from "./future-labels.ts";
 import { type HostPort, hostPortsOf } from "./host-ports.ts";
-import type { NodeTaint, NodeView } from "./node-affinity.ts";
+import type { NodeView } from "./node-affinity.ts";
 import { expectedOffering } from "./prices.ts";
 import { type Amounts, addTo, attachmentsOf, isAttachments, podRequests, subtractFrom } from "./requests.ts";
-import { labelIn } from "./topology-terms.ts";
 import type { ExistingDestination, Offerings } from "./types.ts";
 import { attachmentCounts, volumesOf } from "./volumes.ts";
 
@@ -70,10 +71,10 @@ export class ExistingNode implements Host {
   }
 
   label(key: string): string | undefined {
-    const value = labelIn(this.#labels, key);
+    const value = ownValue(this.#labels, key);
     // The disk driver labels a Node only once its own pod runs there.
     const mayCome = this.destination.isStarting || (this.claim && key === DISK_ZONE);
-    return value ?? (mayCome ? labelOrAlias(key, (alias) => labelIn(this.#labels, alias)) : undefined);
+    return value ?? (mayCome ? labelOrAlias(key, (alias) => ownValue(this.#labels, alias)) : undefined);
   }
 
   /** Those that are bound to it, and those that are making room for themselves there by preemption. */

@@ -4,11 +4,11 @@ import { Label } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import { type Allowed, allows, only, requirementsOf } from "../api/requirements.ts";
 import { memoized } from "../util/collections.ts";
+import { ownValue } from "../util/json.ts";
 import { isWellKnown, newClaim } from "./new-claim.ts";
 import { type Expression, isMetBy, type Term } from "./node-affinity.ts";
 import type { LabelChoice } from "./node-options.ts";
 import type { NodeFilter } from "./pod-groups.ts";
-import { labelIn } from "./topology-terms.ts";
 
 interface OpenLabel {
   allowed: Allowed;
@@ -29,7 +29,7 @@ const openLabelsOf = memoized((pool: NodePool): ReadonlyMap<string, OpenLabel> =
   const { labels } = newClaim(pool).metadata;
   const custom = [...requirements].filter(([key]) => !isWellKnown(key));
   const all: [string, OpenLabel][] = [
-    ...custom.map(([key, allowed]): [string, OpenLabel] => [key, { allowed, usual: labelIn(labels, key) }]),
+    ...custom.map(([key, allowed]): [string, OpenLabel] => [key, { allowed, usual: ownValue(labels, key) }]),
     ...OPEN_WELL_KNOWN.map(([key, values, usual]): [string, OpenLabel] => [
       key,
       { allowed: only(values.filter((value) => allows(requirements.get(key), value))), usual },

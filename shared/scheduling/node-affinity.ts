@@ -1,14 +1,7 @@
-// kube-scheduler's filters on a node's labels and taints. They read real labels, so Karpenter's aliases play no part.
+// kube-scheduler's filter on a node's labels. It reads real labels, so Karpenter's aliases play no part.
 
 import type { PodSpec } from "../api/objects.ts";
-
-export type Toleration = NonNullable<PodSpec["tolerations"]>[number];
-
-export interface NodeTaint {
-  key: string;
-  value?: string;
-  effect: string;
-}
+import type { NodeTaint } from "../api/taints.ts";
 
 /** A Node, or the Node that a claim will become. */
 export interface NodeView {
@@ -80,18 +73,3 @@ export const preferredTerms = (spec: PodSpec | undefined): { weight: number; ter
   (spec?.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [])
     .map(({ weight, preference }) => ({ weight, term: termOf(preference) }))
     .filter(({ term }) => term.length > 0);
-
-export const tolerates = (tolerations: readonly Toleration[], taint: NodeTaint): boolean =>
-  tolerations.some(
-    ({ key, operator, value = "", effect }) =>
-      (!effect || effect === taint.effect) &&
-      (!key || key === taint.key) &&
-      (operator === "Exists" || value === (taint.value ?? "")),
-  );
-
-/** The first taint that keeps the pod off. `PreferNoSchedule` never does. */
-export const blockingTaint = (
-  tolerations: readonly Toleration[],
-  taints: readonly NodeTaint[],
-): NodeTaint | undefined =>
-  taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint));

@@ -11,7 +11,7 @@ import type { InstanceType } from "../provider/instance-types/instance-type.ts";
 import { offeringLabels, requiredLabels } from "../provider/instance-types/labels.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, groupBy, memoized } from "../util/collections.ts";
-import { jsonOf } from "../util/json.ts";
+import { jsonOf, ownValue } from "../util/json.ts";
 import { correctionsOf } from "./allocatable.ts";
 import { daemonsOf, overheadOf, runsOn } from "./daemon-sets.ts";
 import type { Host } from "./existing-nodes.ts";
@@ -19,7 +19,6 @@ import { futureLabels, labelOrAlias } from "./future-labels.ts";
 import { isWellKnown, newClaim } from "./new-claim.ts";
 import { type Amounts, ROUNDING, subtractFrom } from "./requests.ts";
 import { UNNAMED } from "./topology.ts";
-import { labelIn } from "./topology-terms.ts";
 
 /** Values for labels that the pool leaves open and no size decides, such as `team` with the operator `Exists`. */
 export type LabelChoice = Readonly<Record<string, string>>;
@@ -87,7 +86,8 @@ export function nodeTemplate(
         const place = getOrCreate(places, offering.zone + offering.capacityType, () =>
           offeringLabels(offering, demand.ultraSsd),
         );
-        const read = (key: string) => labelIn(place, key) ?? labelIn(instanceType.labels, key) ?? labelIn(common, key);
+        const read = (key: string) =>
+          ownValue(place, key) ?? ownValue(instanceType.labels, key) ?? ownValue(common, key);
         const view = { name: UNNAMED, taints, label: (key: string) => labelOrAlias(key, read) };
         const running = daemons.filter((daemon) => runsOn(daemon, view, future.unknownKeys));
         const {

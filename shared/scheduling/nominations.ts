@@ -1,12 +1,10 @@
-// A claim records the pods that it was bought for. Packing them anew onto the claims of a tight plan could leave some
-// over, and buy for those twice. On the claim, the record outlives a restart.
-import { findCondition } from "../api/conditions.ts";
+import { initializedAt } from "../api/conditions.ts";
 import { ours } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import { createdAt, type Draft, type Pod } from "../api/objects.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { MINUTE } from "../util/clock.ts";
-import { memoized } from "../util/collections.ts";
+import { addToList, memoized } from "../util/collections.ts";
 
 const NOMINATED_PODS = ours("nominated-pods");
 /** Longer than provisioning waits for kube-scheduler by default, so that it sees a claim that did not help. */
@@ -20,7 +18,7 @@ const nominatedUids = (claim: NodeClaim): string[] => claim.metadata.annotations
 const claimsByPod = memoized((claims: readonly NodeClaim[]) => {
   const byPod = new Map<string, NodeClaim[]>();
   for (const claim of claims.toSorted((a, b) => createdAt(b) - createdAt(a))) {
-    for (const uid of nominatedUids(claim).filter(Boolean)) if (!byPod.get(uid)?.push(claim)) byPod.set(uid, [claim]);
+    for (const uid of nominatedUids(claim).filter(Boolean)) addToList(byPod, uid, claim);
   }
   return byPod;
 });
@@ -43,12 +41,6 @@ export const claimsBoughtFor = (state: ClusterState, pod: Pod): readonly NodeCla
 /** The newest claim that was bought for the pod and is staying. */
 export const nominatedClaim = (state: ClusterState, pod: Pod): NodeClaim | undefined =>
   claimsBoughtFor(state, pod).find((claim) => !state.isLeaving(claim));
-
-/** When the claim became a working node. Undefined until it has. */
-export function initializedAt(claim: NodeClaim): number | undefined {
-  const condition = findCondition(claim, "Initialized");
-  return condition?.status === "True" ? Date.parse(condition.lastTransitionTime) : undefined;
-}
 
 /** Whether a new node is empty only because the pods that it was bought for have yet to be bound. */
 export const isAwaitingPods = (state: ClusterState, claim: NodeClaim, now: number): boolean =>

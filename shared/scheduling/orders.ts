@@ -3,10 +3,11 @@
 
 import { Label } from "../api/names.ts";
 import { NO_ZONE, normalizeKey } from "../api/requirements.ts";
+import { tolerates } from "../api/taints.ts";
 import { addToList, groupBy } from "../util/collections.ts";
 import type { NodeKind } from "./catalogue.ts";
 import type { Domains, PodCounts } from "./domains.ts";
-import { meetsTerm, tolerates } from "./node-affinity.ts";
+import { meetsTerm } from "./node-affinity.ts";
 import { costOf } from "./node-options.ts";
 import { suits } from "./planned-node.ts";
 import type { PodGroup } from "./pod-groups.ts";

@@ -1,23 +1,16 @@
 // Pods that no filter can tell apart are matched once and placed many at a time.
 
 import { keyOf, type Pod } from "../api/objects.ts";
+import { blockingTaint, type Toleration } from "../api/taints.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, memoized } from "../util/collections.ts";
 import { jsonOf } from "../util/json.ts";
+import { GIB } from "../util/units.ts";
 import { boundPodsOf, type CarriedTerm, termId } from "./bound-pods.ts";
 import { whyTooComplex } from "./constraint-limits.ts";
 import { type Departures, isGone } from "./departures.ts";
 import { type HostPort, hostPortsOf } from "./host-ports.ts";
-import {
-  blockingTaint,
-  meets,
-  type NodeView,
-  preferredTerms,
-  requiredTerms,
-  type Term,
-  type Terms,
-  type Toleration,
-} from "./node-affinity.ts";
+import { meets, type NodeView, preferredTerms, requiredTerms, type Term, type Terms } from "./node-affinity.ts";
 import { type Amounts, specRequests } from "./requests.ts";
 import { namespaceOf, SelectorIndex, type TopologyTerms, topologyTermsOf } from "./topology-terms.ts";
 import type { SchedulingOptions, UnschedulablePod } from "./types.ts";
@@ -128,7 +121,7 @@ function faultFinder(departures: Departures) {
 
 /** In cores, at about what memory and a GPU cost beside one. */
 const sizeOf = ({ requests }: PodGroup) =>
-  (requests.cpu ?? 0) + (requests.memory ?? 0) / 2 ** 33 + 20 * (requests["nvidia.com/gpu"] ?? 0);
+  (requests.cpu ?? 0) + (requests.memory ?? 0) / (8 * GIB) + 20 * (requests["nvidia.com/gpu"] ?? 0);
 
 const isChoosy = ({ filter, ports, terms }: PodGroup) =>
   filter.volumeTerms.length + ports.length + terms.affinity.length + terms.antiAffinity.length > 0;

@@ -3,11 +3,9 @@
 import { findCondition } from "../api/conditions.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
 import { isDeleting, type Node, type Pod, type PodDisruptionBudget } from "../api/objects.ts";
-import { hasEnded, isDoNotDisrupt, isOwnedBy } from "../api/pods.ts";
+import { belongsToNode, hasEnded, isDoNotDisrupt } from "../api/pods.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { memoized } from "../util/collections.ts";
-
-const belongsToNode = (pod: Pod) => isOwnedBy(pod, "DaemonSet") || isOwnedBy(pod, "Node");
 
 /** kube-scheduler has tried it and found no node, and it is not making room for itself by preemption. */
 export const isPending = (pod: Pod): boolean =>

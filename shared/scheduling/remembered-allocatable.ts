@@ -11,8 +11,8 @@ import { groupBy, memoized } from "../util/collections.ts";
 
 export const OBSERVED_ALLOCATABLE = ours("observed-allocatable");
 
-/** The others are known exactly, or appear only some time after the Node. */
-const ESTIMATED = ["cpu", "memory", "ephemeral-storage"];
+/** The resources whose allocatable amount is a guess until a Node reports it. The others follow from the size. */
+export const ESTIMATED = ["cpu", "memory", "ephemeral-storage"];
 
 const record = z.object({ classHash: z.string(), sizes: z.record(z.string(), z.record(z.string(), z.number())) });
 

@@ -1,6 +1,7 @@
 import { findCondition } from "../api/conditions.ts";
 import type { Pod, PodSpec } from "../api/objects.ts";
 import { formatQuantity, parseQuantity } from "../api/quantity.ts";
+import { MIB } from "../util/units.ts";
 import { count } from "../util/words.ts";
 
 /** By resource name, in cores, bytes or pieces. */
@@ -126,7 +127,7 @@ export function describeAmount(resource: string, amount: number): string {
   if (resource === "nodes") return count(amount, "node");
   if (isAttachments(resource)) return `${amount} volumes of ${resource.slice(ATTACHMENTS.length)}`;
   if (!/memory|storage|^hugepages-/.test(resource)) return `${formatQuantity(amount)} ${resource}`;
-  return `${formatQuantity(amount < 2 ** 20 ? amount : amount - (amount % 2 ** 20), "binary")} ${resource}`;
+  return `${formatQuantity(amount < MIB ? amount : amount - (amount % MIB), "binary")} ${resource}`;
 }
 
 export const lackingResources = (wanted: Amounts, free: Amounts): [resource: string, amount: number][] =>

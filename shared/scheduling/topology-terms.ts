@@ -3,6 +3,7 @@
 
 import type { Pod, PodSpec } from "../api/objects.ts";
 import { addToList } from "../util/collections.ts";
+import { ownValue } from "../util/json.ts";
 import { type Expression, isMetBy, type Term } from "./node-affinity.ts";
 
 type Labels = Readonly<Record<string, string>> | undefined;
@@ -41,9 +42,6 @@ export interface Selectable {
   metadata: { namespace?: string; labels?: Labels };
 }
 
-export const labelIn = (labels: Labels, key: string) =>
-  labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
-
 export const namespaceOf = ({ metadata }: Selectable): string => metadata.namespace ?? "default";
 
 const NO_POD: PodSelector = { id: "", labels: [], namespaces: [] };
@@ -58,7 +56,7 @@ function selectorOf(pod: Selectable, term: Omit<WrittenTerm, "topologyKey">): Po
   // The API server merges these into the selector of a pod, but not of a template. Twice does no harm.
   const own = (keys: string[] = [], operator: string) =>
     keys.flatMap((key) => {
-      const value = labelIn(pod.metadata.labels, key);
+      const value = ownValue(pod.metadata.labels, key);
       return value === undefined ? [] : [{ key, operator, values: [value] }];
     });
   const labels = [
@@ -102,7 +100,7 @@ export function topologyTermsOf(pod: Pod): TopologyTerms {
 
 export type NamespaceLabels = (namespace: string) => Labels;
 
-const hasLabels = (labels: Labels, term: Term) => term.every((each) => isMetBy(each, labelIn(labels, each.key)));
+const hasLabels = (labels: Labels, term: Term) => term.every((each) => isMetBy(each, ownValue(labels, each.key)));
 
 export function selects(selector: PodSelector, pod: Selectable, labelsOf: NamespaceLabels): boolean {
   const { namespaces, namespaceLabels, labels } = selector;

@@ -1,13 +1,14 @@
 // kube-scheduler's PodTopologySpread and InterPodAffinity filters, over counts that follow the plan as it grows.
 
 import { isDeleting } from "../api/objects.ts";
+import { blockingTaint } from "../api/taints.ts";
 import { addToList, getOrCreate } from "../util/collections.ts";
 import { type BoundPod, type BoundPods, boundPodsOf, termId } from "./bound-pods.ts";
 import type { Daemon } from "./daemon-sets.ts";
 import { type Departures, isGone } from "./departures.ts";
 import { Domains, PodCounts } from "./domains.ts";
 import type { Host } from "./existing-nodes.ts";
-import { blockingTaint, meets, type NodeView } from "./node-affinity.ts";
+import { meets, type NodeView } from "./node-affinity.ts";
 import type { PodGroup } from "./pod-groups.ts";
 import { type AffinityTerm, type PodSelector, type SpreadConstraint, selects } from "./topology-terms.ts";
 

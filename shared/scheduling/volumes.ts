@@ -1,6 +1,6 @@
 // What a pod's persistent volumes ask of its node.
 
-import { Label } from "../api/names.ts";
+import { Annotation, Label } from "../api/names.ts";
 import { isDeleting, type PersistentVolume, type PersistentVolumeClaim, type Pod } from "../api/objects.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { AZURE_DISK_DRIVER } from "./allocatable.ts";
@@ -109,7 +109,7 @@ function unbound(
     matchLabelExpressions.map((expression) => ({ ...expression, operator: "In" })),
   );
   // While a volume is being made for one node, kube-scheduler accepts no other.
-  const selected = claim?.metadata.annotations?.["volume.kubernetes.io/selected-node"] ?? "";
+  const selected = claim?.metadata.annotations?.[Annotation.selectedNode] ?? "";
   const onSelected = [[{ key: NODE_NAME, operator: "In", values: [selected] }]];
   const terms = state.nodes.has(selected) ? onSelected : allowed.length > 0 ? allowed : ANY_NODE;
   return { key, terms, driver: provisioner === IN_TREE_DISKS ? AZURE_DISK_DRIVER : provisioner };

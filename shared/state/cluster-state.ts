@@ -192,6 +192,11 @@ export class ClusterState {
     return isTrue(claim, "Initialized") || this.nodeOf(claim)?.metadata.labels?.[Label.initialized] === "true";
   }
 
+  /** Initialized, and its Node is Ready as far as that is known. */
+  isWorking(claim: NodeClaim): boolean {
+    return this.isInitialized(claim) && (!this.knows("nodes") || isTrue(this.nodeOf(claim), "Ready"));
+  }
+
   /** Being deleted, or chosen for a disruption: its pods need another place, and it is none for others. */
   isLeaving(object: NodeClaim | Node): boolean {
     const [claim, node] = isClaim(object) ? [object, this.nodeOf(object)] : [this.claimOf(object), object];

@@ -42,3 +42,6 @@ export function pick<T extends object, Key extends keyof T>(object: T | undefine
   for (const key of keys) if (object[key] !== undefined) picked[key] = object[key];
   return picked;
 }
+
+export const sum = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
+  items.reduce((total, item) => total + of(item), 0);

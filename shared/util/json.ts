@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { isInteger, parse, stringify } from "lossless-json";
 import { memoized } from "./collections.ts";
 
@@ -57,3 +58,27 @@ export const valueAt = (value: unknown, path: readonly string[]): unknown =>
 
 /** For use in a key. It is worked out once, so the object must never change. */
 export const jsonOf = memoized((object: object): string => stringifyJson(object));
+
+export const keysOf = (a: object, b: object): string[] => [...new Set([...Object.keys(a), ...Object.keys(b)])];
+
+/** Not `fields[key]`, which finds something under a key such as `constructor`. */
+export const ownValue = <Value>(fields: Readonly<Record<string, Value>> | undefined, key: string): Value | undefined =>
+  fields && Object.hasOwn(fields, key) ? fields[key] : undefined;
+
+/** `field` is a path such as `kubelet.podPidsLimit`. A side on which the field is absent is undefined. */
+export interface FieldChange {
+  field: string;
+  was: unknown;
+  now: unknown;
+}
+
+/** Every value that differs. A list counts as one value. */
+export function differences(was: unknown, now: unknown, path: string[] = []): FieldChange[] {
+  if (isDeepStrictEqual(was, now)) return [];
+  const [before, after] = [was ?? {}, now ?? {}];
+  const within =
+    isRecord(before) && isRecord(after)
+      ? keysOf(before, after).flatMap((key) => differences(ownValue(before, key), ownValue(after, key), [...path, key]))
+      : [];
+  return within.length > 0 || path.length === 0 ? within : [{ field: path.join("."), was, now }];
+}

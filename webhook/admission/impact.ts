@@ -1,9 +1,9 @@
 import { CLASS_GROUP, CLASS_KIND, Label } from "../../shared/api/names.ts";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { classImpact } from "../../shared/disruption/preview/impact.ts";
-import { changedFields, type FieldChange } from "../../shared/hash/changes.ts";
+import { changedFields } from "../../shared/hash/changes.ts";
 import { classStampAnnotations, type Stamp } from "../../shared/hash/stamp.ts";
-import { stringifyJson } from "../../shared/util/json.ts";
+import { type FieldChange, stringifyJson } from "../../shared/util/json.ts";
 import { count, someOf } from "../../shared/util/words.ts";
 import type { ClaimGroup } from "./claim-counts.ts";
 import type { Warning } from "./plan.ts";

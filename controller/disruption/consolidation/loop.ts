@@ -3,7 +3,7 @@ import { findCondition } from "../../../shared/api/conditions.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { isDeleting, keyOf, type Pod } from "../../../shared/api/objects.ts";
 import { isMarkedForLater } from "../../../shared/disruption/consolidation/candidates.ts";
-import { roundedSaving, sum } from "../../../shared/disruption/consolidation/cost.ts";
+import { roundedSaving } from "../../../shared/disruption/consolidation/cost.ts";
 import {
   MEMORY_ANNOTATION,
   type Memory,
@@ -22,7 +22,7 @@ import { isStatic } from "../../../shared/disruption/replicas.ts";
 import type { Offerings } from "../../../shared/scheduling/types.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { MINUTE, SECOND } from "../../../shared/util/clock.ts";
-import { groupBy } from "../../../shared/util/collections.ts";
+import { groupBy, sum } from "../../../shared/util/collections.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
 import { type Controller, tryEach } from "../../runtime/controller.ts";
 import { offeringsOf, schedulingOptionsOf } from "../../runtime/offerings.ts";

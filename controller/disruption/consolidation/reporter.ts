@@ -2,12 +2,11 @@ import { Counter, Gauge, Histogram } from "prom-client";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { keyOf } from "../../../shared/api/objects.ts";
-import { dollars } from "../../../shared/disruption/consolidation/cost.ts";
 import type { Setback } from "../../../shared/disruption/consolidation/memory.ts";
 import type { ConsolidationPlan, Kept, KeptReason, Move } from "../../../shared/disruption/consolidation/types.ts";
 import { consolidationTypeOf } from "../../../shared/disruption/disruptions.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
-import { someOf } from "../../../shared/util/words.ts";
+import { dollars, someOf } from "../../../shared/util/words.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
 import type { Validated } from "./validation.ts";
 

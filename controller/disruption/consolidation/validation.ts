@@ -1,6 +1,6 @@
+import { initializedAt } from "../../../shared/api/conditions.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { ConsolidationPlan, Move } from "../../../shared/disruption/consolidation/types.ts";
-import { initializedAt } from "../../../shared/scheduling/nominations.ts";
 
 export interface Periods {
   validationMs: number;

@@ -1,4 +1,4 @@
-import { roundedSaving, sum } from "../../../shared/disruption/consolidation/cost.ts";
+import { roundedSaving } from "../../../shared/disruption/consolidation/cost.ts";
 import { poolCost, priceOfClaims, withQuotaReturned } from "../../../shared/disruption/cost/pool-cost.ts";
 import { instanceTypesByClass } from "../../../shared/provider/instance-types/region.ts";
 import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
@@ -6,6 +6,7 @@ import { readSettings } from "../../../shared/service/settings.ts";
 import { SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
 import { choosePools } from "../../../shared/state/live.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
+import { sum } from "../../../shared/util/collections.ts";
 import { allContextsFlag, defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { loadRegionSizes, namesFiles, offeringFlags } from "../../cli/offerings.ts";
 import { nodePoolFlag } from "../../cli/select.ts";

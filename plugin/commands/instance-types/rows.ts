@@ -4,8 +4,8 @@ import { type Demand, matchingOfferings } from "../../../shared/provider/instanc
 import type { InstanceType } from "../../../shared/provider/instance-types/instance-type.ts";
 import type { CapacityType } from "../../../shared/provider/instance-types/offerings.ts";
 import { formatResources } from "../../../shared/provider/instance-types/resources.ts";
-import { GIB } from "../../../shared/provider/instance-types/units.ts";
 import { armZones } from "../../../shared/provider/instance-types/zones.ts";
+import { GIB } from "../../../shared/util/units.ts";
 import type { Column } from "../../output/table.ts";
 
 /** A size that can be launched, with the offering that a launch would try first. */

@@ -1,9 +1,9 @@
-import { sum } from "../../../shared/disruption/consolidation/cost.ts";
 import { DriftExplainer } from "../../../shared/disruption/drift/explainer.ts";
 import type { Period } from "../../../shared/disruption/history/coverage.ts";
 import { summarizePools } from "../../../shared/disruption/pool-summary.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import type { Ownership } from "../../../shared/state/ownership.ts";
+import { sum } from "../../../shared/util/collections.ts";
 import { VERSION } from "../../../shared/util/version.ts";
 import { type Past, podCount, utc } from "../../cli/history.ts";
 import { html } from "./html.ts";

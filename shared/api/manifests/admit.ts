@@ -1,5 +1,6 @@
 import { isRecord, stringifyJson } from "../../util/json.ts";
 import { suggestion } from "../../util/suggest.ts";
+import { shorten } from "../../util/words.ts";
 import { CLASS_GROUP, CLASS_KIND } from "../names.ts";
 import { type NodeClass, nodeClassSchema } from "../nodeclass.ts";
 import { type NodePool, nodePoolSchema } from "../nodepool.ts";
@@ -27,17 +28,15 @@ const POOL_API_VERSION = "karpenter.sh/v1";
 const OBJECT_NAME = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 const LONGEST_SHOWN = 60;
 
-const shorten = (text: string, length = LONGEST_SHOWN) => (text.length > length ? `${text.slice(0, length)}...` : text);
-
 export function describeProblem({ field, message, found }: FieldProblem): string {
   if (found === undefined) return `${shorten(field, 200)}: ${message}`;
   const needsQuotes = typeof found !== "string" && found !== null && message === "must be a string";
-  return `${shorten(field, 200)}: ${message}, not ${shorten(stringifyJson(found))}${needsQuotes ? "; put it in quotes" : ""}`;
+  return `${shorten(field, 200)}: ${message}, not ${shorten(stringifyJson(found), LONGEST_SHOWN)}${needsQuotes ? "; put it in quotes" : ""}`;
 }
 
 export function describeUnknown({ field, known }: UnknownField, otherwise: string): string {
   const name = field.slice(field.lastIndexOf(".") + 1).slice(0, LONGEST_SHOWN);
-  const meant = known.find((each) => each.toLowerCase() === name.toLowerCase()) ?? suggestion(name, known);
+  const meant = suggestion(name, known);
   return `${shorten(field, 200)}: unknown field; ${meant ? `did you mean ${meant}?` : otherwise}`;
 }
 
@@ -129,6 +128,6 @@ export function admit(document: ManifestDocument, { refuseUnserved = false, crds
   if (kind !== "NodePool")
     return { problems: [describeProblem({ field: "kind", message: "must be NodePool", found: kind })] };
   if (apiVersion === POOL_API_VERSION) return admitAs(kind, document, value, crds?.[kind]);
-  const unserved = `a NodePool of ${shorten(apiVersion)}; only ${POOL_API_VERSION} is served`;
+  const unserved = `a NodePool of ${shorten(apiVersion, LONGEST_SHOWN)}; only ${POOL_API_VERSION} is served`;
   return refuseUnserved ? { problems: [`it is ${unserved}`] } : { warnings: [`skipped ${unserved}`] };
 }

@@ -1,5 +1,6 @@
+import { MIB } from "../../util/units.ts";
+
 // Far above what people bring: an object in a cluster is at most 1.5 MiB, and a large chart renders a few MiB.
-const MIB = 1024 * 1024;
 
 export const LIMITS = {
   fileBytes: 32 * MIB,

@@ -5,21 +5,18 @@ import { CONSOLIDATION_TAINT } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { keyOf, type Node, type Pod } from "../../api/objects.ts";
-import { amountsOf } from "../../scheduling/allocatable.ts";
-import { freeResources } from "../../scheduling/existing-nodes.ts";
 import { isAwaitingPods } from "../../scheduling/nominations.ts";
 import { movablePods } from "../../scheduling/pods.ts";
 import { claimPrice } from "../../scheduling/prices.ts";
-import { addTo } from "../../scheduling/requests.ts";
 import { type ClusterState, replacedBy } from "../../state/cluster-state.ts";
 import { timestamp } from "../../util/clock.ts";
-import { memoized } from "../../util/collections.ts";
 import { someOf } from "../../util/words.ts";
 import { nodeBlockers } from "../blockers.ts";
 import { daemonSetsLackingRoom } from "./daemon-sets.ts";
 import { activeHold, type Hold, memoryOf } from "./memory.ts";
 import { consolidatableAt, consolidateAfter, isConsolidating, policyOf } from "./timer.ts";
 import type { Candidate, ConsolidationRequest, Kept, Move } from "./types.ts";
+import { fullestResource } from "./utilization.ts";
 import { countByWorkload } from "./workloads.ts";
 
 export type Finding = { kept: Kept[] } | { cause: Move["cause"]; candidate: Candidate };
@@ -131,36 +128,4 @@ function byHolds(pool: NodePool, claimName: string, pods: readonly Pod[], daemon
     ...[...countByWorkload(pods).keys()].flatMap((name) => kept(name, activeHold(pool, "workload", name, now))),
     ...daemonSets.flatMap((name) => kept(`the lack of room for ${name}`, activeHold(pool, "daemonset", name, now))),
   ];
-}
-
-/** The resource of which the node and its pool both have least left. Elsewhere in the pool there may be use for the rest. */
-function fullestResource(state: ClusterState, node: Node, pool: NodePool): Candidate["fullest"] {
-  const ofPool = poolRequests(state)(pool);
-  const fullest = { resource: "cpu", percent: 0, poolPercent: 0 };
-  for (const [resource, percent] of requestedPercents(state, [node])) {
-    const poolPercent = ofPool.get(resource) ?? 0;
-    const isFuller = Math.min(percent, poolPercent) > Math.min(fullest.percent, fullest.poolPercent);
-    if (isFuller) Object.assign(fullest, { resource, percent, poolPercent });
-  }
-  return fullest;
-}
-
-const poolRequests = memoized((state: ClusterState) =>
-  memoized((pool: NodePool) => {
-    const claims = state.claimsOf(pool).filter((claim) => !state.isLeaving(claim));
-    return requestedPercents(
-      state,
-      claims.flatMap((claim) => state.nodeOf(claim) ?? []),
-    );
-  }),
-);
-
-export function requestedPercents(state: ClusterState, nodes: readonly Node[]): Map<string, number> {
-  const allocatable = nodes.reduce(
-    (total, { status }) => addTo(total, amountsOf(status?.allocatable ?? {})),
-    {} as Record<string, number>,
-  );
-  const free = nodes.reduce((total, node) => addTo(total, freeResources(state, node)), {} as Record<string, number>);
-  const present = Object.entries(allocatable).filter(([, amount]) => amount > 0);
-  return new Map(present.map(([resource, amount]) => [resource, 100 * (1 - (free[resource] ?? amount) / amount)]));
 }

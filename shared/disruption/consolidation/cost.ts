@@ -2,20 +2,16 @@
 
 import { Label } from "../../api/names.ts";
 import type { Pod } from "../../api/objects.ts";
-import { count, someOf } from "../../util/words.ts";
+import { sum } from "../../util/collections.ts";
+import { count, dollars, someOf } from "../../util/words.ts";
 import type { Candidate, Kept, Thresholds } from "./types.ts";
 
 const DELETION_COST = "controller.kubernetes.io/pod-deletion-cost";
 /** Upstream's: a `Balanced` move must save at least half as large a share of the pool as it disrupts. */
 const LEAST_BALANCED_SCORE = 0.5;
 
-export const dollars = (hourly: number): string => `$${hourly.toFixed(3)} an hour`;
-
 /** Azure's prices have six decimals. */
 export const roundedSaving = (saving: number) => (Number.isNaN(saving) ? undefined : Number(saving.toFixed(6)));
-
-export const sum = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
-  items.reduce((total, item) => total + of(item), 0);
 
 /** Upstream's weight of a pod: 1, more with a high priority or deletion cost, and less with a low one. */
 export function podWeight({ metadata, spec }: Pod): number {

@@ -11,11 +11,11 @@ import { newClaim } from "../../scheduling/new-claim.ts";
 import { addScaled, at, dot } from "../../scheduling/packing/problem.ts";
 import { unitPrices } from "../../scheduling/packing/unit-prices.ts";
 import { type Amounts, podRequests } from "../../scheduling/requests.ts";
+import { GIB } from "../../util/units.ts";
 import { tiedKeys } from "./replay.ts";
 import type { Simulation } from "./simulation.ts";
 import type { Candidate } from "./types.ts";
 
-const GIB = 2 ** 30;
 /** New nodes come in whole sizes, and are never quite full. */
 const PACKING_LOSS = 1.02;
 /** Which sizes are the best buy depends on how much memory is wanted for each core. */

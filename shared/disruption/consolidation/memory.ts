@@ -6,7 +6,8 @@ import { jsonAnnotation } from "../../api/annotations.ts";
 import { Label, ours } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
-import { createdAt, keyOf, type Pod } from "../../api/objects.ts";
+import { createdAt, keyOf, namesOf, type Pod } from "../../api/objects.ts";
+import { workloadOf } from "../../api/pods.ts";
 import { claimsBoughtFor } from "../../scheduling/nominations.ts";
 import { claimPrice } from "../../scheduling/prices.ts";
 import type { Offerings } from "../../scheduling/types.ts";
@@ -17,7 +18,7 @@ import { count, someOf } from "../../util/words.ts";
 import { hardestFirst } from "../drain.ts";
 import { daemonSetsLackingRoom } from "./daemon-sets.ts";
 import type { Move } from "./types.ts";
-import { countByWorkload, podsOfWorkloads, workloadOf } from "./workloads.ts";
+import { countByWorkload, podsOfWorkloads } from "./workloads.ts";
 
 export const MEMORY_ANNOTATION = ours("consolidation");
 
@@ -98,8 +99,8 @@ export function withMove(
   });
   const remembered: RecentMove = {
     at: timestamp(startedAt),
-    claims: move.claims.map(({ metadata }) => metadata.name),
-    replacements: replacements.map(({ metadata }) => metadata.name),
+    claims: namesOf(move.claims),
+    replacements: namesOf(replacements),
     offerings: [...new Set(offerings)].slice(0, MOST.offerings),
     workloads: Object.fromEntries(countByWorkload(podsOfWorkloads(state, workloads))),
     daemonSets: move.daemonSets,
@@ -152,7 +153,7 @@ function calledOff(move: RecentMove, pool: NodePool, { state, offerings }: Revie
     ),
   );
   const soldOut = move.offerings.filter((offering) => unavailable.has(offering));
-  const names = remaining.map(({ metadata }) => metadata.name);
+  const names = namesOf(remaining);
   return [
     { subject: "nodeclaim", names, because: "a move was called off" } as const,
     { subject: "offering", names: soldOut, because: "it was sold out when a move needed it" } as const,

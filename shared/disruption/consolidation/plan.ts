@@ -1,18 +1,17 @@
 // From a cluster to the moves that should start now, and for every other node the reason why it stays.
 
-import { isTrue } from "../../api/conditions.ts";
+import { initializedAt, isTrue } from "../../api/conditions.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { createdAt, type Node, type Pod } from "../../api/objects.ts";
 import { daemonsOf } from "../../scheduling/daemon-sets.ts";
 import { freeResources } from "../../scheduling/existing-nodes.ts";
-import { initializedAt } from "../../scheduling/nominations.ts";
 import { movablePods, podsToProvision } from "../../scheduling/pods.ts";
 import { claimPrice } from "../../scheduling/prices.ts";
 import { prepare, schedule } from "../../scheduling/schedule.ts";
 import { MINUTE } from "../../util/clock.ts";
-import { addToList } from "../../util/collections.ts";
+import { addToList, getOrCreate, sum } from "../../util/collections.ts";
 import { examine } from "./candidates.ts";
-import { nodeWeight, type PoolTotals, sum } from "./cost.ts";
+import { nodeWeight, type PoolTotals } from "./cost.ts";
 import { PoolPlan } from "./pool-plan.ts";
 import { Simulation } from "./simulation.ts";
 import { policyOf } from "./timer.ts";
@@ -66,8 +65,8 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
     const finding = examine(request, claim, pool, nominated);
     if ("kept" in finding) plan.kept.set(claim.metadata.name, finding.kept);
     else {
-      if (!found.has(pool)) found.set(pool, new Map());
-      addToList(found.get(pool) ?? new Map(), finding.cause, finding.candidate);
+      const byCause = getOrCreate(found, pool, () => new Map());
+      addToList(byCause, finding.cause, finding.candidate);
       if (finding.cause !== "DaemonSetRoom") plan.eligible[finding.cause]++;
     }
     if (at % NODES_BETWEEN_PAUSES === 0) yield;

@@ -1,11 +1,12 @@
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
+import { namesOf } from "../../api/objects.ts";
 import { movablePods } from "../../scheduling/pods.ts";
 import { claimPrice } from "../../scheduling/prices.ts";
 import { schedule } from "../../scheduling/schedule.ts";
 import type { Offerings, SchedulingOptions, SchedulingPlan } from "../../scheduling/types.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
-import { sum } from "./cost.ts";
+import { sum } from "../../util/collections.ts";
 
 export interface Repacking {
   /** Of the pool's nodes that are not leaving. Undefined if one of them has no price. */
@@ -48,7 +49,7 @@ export function repack(
       const node = state.nodeOf(claim);
       return node ? movablePods(state, node) : [];
     }),
-    without: new Set(going.map(({ metadata }) => metadata.name)),
+    without: new Set(namesOf(going)),
     mayUse: ({ claim, isStarting }) => claim !== undefined && stays.has(claim) && !isStarting,
     mayLaunch: ({ offering }) => offering.price !== undefined,
   });

@@ -3,11 +3,13 @@
 
 import { Label } from "../../api/names.ts";
 import type { Node, Pod } from "../../api/objects.ts";
+import { workloadOf } from "../../api/pods.ts";
+import { blockingTaint } from "../../api/taints.ts";
 import { offeringLabels } from "../../provider/instance-types/labels.ts";
 import { amountsOf } from "../../scheduling/allocatable.ts";
 import { freeResources } from "../../scheduling/existing-nodes.ts";
 import { hostPortsOf } from "../../scheduling/host-ports.ts";
-import { blockingTaint, meets, type NodeView, requiredTerms } from "../../scheduling/node-affinity.ts";
+import { meets, type NodeView, requiredTerms } from "../../scheduling/node-affinity.ts";
 import { type Amounts, addTo, holds, parseAmounts, podRequests } from "../../scheduling/requests.ts";
 import { antiAffinityOf, topologyTermsOf } from "../../scheduling/topology-terms.ts";
 import type { Destination, PlannedClaim } from "../../scheduling/types.ts";
@@ -15,7 +17,7 @@ import type { ClusterState } from "../../state/cluster-state.ts";
 import { getOrCreate, groupBy, memoized } from "../../util/collections.ts";
 import { hardestFirst } from "../drain.ts";
 import type { Steps } from "./types.ts";
-import { countByWorkload, workloadOf } from "./workloads.ts";
+import { countByWorkload } from "./workloads.ts";
 
 /** Of kube-scheduler's default topology spread, which applies to the pods of a workload that have none of their own. */
 const DEFAULT_SPREAD = { weight: 2, hostnameSkew: 3, zoneSkew: 5 };

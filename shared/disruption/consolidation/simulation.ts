@@ -3,6 +3,7 @@
 import { Label } from "../../api/names.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { keyOf, type Node, type Pod } from "../../api/objects.ts";
+import { workloadOf } from "../../api/pods.ts";
 import { whyAboveLimits } from "../../scheduling/limits.ts";
 import { schedule } from "../../scheduling/schedule.ts";
 import type {
@@ -12,23 +13,14 @@ import type {
   SchedulingPlan,
   SchedulingRequest,
 } from "../../scheduling/types.ts";
-import { getOrCreate } from "../../util/collections.ts";
+import { getOrCreate, sum } from "../../util/collections.ts";
 import { count } from "../../util/words.ts";
 import { launchAllowance } from "../launch-backoff.ts";
-import {
-  type Evictions,
-  type Hurdle,
-  hurdleOf,
-  isSpot,
-  type PoolTotals,
-  podWeight,
-  sum,
-  whyNotWorthIt,
-} from "./cost.ts";
+import { type Evictions, type Hurdle, hurdleOf, isSpot, type PoolTotals, podWeight, whyNotWorthIt } from "./cost.ts";
 import { activeHold, hasJustSettled, offeringName } from "./memory.ts";
 import { strandedPods, tiedKeys } from "./replay.ts";
 import type { Candidate, ConsolidationRequest, Kept, Steps } from "./types.ts";
-import { workloadOf, workloadsDown } from "./workloads.ts";
+import { workloadsDown } from "./workloads.ts";
 
 /** An eviction costs this many times as much for a steady workload that has just been moved: it is to come to rest. */
 const MOVED_AGAIN = 50;
@@ -165,9 +157,7 @@ export class Simulation {
       const isAgain = hasJustSettled(node.pool, workload, this.surroundings.replicas.get(workload), this.request.now);
       return podWeight(pod) * (isAgain ? MOVED_AGAIN : 1);
     };
-    const weight = this.#evictionWeights.get(node) ?? sum(node.pods, weightOf);
-    this.#evictionWeights.set(node, weight);
-    return weight;
+    return getOrCreate(this.#evictionWeights, node, () => sum(node.pods, weightOf));
   }
 
   #requestFor(

@@ -1,23 +1,10 @@
 import { isDeleting, type Pod } from "../../api/objects.ts";
+import { workloadOf } from "../../api/pods.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { groupBy, memoized } from "../../util/collections.ts";
 import type { Steps } from "./types.ts";
 
-type Owners = NonNullable<Pod["metadata"]["ownerReferences"]>;
-
 const PODS_BETWEEN_PAUSES = 5000;
-
-// Replicas share one list of owners, and an owner is in the namespace of its pods.
-const controllerIn = memoized((owners: Owners) => {
-  const owner = owners.find(({ controller }) => controller) ?? owners[0];
-  return owner && `${owner.kind}/${owner.name}`;
-});
-
-/** `namespace/Kind/name` of what would create the pod again. */
-export function workloadOf({ metadata }: Pod): string | undefined {
-  const owner = metadata.ownerReferences && controllerIn(metadata.ownerReferences);
-  return owner && `${metadata.namespace}/${owner}`;
-}
 
 export function countByWorkload(pods: readonly Pod[], counts = new Map<string, number>()): Map<string, number> {
   for (const pod of pods) {

@@ -1,8 +1,7 @@
-// What keeps consolidation from a pool or a node until somebody changes it. Waits that pass by themselves are left out.
-import { isTrue } from "../../api/conditions.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { keyOf } from "../../api/objects.ts";
+import { workloadOf } from "../../api/pods.ts";
 import { movablePods } from "../../scheduling/pods.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { nodeBlockers } from "../blockers.ts";
@@ -10,16 +9,11 @@ import { isOpen } from "../budgets/timeline.ts";
 import { byLoss } from "../consolidation/candidates.ts";
 import { isConsolidating, policyOf } from "../consolidation/timer.ts";
 import type { Kept } from "../consolidation/types.ts";
-import { workloadOf } from "../consolidation/workloads.ts";
 
 export interface NodeHold extends Kept {
   /** The same for holds that one change would lift, as for all pods of a workload. */
   subject: string;
 }
-
-/** Its pods are not known yet, or what it says of them is stale. */
-export const isUnsettled = (state: ClusterState, claim: NodeClaim): boolean =>
-  !state.isInitialized(claim) || !isTrue(state.nodeOf(claim), "Ready");
 
 export function holdsOnNode(state: ClusterState, claim: NodeClaim, now: number): NodeHold[] {
   const blocked = nodeBlockers(state, claim, "Underutilized", now).map(

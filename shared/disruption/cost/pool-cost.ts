@@ -5,11 +5,11 @@ import { keyOf } from "../../api/objects.ts";
 import type { RegionSizes } from "../../provider/instance-types/region.ts";
 import { capabilitiesOf } from "../../provider/instance-types/sku.ts";
 import { claimPrice } from "../../scheduling/prices.ts";
+import { sum } from "../../util/collections.ts";
 import { count } from "../../util/words.ts";
-import { requestedPercents } from "../consolidation/candidates.ts";
-import { roundedSaving, sum } from "../consolidation/cost.ts";
+import { roundedSaving } from "../consolidation/cost.ts";
 import { repack } from "../consolidation/repack.ts";
-import { isUnsettled } from "./holds.ts";
+import { requestedPercents } from "../consolidation/utilization.ts";
 import { type CostRequest, type Suggestion, suggest } from "./suggestions.ts";
 
 /** Money is in US dollars at list prices. What could not be worked out is null, and `unknownBecause` says why. */
@@ -57,7 +57,8 @@ export function poolCost(request: CostRequest, pool: NodePool): PoolCost {
 
   // What a pool would buy does not depend on whether it is ready to buy now. One that is in no cluster counts as ready.
   const asWritten = { ...pool, metadata: { ...pool.metadata, uid: undefined }, status: undefined };
-  const unsettled = claims.filter((claim) => isUnsettled(state, claim));
+  // The pods of such a node are not known yet, or what it says of them is stale.
+  const unsettled = claims.filter((claim) => !state.isWorking(claim));
   const { achievableHourlyPrice = NaN, plan } = repack(state, offerings, asWritten, options, unsettled);
   if (Number.isNaN(achievableHourlyPrice)) {
     const [stuck] = plan.unschedulable;

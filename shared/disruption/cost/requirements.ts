@@ -2,10 +2,10 @@
 import { Label } from "../../api/names.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { keyOf, type Pod } from "../../api/objects.ts";
+import { workloadOf } from "../../api/pods.ts";
 import { normalizeKey } from "../../api/requirements.ts";
 import { requiredTerms } from "../../scheduling/node-affinity.ts";
 import { addToList } from "../../util/collections.ts";
-import { workloadOf } from "../consolidation/workloads.ts";
 
 /** A GPU or a kind of storage is asked for because it is needed, so only these labels are questioned. */
 const OF_SIZE = /^karpenter\.azure\.com\/sku-(name|family|series|version|cpu|memory)$/;

@@ -3,12 +3,12 @@ import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { movablePods } from "../../scheduling/pods.ts";
 import { claimPrice } from "../../scheduling/prices.ts";
-import { groupBy } from "../../util/collections.ts";
+import { groupBy, sum } from "../../util/collections.ts";
 import { count, someOf } from "../../util/words.ts";
-import { roundedSaving, sum } from "../consolidation/cost.ts";
+import { roundedSaving } from "../consolidation/cost.ts";
 import { type Repacking, repack } from "../consolidation/repack.ts";
 import type { ConsolidationRequest, KeptReason } from "../consolidation/types.ts";
-import { holdsOnNode, holdsOnPool, isUnsettled, type NodeHold, type PoolHold } from "./holds.ts";
+import { holdsOnNode, holdsOnPool, type NodeHold, type PoolHold } from "./holds.ts";
 import { catchOf, podRequirements, widerPools, withoutRequirement } from "./requirements.ts";
 
 export type CostRequest = Pick<ConsolidationRequest, "state" | "offerings" | "now" | "options">;
@@ -62,7 +62,7 @@ class Advisor {
     private readonly claims: readonly NodeClaim[],
   ) {
     const { state, now } = request;
-    const settled = claims.filter((claim) => !isUnsettled(state, claim));
+    const settled = claims.filter((claim) => state.isWorking(claim));
     this.#holds = new Map(settled.map((claim) => [claim, holdsOnNode(state, claim, now)]));
     this.#staying = claims.filter((claim) => this.#holds.get(claim)?.length !== 0);
     this.#reachable = this.#repack().achievableHourlyPrice ?? NaN;

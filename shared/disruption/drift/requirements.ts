@@ -1,22 +1,10 @@
 import type { NodePool } from "../../api/nodepool.ts";
-import {
-  describeAllowed,
-  disagreements,
-  normalizeKey,
-  type Requirements,
-  requirementsOf,
-  unmetBy,
-} from "../../api/requirements.ts";
+import { describeAllowed, disagreements, normalizeKey, requirementsOf, unmetBy } from "../../api/requirements.ts";
+import { memoized } from "../../util/collections.ts";
 import type { Change } from "./cause.ts";
 
 /** A pool's requirements are read once, not once for each of its claims. */
-const read = new WeakMap<NodePool, Requirements>();
-
-function wantedBy(pool: NodePool): Requirements {
-  const wanted = read.get(pool) ?? requirementsOf(pool.spec.template.spec.requirements);
-  read.set(pool, wanted);
-  return wanted;
-}
+const wantedBy = memoized((pool: NodePool) => requirementsOf(pool.spec.template.spec.requirements));
 
 /** For each requirement of the pool that the labels break: the label's value, and what is required. */
 export function unmetRequirements(labels: Record<string, string>, pool: NodePool): Change[] {

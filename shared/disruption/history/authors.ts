@@ -1,8 +1,6 @@
-// Who wrote a field, by the API server's managedFields. They name a tool, such as kubectl or Argo CD, never a person.
-import { isDeepStrictEqual } from "node:util";
 import type { RemovalEdit } from "../../api/noderemoval.ts";
 import type { KubeObject } from "../../api/objects.ts";
-import { isRecord } from "../../util/json.ts";
+import { differences, isRecord } from "../../util/json.ts";
 
 type Entry = NonNullable<KubeObject["metadata"]["managedFields"]>[number];
 
@@ -19,7 +17,7 @@ export interface SeenEdit {
  * every later write, so this is worth noting at once.
  */
 export function editBetween(before: Specified, after: Specified, now: string): SeenEdit | undefined {
-  const fields = differences(before.spec, after.spec, "spec");
+  const fields = differences(before.spec, after.spec, ["spec"]).map(({ field }) => field);
   if (fields.length === 0) return undefined;
   const earlier = new Map(writersOf(before).map((entry) => [identityOf(entry), entry]));
   // A manager that only lost fields to the writer keeps its time, and gains nothing.
@@ -93,14 +91,4 @@ function depthOwned(fields: unknown, path: string): number {
     return deeper && deeper + 1;
   });
   return Math.max(0, ...depths);
-}
-
-function differences(was: unknown, now: unknown, path: string): string[] {
-  if (isDeepStrictEqual(was, now)) return [];
-  if (![was, now].every((side) => side === undefined || isRecord(side))) return [path];
-  const [before, after] = [new Map(Object.entries(was ?? {})), new Map(Object.entries(now ?? {}))];
-  const keys = [...new Set([...before.keys(), ...after.keys()])];
-  return keys.length === 0
-    ? [path]
-    : keys.flatMap((key) => differences(before.get(key), after.get(key), `${path}.${key}`));
 }

@@ -1,5 +1,6 @@
 import type { NodeRemoval, NodeRemovalSpec } from "../../api/noderemoval.ts";
 import type { Event } from "../../api/objects.ts";
+import { machineName } from "../../provider/launch/machine.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { lastSeen } from "../../state/ownership.ts";
 import { MINUTE, timestamp } from "../../util/clock.ts";
@@ -28,7 +29,7 @@ export function removalsInEvents(state: ClusterState, now: number): NodeRemoval[
     const { name = "", uid } = own[0]?.involvedObject ?? {};
     const live = state.claim(name);
     if (live && (!uid || live.metadata.uid === uid)) return [];
-    const node = `aks-${name}`;
+    const node = machineName(name);
     const events = [...own, ...((!live && onNodes.get(node)) || [])].sort((a, b) => firstSeen(a) - firstSeen(b));
     const ending = endingIn(events, now);
     // A pool's claims are named after it, with five random characters.

@@ -1,5 +1,6 @@
 import { keyOf, type Pod } from "../../api/objects.ts";
 import { hasEnded } from "../../api/pods.ts";
+import { addToList } from "../../util/collections.ts";
 
 /** The pods on each node, and those that have only just left it. */
 export class PodsByNode {
@@ -18,7 +19,7 @@ export class PodsByNode {
       if (pods?.delete(keyOf(before)) && pods.size === 0) this.#running.delete(from);
       const { since, newer } = this.#departed;
       if (now - since > this.rememberMs) this.#departed = { since: now, newer: new Map(), older: newer };
-      if (!this.#departed.newer.get(from)?.push(before)) this.#departed.newer.set(from, [before]);
+      addToList(this.#departed.newer, from, before);
     }
     if (pod && to) this.#running.set(to, (this.#running.get(to) ?? new Map()).set(keyOf(pod), pod));
     return from === to ? undefined : to;

@@ -1,7 +1,7 @@
 // Nothing on upstream's new claim names the old one, so the two are paired by when they came, or by the pods that moved.
 import { findCondition, isTrue } from "../../api/conditions.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
-import { isDeleting, type Pod } from "../../api/objects.ts";
+import { isDeleting } from "../../api/objects.ts";
 import { poolNameOf } from "../../state/cluster-state.ts";
 import { SECOND } from "../../util/clock.ts";
 
@@ -46,10 +46,4 @@ export class ReplacementsFirst {
       marked.replacements.push(claim.metadata.name);
     }
   }
-}
-
-/** What makes a pod again once it is gone. */
-export function controllerOf({ metadata }: Pod): string | undefined {
-  const [owner] = metadata.ownerReferences ?? [];
-  return owner && `${metadata.namespace} ${owner.kind} ${owner.name}`;
 }

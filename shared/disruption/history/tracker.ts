@@ -4,15 +4,16 @@ import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import type { NodeRemoval } from "../../api/noderemoval.ts";
 import { createdAt, isDeleting, type KubeObject, keyOf, type Node, type Pod } from "../../api/objects.ts";
-import { isOwnedBy } from "../../api/pods.ts";
+import { belongsToNode, workloadOf } from "../../api/pods.ts";
 import { poolNameOf } from "../../state/cluster-state.ts";
 import { HOUR, MINUTE, SECOND, timestamp } from "../../util/clock.ts";
+import { addToList } from "../../util/collections.ts";
 import type { DriftCause } from "../drift/cause.ts";
 import { removalOf } from "../removal.ts";
 import { EditLog } from "./edits.ts";
 import { PodsByNode } from "./pods.ts";
 import { recordName } from "./record.ts";
-import { controllerOf, ReplacementsFirst } from "./replacements.ts";
+import { ReplacementsFirst } from "./replacements.ts";
 import { type NodeTrace, recordOf, type TrackedRemoval, verdictOn } from "./tracked.ts";
 
 /** Each kind has a watch of its own, so what happened first may arrive this much later. */
@@ -199,17 +200,16 @@ export class RemovalTracker {
 
   #addPod(removal: TrackedRemoval, pod: Pod): boolean {
     if (removal.pods.has(keyOf(pod))) return false;
-    const isDaemon = isOwnedBy(pod, "DaemonSet") || isOwnedBy(pod, "Node");
+    const isDaemon = belongsToNode(pod);
     removal.pods.set(keyOf(pod), { isDaemon });
-    const controller = controllerOf(pod);
-    if (controller && !isDaemon && !this.#awaited.get(controller)?.push(removal))
-      this.#awaited.set(controller, [removal]);
+    const controller = workloadOf(pod);
+    if (controller && !isDaemon) addToList(this.#awaited, controller, removal);
     return true;
   }
 
   /** A new node that takes in the successor of an evicted pod has replaced that pod's node. */
   #followPod(pod: Pod, nodeName: string, now: number): void {
-    const waiting = this.#awaited.get(controllerOf(pod) ?? "") ?? [];
+    const waiting = this.#awaited.get(workloadOf(pod) ?? "") ?? [];
     const at = waiting.findIndex((each) => mayBeReplaced(each, now) && createdAt(pod) >= each.evidence.removedAt);
     const [removal] = at < 0 ? [] : waiting.splice(at, 1);
     if (!removal) return;
@@ -252,12 +252,9 @@ export class RemovalTracker {
       for (const [key, removal] of removals) if (isOld(removal)) removals.delete(key);
     }
     for (const [controller, removals] of this.#awaited) {
-      if (!removals.some((removal) => mayBeReplaced(removal, now))) this.#awaited.delete(controller);
-      else
-        this.#awaited.set(
-          controller,
-          removals.filter((removal) => mayBeReplaced(removal, now)),
-        );
+      const open = removals.filter((removal) => mayBeReplaced(removal, now));
+      if (open.length > 0) this.#awaited.set(controller, open);
+      else this.#awaited.delete(controller);
     }
     for (const [name, trace] of this.#nodes) {
       if (isOld(trace) && !this.#claimOnNode.has(name) && !this.#removalOnNode.has(name)) this.#nodes.delete(name);

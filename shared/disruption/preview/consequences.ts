@@ -1,7 +1,7 @@
 // What it means for pods, for the clock and for the bill when the nodes of a preview go.
 import type { NodeClaim } from "../../api/nodeclaim.ts";
-import { isDeleting, keyOf, type Pod } from "../../api/objects.ts";
-import { isDoNotDisrupt } from "../../api/pods.ts";
+import { isDeleting, keyOf, namesOf, type Pod } from "../../api/objects.ts";
+import { isDoNotDisrupt, workloadOf } from "../../api/pods.ts";
 import type { Offerings } from "../../scheduling/types.ts";
 import { type ClusterState, poolNameOf } from "../../state/cluster-state.ts";
 import { KINDS, SCHEDULING_KINDS } from "../../state/kinds.ts";
@@ -10,7 +10,7 @@ import { groupBy } from "../../util/collections.ts";
 import { count } from "../../util/words.ts";
 import { type Blocker, podBlockers } from "../blockers.ts";
 import { planConsolidation } from "../consolidation/plan.ts";
-import { countByWorkload, workloadOf, workloadsDown } from "../consolidation/workloads.ts";
+import { countByWorkload, workloadsDown } from "../consolidation/workloads.ts";
 import { hasDrifted } from "../drift/claim-drift.ts";
 import { podsToMove } from "../placement.ts";
 import { planDisruptions } from "../plan.ts";
@@ -100,7 +100,7 @@ export function consequencesOf(
   );
   const ends = [...rolls.map(({ schedule }) => schedule.finishes), ...drained];
   const dollars = (price: number | undefined) => (offerings && price !== undefined ? Number(price.toFixed(6)) : null);
-  const only = new Set(consolidatable.map(({ metadata }) => metadata.name));
+  const only = new Set(namesOf(consolidatable));
   const maySimulate = offerings && only.size > 0 && state.knows("pods");
 
   return {
@@ -120,8 +120,6 @@ export function consequencesOf(
     unchecked: uncheckedIn(state, end, ends.length > 0, offerings !== undefined),
   };
 }
-
-const namesOf = (claims: readonly NodeClaim[]) => claims.map(({ metadata }) => metadata.name);
 
 const toMinute = (ms: number) => timestamp(Math.ceil(ms / MINUTE) * MINUTE);
 

@@ -1,13 +1,11 @@
-import { isDeepStrictEqual } from "node:util";
-import { keysOf, own } from "../../api/merge.ts";
 import type { NodeClass } from "../../api/nodeclass.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { normalizeKey } from "../../api/requirements.ts";
-import { changedFields, changedTemplateFields, type FieldChange } from "../../hash/changes.ts";
+import { changedFields, changedTemplateFields } from "../../hash/changes.ts";
 import { CLASS_VERSIONS, CURRENT_VERSION, classStampOf } from "../../hash/stamp.ts";
 import type { ImagePlan } from "../../provider/images/plan.ts";
 import { ImageAnnotation } from "../../provider/images/policy.ts";
-import { isRecord } from "../../util/json.ts";
+import { differences, type FieldChange } from "../../util/json.ts";
 import { describeRequirement } from "../drift/requirements.ts";
 
 /** A changed field, and the kind of drift by which it can replace nodes, if any. */
@@ -108,17 +106,6 @@ function requirementEdits(was: NodePool, now: NodePool): Edit[] {
       label,
     }))
     .filter(({ was, now }) => was !== now);
-}
-
-/** Every value that differs. A list counts as one value. */
-function differences(was: unknown, now: unknown, path: string[] = []): FieldChange[] {
-  if (isDeepStrictEqual(was, now)) return [];
-  const [before, after] = [was ?? {}, now ?? {}];
-  const within =
-    isRecord(before) && isRecord(after)
-      ? keysOf(before, after).flatMap((key) => differences(own(before, key), own(after, key), [...path, key]))
-      : [];
-  return within.length > 0 || path.length === 0 ? within : [{ field: path.join("."), was, now }];
 }
 
 /** The changes that none of `shown` already covers, as the same field, a part of it or its parent. */

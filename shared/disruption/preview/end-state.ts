@@ -14,11 +14,8 @@ import type { Offerings, UnschedulablePod } from "../../scheduling/types.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { getOrCreate } from "../../util/collections.ts";
 import { podsToMove } from "../placement.ts";
-import { isStatic, launchZones, nodeLimitOf, spread, zoneOf } from "../replicas.ts";
+import { isStatic, launchZones, MOST_NODES, nodeLimitOf, spread, zoneOf } from "../replicas.ts";
 import { type Outcomes, stayingClaims, whyHalted } from "./outcomes.ts";
-
-/** No AKS cluster has more, so no more are imagined for a mistyped `replicas`. */
-const MOST_NODES = 5000;
 
 export interface EndState {
   /** Without offerings: those that do not fit on the nodes that stay, and may yet fit on new ones. */

@@ -1,6 +1,7 @@
 // What a change does to a cluster's nodes, object by object and pool by pool. `diff` prints it and the webhook warns of it.
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
+import { namesOf } from "../../api/objects.ts";
 import { type ClusterState, poolNameOf } from "../../state/cluster-state.ts";
 import { timestamp } from "../../util/clock.ts";
 import { groupBy } from "../../util/collections.ts";
@@ -93,7 +94,7 @@ export function preview(
     doubted.has(`NodePool ${pool.metadata.name}`) || doubted.has(`AKSNodeClass ${after.classNameOf(pool)}`);
   const share = (nodePool: string, claims: NodeClaim[]): Share => ({
     nodePool,
-    claims: namesOf(claims),
+    claims: sortedNames(claims),
     pods: state.knows("pods") ? podsToMove(state, claims).length : null,
   });
 
@@ -124,7 +125,7 @@ export function preview(
       .filter(isDoubted)
       .flatMap((pool) => stayingClaims(after, pool))
       .filter((claim) => !going.has(claim)).length,
-    spared: namesOf(outcomes.spared),
+    spared: sortedNames(outcomes.spared),
     certain: reasons.length === 0,
     warnings: [...reasons, ...cautions(after, changes)],
   };
@@ -152,13 +153,13 @@ function objectPreview(proposal: Proposal, hit: Replacement[], unsure: Edit[], o
       ...(edit.field === "replicas" && removes.length > 0 && { removes: removes.length }),
       ...(edit.field.startsWith("disruption") && opened > 0 && { consolidatable: opened }),
     })),
-    replaces: namesOf(hit.filter((each) => !live || all.has(each)).map(({ claim }) => claim)),
+    replaces: sortedNames(hit.filter((each) => !live || all.has(each)).map(({ claim }) => claim)),
     removes,
   };
 }
 
 const removedBy = ({ kind, name }: Deletion, { removed }: Outcomes): string[] =>
-  removed.flatMap(({ nodePool, claims }) => (kind === "NodePool" && nodePool === name ? namesOf(claims) : []));
+  removed.flatMap(({ nodePool, claims }) => (kind === "NodePool" && nodePool === name ? sortedNames(claims) : []));
 
 function isDueTo({ added, isReleased }: Replacement, edit: Edit): boolean {
   if (edit.field === BUDGETS) return isReleased;
@@ -174,7 +175,7 @@ function poolPreview(state: ClusterState, pool: NodePool, hit: Replacement[], no
   return {
     nodePool: pool.metadata.name,
     nodes: stayingClaims(state, pool).length,
-    replaces: namesOf(hit.map(({ claim }) => claim)),
+    replaces: sortedNames(hit.map(({ claim }) => claim)),
     alreadyDrifted: hit.filter(({ before }) => before.length > 0).length,
     atATime: opening ? (opening.rule?.limit(nodes) ?? nodes) : null,
     from: opening ? timestamp(opening.from) : null,
@@ -182,4 +183,4 @@ function poolPreview(state: ClusterState, pool: NodePool, hit: Replacement[], no
   };
 }
 
-const namesOf = (claims: readonly NodeClaim[]) => claims.map(({ metadata }) => metadata.name).sort();
+const sortedNames = (claims: readonly NodeClaim[]) => namesOf(claims).sort();

@@ -1,7 +1,8 @@
 // How long a roll takes, from the pool's budgets and from how long the cluster's nodes have taken so far.
+
+import { initializedAt } from "../../api/conditions.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { createdAt } from "../../api/objects.ts";
-import { initializedAt } from "../../scheduling/nominations.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { MINUTE } from "../../util/clock.ts";
 import { allowanceOf } from "../budgets/allowance.ts";

@@ -45,5 +45,3 @@ export const quoted = (event: Event): Reason => ({
   message: `Karpenter said: ${event.message}`,
   seenAt: timestamp(lastSeen(event)),
 });
-
-export const dollars = (price: number): string => `$${price.toFixed(3)} an hour`;

@@ -11,7 +11,7 @@ import { type ClusterState, replacedBy } from "../../state/cluster-state.ts";
 import { lastEvents } from "../../state/events.ts";
 import { timestamp } from "../../util/clock.ts";
 import { memoized } from "../../util/collections.ts";
-import { count, someOf } from "../../util/words.ts";
+import { count, dollars, someOf } from "../../util/words.ts";
 import { planConsolidation } from "../consolidation/plan.ts";
 import type { ConsolidationPlan, KeptReason } from "../consolidation/types.ts";
 import { disruptionOf } from "../disruptions.ts";
@@ -25,13 +25,13 @@ import { type Outlook, planDisruptions } from "../plan.ts";
 import { forcedRemovals } from "../repair.ts";
 import { chooseSurplus, isStatic, replicasOf } from "../replicas.ts";
 import { DEFAULT_SETTINGS } from "../settings.ts";
-import { type Answer, dollars, fromBlocker, type Question, quoted, type Reason } from "./answer.ts";
+import { type Answer, fromBlocker, type Question, quoted, type Reason } from "./answer.ts";
 
 const FROM_SIMULATION: KeptReason[] = ["UnknownPrice", "Unschedulable", "Full", "Price", "Balanced", "NotExamined"];
 /** Upstream also emits `DisruptionBlocked` for what we can see for ourselves, and whether or not it wants the node gone. */
 const WORTH_QUOTING = /^(Unconsolidatable|Consolidation|NodeRepairBlocked)|^DisruptionBlocked .*nominated/;
 
-export const outlookOf = ({ state, now }: Question, claim: NodeClaim): Outlook | undefined =>
+const outlookOf = ({ state, now }: Question, claim: NodeClaim): Outlook | undefined =>
   planDisruptions({ state, now, isDrifted: (each) => hasDrifted(state, each) }).outlooks.get(claim.metadata.name);
 
 /** Whether sizes and prices would add to the answer. */

@@ -5,8 +5,9 @@ import { isPending, podsToProvision } from "../../scheduling/pods.ts";
 import { planPurchases } from "../../scheduling/provisioning/purchases.ts";
 import type { Destination } from "../../scheduling/types.ts";
 import { lastEvents } from "../../state/events.ts";
+import { dollars } from "../../util/words.ts";
 import { launchAllowance, whyNotWorking } from "../launch-backoff.ts";
-import { type Answer, dollars, type Question, quoted, type Reason } from "./answer.ts";
+import { type Answer, type Question, quoted, type Reason } from "./answer.ts";
 import { fateOf } from "./node.ts";
 
 export function whyPod(question: Question, pod: Pod): Answer {

@@ -1,6 +1,7 @@
 import { LABEL_VALUE, QUALIFIED_NAME } from "../../api/common.ts";
 import { parseSubnetId, type SubnetId } from "../../azure/ids.ts";
 import { UserError } from "../../util/errors.ts";
+import { shorten } from "../../util/words.ts";
 
 // Quoting for bash is not enough: the image pastes these values into JSON, a kubeconfig and a systemd environment
 // file, and splits some of them again at spaces and commas.
@@ -21,7 +22,7 @@ export const hasShape = (shape: keyof typeof SHAPES, value: string): boolean => 
 /** Returns `value`, or refuses it in an error that calls it `what`. */
 export function checked(shape: keyof typeof SHAPES, what: string, value: string): string {
   if (hasShape(shape, value)) return value;
-  const shown = JSON.stringify(value.length > LONGEST_SHOWN ? `${value.slice(0, LONGEST_SHOWN)}...` : value);
+  const shown = JSON.stringify(shorten(value, LONGEST_SHOWN));
   throw new UserError(`${what} ${shown} cannot be given to a node: it must be ${SHAPES[shape][1]}`);
 }
 

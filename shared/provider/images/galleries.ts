@@ -1,6 +1,7 @@
 import type { Arm } from "../../azure/arm.ts";
 import { AzureError, ignoreNotFound } from "../../azure/errors.ts";
 import type { Clock } from "../../util/clock.ts";
+import { getOrCreate } from "../../util/collections.ts";
 import { isRecord } from "../../util/json.ts";
 import type { ImageDefinition } from "./definitions.ts";
 import { GALLERIES, type GallerySource } from "./ids.ts";
@@ -48,12 +49,9 @@ export class GalleryReader {
   }
 
   #share<Result>(key: string, request: () => Promise<Result>): Promise<Result> {
-    if (!this.#inFlight.has(key))
-      this.#inFlight.set(
-        key,
-        request().finally(() => this.#inFlight.delete(key)),
-      );
-    return this.#inFlight.get(key) as Promise<Result>;
+    return getOrCreate(this.#inFlight, key, () =>
+      request().finally(() => this.#inFlight.delete(key)),
+    ) as Promise<Result>;
   }
 
   // Not through the SDK's pager, which drops the abort signal after the first page.

@@ -1,6 +1,7 @@
 import { parseDurationMs } from "../../api/duration.ts";
 import { ours } from "../../api/names.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../util/clock.ts";
+import { shorten } from "../../util/words.ts";
 import { describeImage } from "./ids.ts";
 import { isImageVersion } from "./versions.ts";
 
@@ -52,8 +53,7 @@ type Annotations = Record<string, string | undefined> | undefined;
 
 const MOST_OWN_IMAGES = 8;
 const LONGEST_QUOTE = 240;
-export const quote = (text: string) =>
-  JSON.stringify(text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}...` : text);
+export const quote = (text: string) => JSON.stringify(shorten(text, LONGEST_QUOTE));
 const listIn = (text = "") => [...new Set(text.split(/[\s,]+/).filter(Boolean))];
 
 /** Go's durations have no days, which are the natural unit here. */

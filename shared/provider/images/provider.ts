@@ -1,6 +1,7 @@
 import type { Arm } from "../../azure/arm.ts";
 import type { Logger } from "../../service/log.ts";
 import { type Clock, MINUTE } from "../../util/clock.ts";
+import { getOrCreate } from "../../util/collections.ts";
 import { findDefinition, type ImageDefinition } from "./definitions.ts";
 import { GalleryReader } from "./galleries.ts";
 import { describeImage, type GallerySource, imageId, versionIn } from "./ids.ts";
@@ -134,9 +135,7 @@ export class ImageProvider {
   #entry(definition: ImageDefinition): Entry {
     const { subscriptionId, location } = this.options.arm;
     const key = `${subscriptionId} ${location} ${imageId(this.source, definition, "")}`;
-    const entry = this.#entries.get(key) ?? { definition, releases: new Map() };
-    this.#entries.set(key, entry);
-    return entry;
+    return getOrCreate(this.#entries, key, () => ({ definition, releases: new Map() }));
   }
 
   async #listing(entry: Entry, lookup: Lookup): Promise<Listing> {

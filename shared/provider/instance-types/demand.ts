@@ -3,6 +3,7 @@ import type { NodeClaimSpec } from "../../api/nodeclaim.ts";
 import type { ObjectMeta } from "../../api/objects.ts";
 import { formatQuantity, parseQuantity } from "../../api/quantity.ts";
 import { allows, describeAllowed, disagreements, type Requirements, requirementsOf } from "../../api/requirements.ts";
+import { getOrCreate } from "../../util/collections.ts";
 import type { InstanceType } from "./instance-type.ts";
 import { offeringLabels } from "./labels.ts";
 import { CAPACITY_TYPES, type CapacityType, type Offering } from "./offerings.ts";
@@ -30,8 +31,7 @@ function offeringFilter(requirements: Requirements, ultraSsd: boolean): Demand["
     );
   const byZone = new Map<string, CapacityType[]>();
   return ({ zone, capacityType, ultraSsd: hasUltraSsd }) => {
-    const allowed = byZone.get(zone) ?? CAPACITY_TYPES.filter((each) => isAllowed(zone, each));
-    byZone.set(zone, allowed);
+    const allowed = getOrCreate(byZone, zone, () => CAPACITY_TYPES.filter((each) => isAllowed(zone, each)));
     return allowed.includes(capacityType) && (hasUltraSsd || !ultraSsd);
   };
 }

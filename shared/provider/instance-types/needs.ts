@@ -1,6 +1,6 @@
 import type { NodeClass } from "../../api/nodeclass.ts";
 import { imageFor, osOf, type StatusImage, statusImage } from "../images/choose.ts";
-import { definitionsFor, wantsFips } from "../images/definitions.ts";
+import { definitionsFor, wantsFips, wantsTrustedLaunch } from "../images/definitions.ts";
 import type { VmSize } from "./sizes.ts";
 
 export interface NetworkSettings {
@@ -35,7 +35,7 @@ export function needsOf(nodeClass: ClassToSize, network: NetworkSettings) {
     fips: wantsFips(spec),
     gpuDriver: spec.gpu?.mode !== "None",
     encryptionAtHost: spec.security?.encryptionAtHost === true,
-    trustedLaunch: Boolean(spec.security?.trustedLaunch?.vtpm || spec.security?.trustedLaunch?.secureBoot),
+    trustedLaunch: wantsTrustedLaunch(spec),
     localDns: hasLocalDns(nodeClass),
     artifactStreaming: spec.artifactStreaming?.enabled === true,
   };

@@ -1,5 +1,5 @@
+import { GB, GIB, MIB } from "../../util/units.ts";
 import type { Capabilities } from "./sku.ts";
-import { GB, GIB, MIB } from "./units.ts";
 
 export type Placement = "NvmeDisk" | "CacheDisk" | "ResourceDisk";
 

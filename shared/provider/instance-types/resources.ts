@@ -1,6 +1,6 @@
 import { formatQuantity } from "../../api/quantity.ts";
+import { GB, GIB, MIB } from "../../util/units.ts";
 import type { VmSize } from "./sizes.ts";
-import { GB, GIB, MIB } from "./units.ts";
 
 /** By resource name, in cores, bytes or pieces. */
 export type Resources = Record<string, number> & { cpu: number; memory: number; pods: number };

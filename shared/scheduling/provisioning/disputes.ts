@@ -1,4 +1,6 @@
 // kube-scheduler has filters that we do not know, such as plugins and extenders. Where we differ, it is right.
+
+import { Annotation } from "../../api/names.ts";
 import type { Pod } from "../../api/objects.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { claimsBoughtFor } from "../nominations.ts";
@@ -6,8 +8,6 @@ import { schedule } from "../schedule.ts";
 import type { Destination, ExistingDestination, SchedulingPlan } from "../types.ts";
 import { type PurchaseRequest, type Purchases, planPurchases } from "./purchases.ts";
 import { asUnhelpful } from "./unhelpful-claims.ts";
-
-const SELECTED_NODE = "volume.kubernetes.io/selected-node";
 
 /** A pod that kube-scheduler does not bind, though we think that it fits `host` as things are. */
 export interface Dispute {
@@ -26,7 +26,7 @@ const awaitsItsDisk = (state: ClusterState, { metadata, spec }: Pod) =>
   spec?.volumes?.some(({ name, persistentVolumeClaim }) => {
     const claimName = persistentVolumeClaim?.claimName ?? `${metadata.name}-${name}`;
     const claim = state.volumeClaims.get(`${metadata.namespace}/${claimName}`);
-    return !claim?.spec?.volumeName && claim?.metadata.annotations?.[SELECTED_NODE] !== undefined;
+    return !claim?.spec?.volumeName && claim?.metadata.annotations?.[Annotation.selectedNode] !== undefined;
   });
 
 /** Of pods that have awaited binding for too long, those whose place does not depend on a node that is yet to come. */

@@ -1,9 +1,9 @@
-import { findCondition } from "../../api/conditions.ts";
+import { findCondition, initializedAt } from "../../api/conditions.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { Pod } from "../../api/objects.ts";
 import { isLaunchFailing } from "../../provider/launch/progress.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
-import { claimsBoughtFor, initializedAt, nominatedClaim } from "../nominations.ts";
+import { claimsBoughtFor, nominatedClaim } from "../nominations.ts";
 import { schedule } from "../schedule.ts";
 import type { ExistingDestination, SchedulingPlan, SchedulingRequest } from "../types.ts";
 import { type UnhelpfulClaim, unfitClaims, whyNotAgain } from "./unhelpful-claims.ts";

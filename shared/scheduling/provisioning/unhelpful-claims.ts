@@ -2,12 +2,11 @@
 // no better. Its pool keeps the record, because an empty node is soon removed.
 import * as z from "zod/mini";
 import { jsonAnnotation } from "../../api/annotations.ts";
-import { isTrue } from "../../api/conditions.ts";
 import { Annotation, Label, ours } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import type { KubeObject, Pod } from "../../api/objects.ts";
-import { isOwnedBy } from "../../api/pods.ts";
+import { belongsToNode } from "../../api/pods.ts";
 import { allows, requirementsOf } from "../../api/requirements.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { backoffMs, HOUR, MINUTE, timestamp } from "../../util/clock.ts";
@@ -66,8 +65,8 @@ function isCurrent(state: ClusterState, { labels, hashes }: UnhelpfulClaim): boo
 /** For a pod that still needs a new node: those that were bought for it, and stand ready and empty. */
 export const unfitClaims = (state: ClusterState, pod: Pod, now: number): UnhelpfulClaim[] =>
   claimsBoughtFor(state, pod)
-    .filter((claim) => state.isInitialized(claim) && !state.isLeaving(claim) && isTrue(state.nodeOf(claim), "Ready"))
-    .filter((claim) => state.podsOn(claim).every((each) => isOwnedBy(each, "DaemonSet") || isOwnedBy(each, "Node")))
+    .filter((claim) => state.isWorking(claim) && !state.isLeaving(claim))
+    .filter((claim) => state.podsOn(claim).every(belongsToNode))
     .map((claim) => asUnhelpful(claim, "Unfit", pod, now))
     .filter((claim) => isCurrent(state, claim));
 

@@ -43,7 +43,7 @@ interface ControllerSpec {
 const idOf = (kind: string, { namespace, name }: ObjectMeta) => `${kind} ${namespace}/${name}`;
 
 /** The workload that a live pod belongs to. A Deployment names its ReplicaSets after itself and their hash. */
-function workloadOf({ metadata }: Pod): string {
+function manifestIdOf({ metadata }: Pod): string {
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
   if (!owner) return idOf("Pod", metadata);
   const suffix = `-${metadata.labels?.["pod-template-hash"]}`;
@@ -167,7 +167,7 @@ export function withWorkloads(
     manifests.flatMap((each) => (each.kind === kind ? [each.object as T] : []));
   const livePods = groupBy(
     state.pods.filter((pod) => !isDeleting(pod)),
-    workloadOf,
+    manifestIdOf,
   );
   const liveOf = ({ kind, object }: WorkloadManifest) => livePods.get(idOf(kind, object.metadata)) ?? [];
 
