@@ -3,7 +3,9 @@ import { findCondition, isTrue } from "../api/conditions.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodePool } from "../api/nodepool.ts";
 import { isDeleting } from "../api/objects.ts";
+import { labelsOf, requirementsOf, unmetBy } from "../api/requirements.ts";
 import { hashPoolTemplate } from "../hash/hash.ts";
+import { aksLabel } from "../provider/instance-types/labels.ts";
 import type { Offerings } from "../scheduling/types.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { lifetimeOf } from "./expiry.ts";
@@ -54,7 +56,17 @@ export function whyRefused(pool: NodePool, shortestLifetimeMs: number): string |
   if (lifetimeOf(template.spec) < shortestLifetimeMs) {
     return `with an expireAfter of ${template.spec.expireAfter}, a node would expire before it is of use; raise it`;
   }
+  const open = undecidedLabel(pool);
+  if (open) return `its requirement on ${open} gives no single value, so every node would drift at once; name one`;
   return hashPoolTemplate(template).unhashable;
+}
+
+/** Labels of AKS's that a pool may require, and that neither a size nor the scheduler puts on a claim. */
+const SET_BY_AKS = ["ebpf-dataplane", "ebpf-host-routing", "hostedvm", "network-policy"].map(aksLabel);
+
+function undecidedLabel({ spec: { template } }: NodePool): string | undefined {
+  const wanted = requirementsOf(template.spec.requirements, template.metadata?.labels);
+  return unmetBy(labelsOf(wanted), wanted).find((key) => SET_BY_AKS.includes(key));
 }
 
 type Check = (request: HealthRequest, pool: NodePool) => PoolProblem | undefined;

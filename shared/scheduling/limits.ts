@@ -122,19 +122,24 @@ export class Limits {
  * Why a disruption may not buy a node for the pool yet. Nodes that are leaving do not count against `limits`, or a pool
  * at its limit could never replace one. But they are paid for, so once the overlap is above a limit it must not grow.
  */
-export function whyAboveLimits(state: ClusterState, pool: NodePool, offerings: Offerings = new Map()) {
+export function whyAboveLimits(state: ClusterState, pool: NodePool, offerings?: Offerings) {
   if (!pool.spec.limits || pool.spec.replicas !== undefined) return undefined;
   const claims = state.claimsOf(pool);
   const leaving = claims.filter((claim) => state.isLeaving(claim));
   if (leaving.length === 0) return undefined;
-  const capacityOf = (claim: NodeClaim) =>
-    claim.status?.capacity
-      ? amountsOf(claim.status.capacity)
-      : (expectedOffering(offerings, claim)?.instanceType.capacity ?? {});
-  const used = claims.reduce((total, claim) => addTo(total, capacityOf(claim)), { nodes: claims.length } as Amounts);
+  const used = totalCapacity(claims, offerings);
   const exceeded = Object.entries(amountsOf(pool.spec.limits)).find(
     ([resource, most]) => (used[resource] ?? 0) > most + ROUNDING,
   );
   if (!exceeded) return undefined;
   return `the pool is above its limit of ${describeAmount(...exceeded)} until the removal of ${someOf(leaving.map(keyOf), 3)}`;
+}
+
+/** As `limits` count it. A claim that is not launched has that of its likeliest size, if the offerings are known. */
+export function totalCapacity(claims: readonly NodeClaim[], offerings: Offerings = new Map()): Amounts {
+  const capacityOf = (claim: NodeClaim) =>
+    claim.status?.capacity
+      ? amountsOf(claim.status.capacity)
+      : expectedOffering(offerings, claim)?.instanceType.capacity;
+  return claims.reduce<Amounts>((total, claim) => addTo(total, capacityOf(claim) ?? {}), { nodes: claims.length });
 }

@@ -3,6 +3,8 @@
 import { initializedAt } from "../../api/conditions.ts";
 import type { NodePool } from "../../api/nodepool.ts";
 import { createdAt } from "../../api/objects.ts";
+import { amountsOf } from "../../scheduling/allocatable.ts";
+import { totalCapacity } from "../../scheduling/limits.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { MINUTE } from "../../util/clock.ts";
 import { allowanceOf } from "../budgets/allowance.ts";
@@ -53,8 +55,7 @@ function median(spans: readonly { ms: number }[]): number | undefined {
 export function wavesOf(state: ClusterState, pool: NodePool, nodes: number, waveMs: number, now: number) {
   const allowance = allowanceOf(state, pool, "Drifted", now);
   const size = Math.max(allowance.nodes, 1);
-  const isOldFirst = rollsOldFirst(pool) && !state.ownership.other;
-  const room = isStatic(pool) && !isOldFirst ? nodeLimitOf(pool) - (pool.spec.replicas ?? 0) : Infinity;
+  const room = widestWithinLimits(state, pool);
   let [waves, widest, endsAt] = [0, 0, now];
   for (let left = nodes; left > 0; waves++) {
     const opening = nextOpening(allowance.rules, size, endsAt);
@@ -63,4 +64,19 @@ export function wavesOf(state: ClusterState, pool: NodePool, nodes: number, wave
     [left, widest, endsAt] = [left - width, Math.max(widest, width), opening.from + waveMs];
   }
   return { waves, widest, endsAt };
+}
+
+/** How many replacements the pool's `limits` let it have at once. */
+function widestWithinLimits(state: ClusterState, pool: NodePool): number {
+  if (rollsOldFirst(pool) && !state.ownership.other) return Infinity;
+  if (isStatic(pool)) return nodeLimitOf(pool) - (pool.spec.replicas ?? 0);
+  if (!state.isStandalone) return Infinity;
+  // Replacements are taken to be of the pool's mean size. The last of a wave may take it above a limit.
+  const staying = state.claimsOf(pool).filter((claim) => !state.isLeaving(claim));
+  const used = totalCapacity(staying);
+  const widths = Object.entries(amountsOf(pool.spec.limits ?? {})).map(([resource, most]) => {
+    const amount = used[resource];
+    return amount ? Math.floor((Math.max(most - amount, 0) * staying.length) / amount) + 1 : Infinity;
+  });
+  return Math.min(...widths);
 }

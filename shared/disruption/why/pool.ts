@@ -2,6 +2,7 @@
 import type { NodePool } from "../../api/nodepool.ts";
 import { isDeleting, keyOf } from "../../api/objects.ts";
 import { amountsOf } from "../../scheduling/allocatable.ts";
+import { totalCapacity } from "../../scheduling/limits.ts";
 import { describeAmount } from "../../scheduling/requests.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { lastEvents } from "../../state/events.ts";
@@ -77,13 +78,10 @@ function activity(state: ClusterState, pool: NodePool, outlooks: ReadonlyMap<str
 /** Nodes that are leaving do not count. */
 function limits(state: ClusterState, pool: NodePool): Reason[] {
   const staying = state.claimsOf(pool).filter((claim) => !state.isLeaving(claim));
-  const used = (resource: string) =>
-    resource === "nodes"
-      ? staying.length
-      : staying.reduce((sum, { status }) => sum + (amountsOf(status?.capacity ?? {})[resource] ?? 0), 0);
+  const used = totalCapacity(staying);
   const all = Object.entries(amountsOf(pool.spec.limits ?? {})).map(([resource, most]) => ({
     reason: "Limit",
-    message: `${describeAmount(resource, used(resource))} in use, of a limit of ${describeAmount(resource, most)}`,
+    message: `${describeAmount(resource, used[resource] ?? 0)} in use, of a limit of ${describeAmount(resource, most)}`,
   }));
   const size = isStatic(pool)
     ? `it keeps ${count(pool.spec.replicas ?? 0, "replica")}`

@@ -5,6 +5,7 @@ import { reportDrift } from "../../../../plugin/commands/drift/report.ts";
 import { allowanceOf } from "../../../../shared/disruption/budgets/allowance.ts";
 import { NO_EXPLANATIONS } from "../../../../shared/disruption/drift/claim-drift.ts";
 import { objectionTo, planDisruptions } from "../../../../shared/disruption/plan.ts";
+import { wavesOf } from "../../../../shared/disruption/preview/waves.ts";
 import { replicasOf } from "../../../../shared/disruption/replicas.ts";
 import {
   ago,
@@ -452,7 +453,9 @@ describe("a pool without replicas at its limits", () => {
     [{ cpu: 16 }, 2],
     [{ cpu: 24 }, 3],
   ])("with limits of %j begins %i of three replacements, and so exceeds them by one at most", (limits, want) => {
-    expect(planOf(atLimit(three, limits)).moves).toHaveLength(want);
+    const state = atLimit(three, limits);
+    expect(planOf(state).moves).toHaveLength(want);
+    expect(wavesOf(state, state.pools.get("web"), 3, 1, NOW).widest, "as `diff` predicts it").toBe(want);
   });
 
   it("begins the next once the old node is gone, and names what it waits for", () => {

@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { requirementsOf } from "../../../../shared/api/requirements.ts";
 import { unmetRequirements } from "../../../../shared/disruption/drift/requirements.ts";
+import { whyRefused } from "../../../../shared/disruption/pool-health.ts";
 import { requiredLabels } from "../../../../shared/provider/instance-types/labels.ts";
 import { newClaim } from "../../../../shared/scheduling/new-claim.ts";
 import { checkedPlan } from "../../../support/scheduling/checked-plan.ts";
@@ -30,4 +31,14 @@ it("lets a pod choose a label of the user's own in a domain of Kubernetes", () =
   const state = stateOf({ pools: [pool("general", { requirements: [expression(TEAM, "In", "a", "b")] })] });
   const { claims } = checkedPlan(state, [pod("web", { nodeSelector: { [TEAM]: "b" } })]);
   expect(claims.map(({ claim }) => claim.metadata.labels[TEAM])).toEqual(["b"]);
+});
+
+it.each([
+  ["Exists", [], expect.stringContaining("ebpf-dataplane gives no single value")],
+  ["In", ["cilium", "other"], expect.stringContaining("ebpf-dataplane gives no single value")],
+  ["In", ["cilium"], undefined],
+  ["NotIn", ["cilium"], undefined],
+])("a pool is refused if it leaves open a label that only AKS could set: %s %j", (operator, values, want) => {
+  const requirements = [expression("kubernetes.azure.com/ebpf-dataplane", operator, ...values)];
+  expect(whyRefused(pool("general", { requirements }), 0)).toEqual(want);
 });
