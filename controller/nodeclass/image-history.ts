@@ -7,8 +7,8 @@ import { failedBoot, reportOn, ringOf } from "../../shared/disruption/image-heal
 import {
   findTaken,
   formatHistory,
-  historyOf,
   type ImageHistory,
+  imageHistoryOf,
   type StoredHistory,
 } from "../../shared/provider/images/history.ts";
 import { ImageAnnotation } from "../../shared/provider/images/policy.ts";
@@ -45,7 +45,7 @@ export class ImageHistories {
     const latest = this.#latestHistory(nodeClass);
     const isSame = isDeepStrictEqual({ ...latest, ...ring.history }, latest);
     const next = isSame ? latest : { ...latest, ...ring.history, revision: latest.revision + 1 };
-    if (next.revision !== historyOf(nodeClass).revision) {
+    if (next.revision !== imageHistoryOf(nodeClass).revision) {
       const patch = { metadata: { annotations: { [ImageAnnotation.history]: formatHistory(next) } } };
       ring.nodeClass = caches.classes.observe(await kube.classes.patchAsRead(nodeClass, patch, { signal }));
       this.#announce(ring.nodeClass, latest, next);
@@ -100,7 +100,7 @@ export class ImageHistories {
   }
 
   #latestHistory(nodeClass: NodeClass): StoredHistory {
-    const [stored, seen] = [historyOf(nodeClass), this.#lastSeen.get(nodeClass.metadata.name)];
+    const [stored, seen] = [imageHistoryOf(nodeClass), this.#lastSeen.get(nodeClass.metadata.name)];
     return seen && seen.uid === stored.uid && seen.revision > stored.revision ? seen : stored;
   }
 

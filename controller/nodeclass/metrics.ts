@@ -1,5 +1,5 @@
 import { Gauge } from "prom-client";
-import { historyOf } from "../../shared/provider/images/history.ts";
+import { imageHistoryOf } from "../../shared/provider/images/history.ts";
 import { badVersions } from "../../shared/provider/images/staging.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 
@@ -13,7 +13,7 @@ export function exportClassMetrics({ caches, metrics }: ControllerContext): void
     collect() {
       this.reset();
       for (const nodeClass of caches.classes.list()) {
-        for (const { version } of badVersions({ nodeClass, history: historyOf(nodeClass) })) {
+        for (const { version } of badVersions({ nodeClass, history: imageHistoryOf(nodeClass) })) {
           this.set({ nodeclass: nodeClass.metadata.name, version }, 1);
         }
       }

@@ -1,7 +1,7 @@
 import type { Argv } from "yargs";
 import type { NodePool } from "../../shared/api/nodepool.ts";
 import { type FreezeStep, holdOf } from "../../shared/disruption/budgets/freeze.ts";
-import { handBack } from "../../shared/disruption/budgets/ownership.ts";
+import { returnBudgetOwnership } from "../../shared/disruption/budgets/ownership.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { FIELD_MANAGER } from "../../shared/kube/resource.ts";
@@ -99,7 +99,7 @@ async function releaseBudgets(kube: KubeClient, first: NodePool): Promise<void> 
     pool && !holdOf(pool);
     pool = await kube.pools.get(first.metadata.name)
   ) {
-    const patch = handBack(pool, FIELD_MANAGER);
+    const patch = returnBudgetOwnership(pool, FIELD_MANAGER);
     if (!patch || (await kube.pools.patchAsRead(pool, patch).catch(ignoring(isConflict)))) return;
   }
 }

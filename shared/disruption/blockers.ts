@@ -30,7 +30,7 @@ export interface Blocker {
   seenAt?: string;
 }
 
-/** A pod's usual grace, and a VM's usual deletion, are no news. */
+/** A pod or a VM that ends within this time is not reported as a blocker. */
 const SLOW_POD_MS = MINUTE;
 const SLOW_VM_MS = 10 * MINUTE;
 
@@ -67,7 +67,7 @@ export function drainBlockers(state: ClusterState, claim: NodeClaim, now: number
     const message = `waiting for volumes to detach${volumes.message ? ` (${volumes.message})` : ""}`;
     found.push({ kind: "Volume", name, message, since: volumes.lastTransitionTime });
   }
-  // Nothing has held the drain for longer than there has been one.
+  // A PDB may have been closed for days, but it has held the drain only since the deletion.
   return found.map(({ since = "", ...blocker }) => ({
     ...blocker,
     since: since > deletionTimestamp ? since : deletionTimestamp,

@@ -57,7 +57,7 @@ export const disruptionsOf = memoized((state: ClusterState): Disruption[] => {
   const add = (holder: NodeClaim, record: DisruptionRecord | undefined, isForeign = false) => {
     if (!record || taken.has(holder)) return;
     const [claims, replacements] = [free(record.claims), free(record.replacements)];
-    // A record that was copied from another claim, or that replaces a claim with itself, orders nothing.
+    // A record that was copied from another claim, or that replaces a claim with itself, is ignored.
     const members = new Set([...claims, ...replacements]);
     if (claims.length === 0 || !members.has(holder) || members.size < claims.length + replacements.length) return;
     for (const claim of members) taken.add(claim);
@@ -100,7 +100,7 @@ function foreignRecord(claim: NodeClaim): DisruptionRecord | undefined {
   return { cause, claims: [claim.metadata.name], replacements: [], message: "Karpenter has chosen it" };
 }
 
-/** Consolidation is a bet on the pods as they were, and is called off where a roll would wait. */
+/** A consolidation is worth making only while nothing changes, so a new blocker calls it off. A roll waits instead. */
 export const isConsolidation = (cause: DisruptionCause): boolean => cause !== "Drifted" && cause !== "Expired";
 
 /** Upstream's label for its metrics. */

@@ -6,7 +6,7 @@ import type { NodePool } from "../api/nodepool.ts";
 import { createdAt, isDeleting, type Node } from "../api/objects.ts";
 import { allows, requirementsOf } from "../api/requirements.ts";
 import { definitionsFor } from "../provider/images/definitions.ts";
-import { historyOf, stockImage } from "../provider/images/history.ts";
+import { imageHistoryOf, stockImage } from "../provider/images/history.ts";
 import type { NodeReport, Ring } from "../provider/images/rings.ts";
 import { attemptOf } from "../provider/launch/attempt.ts";
 import { type RemovalCause, removalOf } from "./removal.ts";
@@ -99,5 +99,5 @@ export function ringOf(nodeClass: NodeClass, pools: readonly NodePool[], nodes: 
     // A pool that allows the usual image may still turn out to use another; its nodes will tell.
     return fitting && fitting !== definitions[0] ? fitting.name : [];
   });
-  return { nodeClass, history: historyOf(nodeClass), nodes, required };
+  return { nodeClass, history: imageHistoryOf(nodeClass), nodes, required };
 }

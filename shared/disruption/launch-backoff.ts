@@ -149,7 +149,7 @@ export function countFailure(
   return { failures, failedAt: timestamp(failedAt), retryAt, reason, message, target: launchTarget(state, pool) };
 }
 
-/** Both times are the API server's, so our own clock cannot hide a failure. */
+/** Whether the back-off has yet to count the failure. It compares two times of the API server's, never our own clock. */
 function isNew(state: ClusterState, pool: NodePool, { createdAt, target }: LaunchFailure, now: number): boolean {
   if (target !== undefined && target !== launchTarget(state, pool)) return false;
   const earlier = backoffOf(state, pool, now);

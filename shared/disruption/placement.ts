@@ -24,7 +24,7 @@ export const BLOCKED_CONDITION = "DisruptionBlocked";
 /** Upstream repeats its Event every two minutes for as long as it holds. */
 const EVENT_HOLDS_MS = 5 * MINUTE;
 
-export interface Simulation {
+export interface PlacementContext {
   state: ClusterState;
   offerings: Offerings;
   options?: SchedulingOptions;
@@ -38,7 +38,7 @@ export const podsToMove = (state: ClusterState, claims: readonly NodeClaim[]): P
 
 /** One claim for one in a pool with `replicas`, in the zone that then has the fewest, or else the old node's own. */
 export function staticReplacement(
-  simulation: Simulation,
+  simulation: PlacementContext,
   pool: NodePool,
   old: NodeClaim,
   staying: readonly NodeClaim[],
@@ -67,7 +67,7 @@ export function staticReplacement(
 
 /** What the pods of the claim need bought, which may be nothing. If it can, it keeps them off the claims named in `alsoGoing`. */
 export function dynamicReplacements(
-  simulation: Simulation,
+  simulation: PlacementContext,
   old: NodeClaim,
   alsoGoing: ReadonlySet<string>,
 ): Replacements {
@@ -79,7 +79,7 @@ export function dynamicReplacements(
 
 /** What keeps the pods of claims that are ready to go from having a place. With `atOnce`, the place must be up. */
 export function placementBlocker(
-  simulation: Simulation,
+  simulation: PlacementContext,
   claims: readonly NodeClaim[],
   atOnce: boolean,
 ): Blocker | undefined {
@@ -144,7 +144,7 @@ export function withDrafts(
 
 /** The pods of nodes that are already leaving have first call on the free room, so they are placed along with these. */
 function place(
-  { state, offerings, options, now }: Simulation,
+  { state, offerings, options, now }: PlacementContext,
   claims: NodeClaim[],
   mayUse?: SchedulingRequest["mayUse"],
 ) {

@@ -6,7 +6,7 @@ import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate } from "../util/collections.ts";
 import { type Allowance, allowanceOf } from "./budgets/allowance.ts";
 import type { BudgetReason } from "./budgets/rules.ts";
-import type { Simulation } from "./placement.ts";
+import type { PlacementContext } from "./placement.ts";
 import { DEFAULT_SETTINGS, type DisruptionSettings } from "./settings.ts";
 
 export interface PlanRequest {
@@ -22,7 +22,7 @@ export interface PlanRequest {
 
 /** What the parts of one plan share. */
 export interface Planning extends Required<Pick<PlanRequest, "state" | "now" | "settings" | "isDrifted">> {
-  simulation?: Simulation;
+  simulation?: PlacementContext;
   allowance(pool: NodePool, reason: BudgetReason): Allowance;
 }
 

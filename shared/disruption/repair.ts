@@ -82,7 +82,7 @@ function illnessOf(
   return illness("Unhealthy", message, since(ready), settings.notReadyTimeoutMs);
 }
 
-/** Azure takes the VM whatever we do, so neither the breaker nor the setting for repair applies. */
+/** Azure takes the VM whatever we do, so this goes ahead even where repair has stopped or is turned off. */
 function spotNotice(claim: NodeClaim, node: Node | undefined, now: number): ForcedRemoval | undefined {
   const notice = findCondition(node, NodeCondition.preemption);
   if (notice?.status !== "True") return undefined;

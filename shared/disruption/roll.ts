@@ -69,7 +69,7 @@ export function planRoll(planning: Planning, pool: NodePool): Roll {
   return { candidates, moves, expiryStarts: starts };
 }
 
-/** A deadline comes first, then the longest drifted. Those that could not be placed last time let the others by. */
+/** A deadline comes first, then the longest drifted. Those whose pods had nowhere to go last time come last. */
 function inTurn({ state, now }: Planning, claims: NodeClaim[], isExpiring: (claim: NodeClaim) => boolean): NodeClaim[] {
   const rank = (claim: NodeClaim) => (storedPlacementBlocker(state, claim, now) ? 2 : 0) + (isExpiring(claim) ? 0 : 1);
   const driftedAt = (claim: NodeClaim) => Date.parse(findCondition(claim, "Drifted")?.lastTransitionTime ?? "");

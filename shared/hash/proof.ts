@@ -91,8 +91,8 @@ function provenHash(
 }
 
 /**
- * An edit makes the hash younger than Karpenter's last word on it. So whoever edits on proof notes the values that
- * were proved, and the next edit need not wait for Karpenter. A note never takes the place of the stored hash.
+ * After an edit, a stored hash proves nothing until Karpenter has renewed it. So whoever writes a proven hash also notes
+ * the unknown fields that it was proved for, and the next edit need not wait. The stored hash must still match.
  */
 export const proofNote = (spec: unknown): string => stringifyJson(separateClassSpec(spec).unknown);
 

@@ -1,4 +1,4 @@
-// Node options as the packer's bins. Of a region's hundreds of sizes, few are not outdone by a cheaper one.
+// Node options as the packer's bins. Most of a region's sizes are left out, as a cheaper one has as much room.
 
 import { getOrCreate, memoized } from "../util/collections.ts";
 import { GIB } from "../util/units.ts";

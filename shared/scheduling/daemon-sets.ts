@@ -45,8 +45,8 @@ const newestPods = memoized((pods: readonly Pod[]) => {
   for (const pod of pods) {
     const key = daemonSetKeyOf(pod);
     if (!key) continue;
-    const rival = newest.get(key)?.metadata.creationTimestamp ?? "";
-    if ((pod.metadata.creationTimestamp ?? "") >= rival) newest.set(key, pod);
+    const newestAt = newest.get(key)?.metadata.creationTimestamp ?? "";
+    if ((pod.metadata.creationTimestamp ?? "") >= newestAt) newest.set(key, pod);
   }
   return newest;
 });

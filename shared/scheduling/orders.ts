@@ -61,7 +61,7 @@ export function ordersFor(context: OrderContext): Order[] {
   });
 
   const undo: (() => void)[] = [];
-  // One pod's domain can open one for another, as when it is the company that the other needs.
+  // Placing one pod can make a place for another, such as one with an affinity to it.
   for (let before = -1; before < undo.length; ) {
     before = undo.length;
     for (const each of pending) each.left -= assign(topology, each.group, each.places, each.left, undo);
@@ -134,7 +134,7 @@ function placesFor(
   const all = kindsFor(group);
   const usable = all.filter(
     (kind) =>
-      !topology.violation(group, kind.sample, isHostname) && !(isFalseZone(rules, kind) && !all.every(isRegional)),
+      !topology.violation(group, kind.sample, isHostname) && !(defeatsZoneRule(rules, kind) && !all.every(isRegional)),
   );
   const places = [
     ...groupBy(usable, ({ sample }) => wide.map((domains) => domains.of(sample)).join()).values(),
@@ -154,7 +154,7 @@ function placesFor(
 }
 
 /** A regional VM may be in any zone, so it is no way to keep pods apart, unless kube-scheduler counts it as one already. */
-export function isFalseZone({ spread, antiAffinity }: Rules, kind: Pick<NodeKind, "sample">): boolean {
+export function defeatsZoneRule({ spread, antiAffinity }: Rules, kind: Pick<NodeKind, "sample">): boolean {
   if (kind.sample.offering.zone !== NO_ZONE) return false;
   const isZone = ({ domains }: PodCounts) => normalizeKey(domains.key) === Label.zone;
   const zonal = spread.map(({ counts }) => counts).filter(isZone);
@@ -162,11 +162,11 @@ export function isFalseZone({ spread, antiAffinity }: Rules, kind: Pick<NodeKind
   return antiAffinity.some(isZone);
 }
 
-/** Then only the first pod gets a node of its own, which is enlarged for the others. */
+/** Whether the pods have an affinity to each other by hostname. Only the first gets a node, which is enlarged for the rest. */
 function mustShareNode(topology: Topology, group: PodGroup, places: readonly Place[]): boolean {
   const rules = topology.rulesOf(group);
-  const isLonely = (counts: PodCounts) => places.some(({ sample }) => topology.countAt(counts, sample) === 0);
-  return mayStartAnywhere(rules) && rules.affinity.some((counts) => counts.domains.isHostname && isLonely(counts));
+  const hasNoMatch = (counts: PodCounts) => places.some(({ sample }) => topology.countAt(counts, sample) === 0);
+  return mayStartAnywhere(rules) && rules.affinity.some((counts) => counts.domains.isHostname && hasNoMatch(counts));
 }
 
 /** Gives up to `wanted` pods a place each, and counts them there until `undo` is run. Returns how many. */

@@ -123,7 +123,7 @@ function faultFinder(departures: Departures) {
 const sizeOf = ({ requests }: PodGroup) =>
   (requests.cpu ?? 0) + (requests.memory ?? 0) / (8 * GIB) + 20 * (requests["nvidia.com/gpu"] ?? 0);
 
-const isChoosy = ({ filter, ports, terms }: PodGroup) =>
+const hasFewPlaces = ({ filter, ports, terms }: PodGroup) =>
   filter.volumeTerms.length + ports.length + terms.affinity.length + terms.antiAffinity.length > 0;
 
 /** The groups, in the order in which they get to choose: by priority, then those with few places, then the large. */
@@ -140,7 +140,7 @@ export function groupPods(pods: readonly Pod[], departures: Departures, options:
     else getOrCreate(replicas, key, () => describe(pod, volumes, options)).pods.push(pod);
   }
   const groups = merge([...replicas.values()], departures).sort(
-    (a, b) => b.priority - a.priority || Number(isChoosy(b)) - Number(isChoosy(a)) || sizeOf(b) - sizeOf(a),
+    (a, b) => b.priority - a.priority || Number(hasFewPlaces(b)) - Number(hasFewPlaces(a)) || sizeOf(b) - sizeOf(a),
   );
   return { groups, faulty };
 }

@@ -14,7 +14,7 @@ import { clashingPort } from "./host-ports.ts";
 import { coverMinValues } from "./min-values.ts";
 import { type Expression, isMetBy, meets, NODE_NAME, type Terms, valueOn } from "./node-affinity.ts";
 import { holdsDaemons, type NodeOption } from "./node-options.ts";
-import { isFalseZone } from "./orders.ts";
+import { defeatsZoneRule } from "./orders.ts";
 import type { PodGroup } from "./pod-groups.ts";
 import { amountIn, describeAmount, holds, isAttachments, lackingResources } from "./requests.ts";
 import { lowestCount, type Topology } from "./topology.ts";
@@ -122,15 +122,15 @@ function filtersFor(
       reason: "HostPorts",
       passes: ({ ports }) => !clashingPort(group.ports, ports),
       explain([{ daemons, ports }]) {
-        const rival = daemons.find((daemon) => clashingPort(group.ports, daemon.ports));
-        return `has host port ${clashingPort(group.ports, ports)?.port} taken on every node, by the DaemonSet ${rival?.key}`;
+        const holder = daemons.find((daemon) => clashingPort(group.ports, daemon.ports));
+        return `has host port ${clashingPort(group.ports, ports)?.port} taken on every node, by the DaemonSet ${holder?.key}`;
       },
     },
     {
       reason: "Topology",
       passes: (sample, _, all) =>
         !topology.violation(group, sample) &&
-        !(isFalseZone(rules, { sample }) && all.some(({ offering }) => offering.zone !== NO_ZONE)),
+        !(defeatsZoneRule(rules, { sample }) && all.some(({ offering }) => offering.zone !== NO_ZONE)),
       explain: (options) => brokenRule(topology, group, options),
     },
     {

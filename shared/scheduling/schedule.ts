@@ -67,7 +67,7 @@ export function* prepare(state: ClusterState, offerings: Offerings): Generator<v
   spreadsOverZones(state.pods);
 }
 
-/** Planning a hostname spread for an empty node can take a node for each pod, which is not worth more than this. */
+/** The cautious plan for a hostname spread can take a node for each pod. It may cost this many times the first plan. */
 const DEAREST_CAUTION = 2;
 
 /** A new node can be a new, empty domain, and so forbid what was placed before it was added. Then it starts again. */

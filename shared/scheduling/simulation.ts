@@ -12,7 +12,7 @@ import { attachmentCounts, volumesOf } from "./volumes.ts";
 
 /** What the plan changes on one host. */
 export interface Load {
-  /** Less than nothing where the plan lifts pods off. */
+  /** Negative where the plan takes more pods off the host than it puts on. */
   readonly demand: Record<string, number>;
 
   ports: readonly HostPort[];

@@ -112,26 +112,25 @@ export function selects(selector: PodSelector, pod: Selectable, labelsOf: Namesp
 
 /** Files each selector under one label that it requires, so that a pod is not tried against them all. */
 export class SelectorIndex<Item> {
-  readonly #shelves = new Map<string, { selector: PodSelector; item: Item }[]>();
+  readonly #byLabel = new Map<string, { selector: PodSelector; item: Item }[]>();
 
   constructor(private readonly namespaceLabels: NamespaceLabels) {}
 
   add(selector: PodSelector, item: Item): void {
-    const load = (shelves: string[]) =>
-      shelves.reduce((sum, shelf) => sum + (this.#shelves.get(shelf)?.length ?? 0), 0);
+    const load = (labels: string[]) => labels.reduce((sum, label) => sum + (this.#byLabel.get(label)?.length ?? 0), 0);
     // The least used so far: charts give many workloads one label in common.
-    const [shelves = [""]] = selector.labels
+    const [labels = [""]] = selector.labels
       .filter(({ operator }) => operator === "In")
       .map(({ key, values }) => [...new Set(values)].map((value) => `${key}=${value}`))
       .sort((a, b) => load(a) - load(b));
-    for (const shelf of shelves) addToList(this.#shelves, shelf, { selector, item });
+    for (const label of labels) addToList(this.#byLabel, label, { selector, item });
   }
 
   /** The items whose selectors select the pod. */
   find(pod: Selectable): Item[] {
-    if (this.#shelves.size === 0) return [];
+    if (this.#byLabel.size === 0) return [];
     return ["", ...Object.entries(pod.metadata.labels ?? {}).map(([key, value]) => `${key}=${value}`)]
-      .flatMap((shelf) => this.#shelves.get(shelf) ?? [])
+      .flatMap((label) => this.#byLabel.get(label) ?? [])
       .filter(({ selector }) => selects(selector, pod, this.namespaceLabels))
       .map(({ item }) => item);
   }

@@ -28,7 +28,7 @@ export interface Rules {
   spread: Spread[];
   /** Its domain must hold one of each of these. */
   affinity: PodCounts[];
-  /** Its domain must hold none of these: the pods that it shuns, and those that shun it. */
+  /** Its domain must hold none of these: the pods that its anti-affinity selects, and those whose own selects it. */
   antiAffinity: PodCounts[];
   /** Where its own pods count. */
   countedIn: PodCounts[];
@@ -68,21 +68,22 @@ export class Topology {
     groups: readonly PodGroup[],
   ) {
     this.#bound = boundPodsOf(departures.nodes);
-    const shunning = new Map<string, PodCounts[]>();
+    const carriersBySelector = new Map<string, PodCounts[]>();
     for (const group of groups) {
       this.#rules.set(group, this.#ownRules(group));
-      for (const term of group.terms.antiAffinity) addToList(shunning, term.selector.id, this.#carriersOf(term));
+      for (const term of group.terms.antiAffinity)
+        addToList(carriersBySelector, term.selector.id, this.#carriersOf(term));
     }
     const bySelector = new Map<string | undefined, PodCounts[]>();
     for (const [counts, [first]] of this.#selectors) addToList(bySelector, first?.id, counts);
 
     for (const [{ selectedBy, repelledBy }, rules] of this.#rules) {
       const isSelected = (counts: PodCounts) => this.#selectors.get(counts)?.every(({ id }) => selectedBy.has(id));
-      const shunnedBy = [
-        ...[...selectedBy].flatMap((id) => shunning.get(id) ?? []),
+      const repelling = [
+        ...[...selectedBy].flatMap((id) => carriersBySelector.get(id) ?? []),
         ...repelledBy.map((term) => this.#carriersOf(term)),
       ];
-      rules.antiAffinity = [...new Set([...rules.antiAffinity, ...shunnedBy])];
+      rules.antiAffinity = [...new Set([...rules.antiAffinity, ...repelling])];
       rules.countedIn.push(...[...selectedBy].flatMap((id) => bySelector.get(id) ?? []).filter(isSelected));
     }
   }
@@ -205,7 +206,7 @@ export class Topology {
     return !this.departures.pods.has(pod) && !isGone(this.departures, node);
   }
 
-  /** A pod that its leaving node has yet to evict is no company to rely on, but still keeps others away. */
+  /** A pod on a leaving node satisfies no affinity, but counts for anti-affinity until it is evicted. */
   #isStillThere({ pod, node }: BoundPod): boolean {
     const { pods, removed } = this.departures;
     return !pods.has(pod) && !removed.has(node) && !(node.isLeaving && isDeleting(pod));

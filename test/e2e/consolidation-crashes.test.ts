@@ -1,6 +1,6 @@
 import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { Annotation } from "../../shared/api/names.ts";
-import { memoryOf } from "../../shared/disruption/consolidation/memory.ts";
+import { recentMovesOf } from "../../shared/disruption/consolidation/recent-moves.ts";
 import { DISRUPTION_ANNOTATION } from "../../shared/disruption/disruptions.ts";
 import { REMOVAL_ANNOTATION } from "../../shared/disruption/removal.ts";
 import { startTripwire } from "../support/api-tripwire.ts";
@@ -71,7 +71,7 @@ it("is killed after each step of merging three nodes into two, and leaks nothing
   expect(namesOf(await sandbox.kube.nodes.list())).toHaveLength(2);
 
   // The controller was killed in the midst of starting each move, and has still remembered both.
-  const { moves, holds } = memoryOf(await sandbox.kube.pools.get("merge"));
+  const { moves, holds } = recentMovesOf(await sandbox.kube.pools.get("merge"));
   expect(moves).toMatchObject([{ failed: true }, { replacements: created.slice(1) }]);
   expect(old.map((name) => holds[`nodeclaim:${name}`]?.failures)).toEqual([1, 1, 1]);
 });

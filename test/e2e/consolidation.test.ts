@@ -4,7 +4,7 @@ import { builtInPrices } from "../../sandbox/azure/catalogue.ts";
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Annotation, CONSOLIDATION_TAINT, Label } from "../../shared/api/names.ts";
 import { isDeleting } from "../../shared/api/objects.ts";
-import { memoryOf } from "../../shared/disruption/consolidation/memory.ts";
+import { recentMovesOf } from "../../shared/disruption/consolidation/recent-moves.ts";
 import { removalOf } from "../../shared/disruption/removal.ts";
 import { Informer } from "../../shared/kube/informer.ts";
 import { pricesOf } from "../../shared/provider/instance-types/prices.ts";
@@ -214,7 +214,7 @@ describe.concurrent("consolidation", { timeout: 180_000 }, () => {
       };
       await until(isAtRest, true, 150_000);
 
-      const { moves, holds } = memoryOf(await sandbox.kube.pools.get(name));
+      const { moves, holds } = recentMovesOf(await sandbox.kube.pools.get(name));
       const made = moves.filter((move) => move.claims.every((claim) => seen.removed.has(claim)));
       expect(made.length).toBeGreaterThan(0);
       for (const move of made) {

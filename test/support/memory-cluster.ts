@@ -1,7 +1,11 @@
 import { builtInPrices, builtInSkus } from "../../sandbox/azure/catalogue.ts";
 import { CONSOLIDATION_TAINT, Label } from "../../shared/api/names.ts";
-import { MEMORY_ANNOTATION, memoryOf, withMove } from "../../shared/disruption/consolidation/memory.ts";
 import { planConsolidation } from "../../shared/disruption/consolidation/plan.ts";
+import {
+  RECENT_MOVES_ANNOTATION,
+  recentMovesOf,
+  withMove,
+} from "../../shared/disruption/consolidation/recent-moves.ts";
 import { allocate } from "../../shared/provider/instance-types/allocate.ts";
 import { offeringLabels } from "../../shared/provider/instance-types/labels.ts";
 import { pricesOf } from "../../shared/provider/instance-types/prices.ts";
@@ -83,7 +87,7 @@ export class MemoryCluster {
 
   /** Writes the pool's memory, as the controller does. */
   remember(memory) {
-    this.pool.metadata = { ...this.pool.metadata, annotations: { [MEMORY_ANNOTATION]: JSON.stringify(memory) } };
+    this.pool.metadata = { ...this.pool.metadata, annotations: { [RECENT_MOVES_ANNOTATION]: JSON.stringify(memory) } };
   }
 
   /** Remembers a move, and launches its replacements. */
@@ -94,7 +98,9 @@ export class MemoryCluster {
     }
     const state = this.state();
     const replacements = move.replacements.map(({ claim }) => this.launch(claim).claim);
-    this.remember(withMove(memoryOf(state.pools.get("default")), move, { state, replacements, startedAt: this.now }));
+    this.remember(
+      withMove(recentMovesOf(state.pools.get("default")), move, { state, replacements, startedAt: this.now }),
+    );
   }
 
   addPool(name, { requirements = [ON_DEMAND, D_SERIES], disruption = {}, ...spec } = {}) {

@@ -4,14 +4,14 @@ import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { isDeleting, keyOf, type Pod } from "../../../shared/api/objects.ts";
 import { isMarkedForLater } from "../../../shared/disruption/consolidation/candidates.ts";
 import { roundedSaving } from "../../../shared/disruption/consolidation/cost.ts";
-import {
-  MEMORY_ANNOTATION,
-  type Memory,
-  memoryOf,
-  review,
-  withMove,
-} from "../../../shared/disruption/consolidation/memory.ts";
 import { consolidationSteps } from "../../../shared/disruption/consolidation/plan.ts";
+import {
+  RECENT_MOVES_ANNOTATION,
+  type RecentMoves,
+  recentMovesOf,
+  reviewMoves,
+  withMove,
+} from "../../../shared/disruption/consolidation/recent-moves.ts";
 import type {
   ConsolidationPlan,
   ConsolidationRequest,
@@ -79,18 +79,23 @@ export function consolidation(context: ControllerContext, startDisruption: Start
   }
 
   // Only the leader writes this annotation, and only from this loop, so the cached value is the latest.
-  async function remember(pool: NodePool, memory: Memory, signal: AbortSignal): Promise<void> {
-    const patch = { metadata: { annotations: { [MEMORY_ANNOTATION]: JSON.stringify(memory) } } };
+  async function remember(pool: NodePool, recent: RecentMoves, signal: AbortSignal): Promise<void> {
+    const patch = { metadata: { annotations: { [RECENT_MOVES_ANNOTATION]: JSON.stringify(recent) } } };
     caches.pools.observe(await kube.pools.patch(keyOf(pool), patch, { signal }));
   }
 
   async function reviewPastMoves(offerings: Offerings, signal: AbortSignal): Promise<void> {
     const state = caches.state();
     for (const pool of state.pools.values()) {
-      const outcome = review(pool, { state, offerings, now: clock.now(), backoffMs: settings.consolidationBackoffMs });
+      const outcome = reviewMoves(pool, {
+        state,
+        offerings,
+        now: clock.now(),
+        backoffMs: settings.consolidationBackoffMs,
+      });
       if (!outcome) continue;
-      await remember(pool, outcome.memory, signal);
-      for (const setback of outcome.setbacks) report.setBack(pool, setback);
+      await remember(pool, outcome.recent, signal);
+      for (const hold of outcome.newHolds) report.held(pool, hold);
     }
   }
 
@@ -107,7 +112,7 @@ export function consolidation(context: ControllerContext, startDisruption: Start
     const rememberMove: BeforeStart = async (replacements) => {
       const pool = caches.pools.get(keyOf(move.pool));
       if (!pool || cause === "Empty") return;
-      await remember(pool, withMove(memoryOf(pool), move, { state, replacements, startedAt }), signal);
+      await remember(pool, withMove(recentMovesOf(pool), move, { state, replacements, startedAt }), signal);
     };
     const replacements = move.replacements.map(({ claim }) => claim);
     const objection = await startDisruption(

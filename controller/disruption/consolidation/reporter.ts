@@ -2,7 +2,7 @@ import { Counter, Gauge, Histogram } from "prom-client";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import type { NodePool } from "../../../shared/api/nodepool.ts";
 import { keyOf } from "../../../shared/api/objects.ts";
-import type { Setback } from "../../../shared/disruption/consolidation/memory.ts";
+import type { NewHold } from "../../../shared/disruption/consolidation/recent-moves.ts";
 import type { ConsolidationPlan, Kept, KeptReason, Move } from "../../../shared/disruption/consolidation/types.ts";
 import { consolidationTypeOf } from "../../../shared/disruption/disruptions.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
@@ -42,8 +42,8 @@ export function reporter({ events, metrics }: ControllerContext) {
   const invalid = new Counter(
     voluntary("failed_validations_total", "Nodes that were chosen, and then not", "consolidation_type"),
   );
-  const setbacks = new Counter({
-    name: "aks_karpenter_consolidation_setbacks_total",
+  const holds = new Counter({
+    name: "aks_karpenter_consolidation_holds_total",
     help: "Moves that went wrong, by what is left alone for it",
     labelNames: ["nodepool", "subject"],
     registers,
@@ -97,8 +97,8 @@ export function reporter({ events, metrics }: ControllerContext) {
       }
     },
 
-    setBack(pool: NodePool, { subject, names, because }: Setback): void {
-      setbacks.inc({ nodepool: keyOf(pool), subject });
+    held(pool: NodePool, { subject, names, because }: NewHold): void {
+      holds.inc({ nodepool: keyOf(pool), subject });
       events.warning(pool, "ConsolidationBackOff", `${subject} ${someOf(names)}: ${because}`);
     },
   };

@@ -1,5 +1,5 @@
 import { allowanceOf, describePace } from "../../../shared/disruption/budgets/allowance.ts";
-import { planUnfreeze, thawed } from "../../../shared/disruption/budgets/freeze.ts";
+import { planUnfreeze, unfrozen } from "../../../shared/disruption/budgets/freeze.ts";
 import { hasDrifted } from "../../../shared/disruption/drift/claim-drift.ts";
 import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
 import { count } from "../../../shared/util/words.ts";
@@ -21,7 +21,7 @@ export default defineCommand({
     const poolNames = pools.map(({ metadata }) => metadata.name);
     const read = await (await context.cluster()).read({ poolNames }).catch(ignoring(isForbidden));
     if (!read) return;
-    const [state, now] = [read.with({ pools: pools.map(thawed) }), context.clock.now()];
+    const [state, now] = [read.with({ pools: pools.map(unfrozen) }), context.clock.now()];
     for (const [name, pool] of state.pools) {
       const drifted = state.claimsOf(pool).filter((claim) => hasDrifted(state, claim)).length;
       const pace = describePace(allowanceOf(state, pool, "Drifted", now), now);

@@ -47,7 +47,7 @@ export function allowanceOf(state: ClusterState, pool: NodePool, reason: BudgetR
   const isUp = (claim: NodeClaim) => state.isInitialized(claim) && hasNode(claim);
   const up = members.filter(isUp);
   const isOurs = !state.ownership.other;
-  // Old node first leaves a hole until the new node is up, and the next must not go before it is filled.
+  // With old node first the pool is a node short until the new one is up, so starting claims use the budget too.
   const starting = isOurs && rollsOldFirst(pool) ? state.claimsOf(pool).filter((it) => !up.includes(it)) : [];
   const users = [
     ...up.flatMap((claim) => useOf(state, claim) ?? []),
@@ -109,7 +109,7 @@ function exhausted(allowance: Allowance, users: BudgetUser[], now: number): Bloc
     message,
     ...(since && { since }),
   });
-  // A percentage of no nodes is none, and yet not what holds them.
+  // With no node up yet, any percentage comes to 0. The nodes then wait to start, not for the budget.
   if (!rule || (nodes === 0 && !isClosed(rule))) return undefined;
   if (isFrozen(pool, now, reason)) return blocker(`budget "0" (frozen${frozenUntil(pool, now)})`);
   if (rules.some(({ malformed }) => malformed)) return blocker("budget is malformed");

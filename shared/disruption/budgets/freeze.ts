@@ -93,7 +93,7 @@ export function planUnfreeze(pool: NodePool): FreezeStep {
 }
 
 /** The pool as `unfreeze` leaves it. */
-export function thawed(pool: NodePool): NodePool {
+export function unfrozen(pool: NodePool): NodePool {
   if (!pool.spec.disruption) return pool;
   return { ...pool, spec: { ...pool.spec, disruption: { ...pool.spec.disruption, budgets: ownBudgets(pool) } } };
 }

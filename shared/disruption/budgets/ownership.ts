@@ -30,7 +30,7 @@ export function budgetAppliers({ metadata }: NodePool): string[] {
 export const appliersAnnotation = (pool: NodePool) => ({ [APPLIED_BY]: budgetAppliers(pool).join() || null });
 
 /** Gives the budgets back to whoever had applied them. It is a patch of its own, as one that changes them takes them again. */
-export function handBack(pool: NodePool, ourManager: string): MergePatch<NodePool> | undefined {
+export function returnBudgetOwnership(pool: NodePool, ourManager: string): MergePatch<NodePool> | undefined {
   const { managedFields = [], annotations } = pool.metadata;
   const isOurs = (entry: Entry) => entry.manager === ourManager && ownsBudgets(entry);
   if (!managedFields.some(isOurs) && annotations?.[APPLIED_BY] === undefined) return undefined;

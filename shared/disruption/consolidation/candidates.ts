@@ -13,29 +13,29 @@ import { timestamp } from "../../util/clock.ts";
 import { someOf } from "../../util/words.ts";
 import { nodeBlockers } from "../blockers.ts";
 import { daemonSetsLackingRoom } from "./daemon-sets.ts";
-import { activeHold, type Hold, memoryOf } from "./memory.ts";
-import { consolidatableAt, consolidateAfter, isConsolidating, policyOf } from "./timer.ts";
+import { activeHold, type Hold, recentMovesOf } from "./recent-moves.ts";
+import { consolidatableAt, consolidateAfter, consolidationPolicyOf, isConsolidating } from "./timer.ts";
 import type { Candidate, ConsolidationRequest, Kept, Move } from "./types.ts";
 import { fullestResource } from "./utilization.ts";
 import { countByWorkload } from "./workloads.ts";
 
-export type Finding = { kept: Kept[] } | { cause: Move["cause"]; candidate: Candidate };
+export type Eligibility = { kept: Kept[] } | { cause: Move["cause"]; candidate: Candidate };
 
 export const isMarkedForLater = ({ spec }: Node): boolean =>
   spec?.taints?.some(({ key }) => key === CONSOLIDATION_TAINT.key) ?? false;
 
 /** `nominated` has, by Node, a pod that is on its way there. */
-export function examine(
+export function eligibilityOf(
   { state, offerings, now }: ConsolidationRequest,
   claim: NodeClaim,
   pool: NodePool,
   nominated: ReadonlyMap<string, Pod>,
-): Finding {
+): Eligibility {
   const node = state.nodeOf(claim);
   const { name } = claim.metadata;
   if (state.isLeaving(claim)) return { kept: [{ reason: "Leaving", message: "is being removed already" }] };
   if (pool.spec.replicas !== undefined)
-    return { kept: [byPool(pool, "StaticNodePool", "has a fixed number of replicas")] };
+    return { kept: [keptByPool(pool, "StaticNodePool", "has a fixed number of replicas")] };
 
   const pods = movablePods(state, node);
   // Upstream replaces no node for the sake of a DaemonSet, and remembers no move that went wrong.
@@ -45,11 +45,11 @@ export function examine(
   const price = claimPrice(state, offerings, claim) ?? NaN;
   const kept = [
     // Room for a DaemonSet is no matter of cost, so the pool's policy on cost has no say in it.
-    ...(cause === "DaemonSetRoom" ? [] : byPolicy(claim, pool, cause, now)),
-    ...byBlockers(state, claim, node, now),
-    ...byLoss(state, pods),
-    ...byArrivals(state, claim, nominated.get(node?.metadata.name ?? ""), now),
-    ...(state.isStandalone ? byHolds(pool, name, cause === "Underutilized" ? pods : [], daemonSets, now) : []),
+    ...(cause === "DaemonSetRoom" ? [] : keptByPolicy(claim, pool, cause, now)),
+    ...keptByBlockers(state, claim, node, now),
+    ...keptByPodLoss(state, pods),
+    ...keptByNomination(state, claim, nominated.get(node?.metadata.name ?? ""), now),
+    ...(state.isStandalone ? keptByHolds(pool, name, cause === "Underutilized" ? pods : [], daemonSets, now) : []),
   ];
   if (cause === "Underutilized" && Number.isNaN(price)) {
     kept.push({ reason: "UnknownPrice", message: "its price is not known, so no saving can be shown" });
@@ -58,25 +58,27 @@ export function examine(
   return { cause, candidate: { name, claim, node, pool, pods, price, fullest: fullestResource(state, node, pool) } };
 }
 
-const byPool = ({ metadata: { name } }: NodePool, reason: Kept["reason"], clause: string): Kept => ({
+const keptByPool = ({ metadata: { name } }: NodePool, reason: Kept["reason"], clause: string): Kept => ({
   reason,
   message: `NodePool "${name}" ${clause}`,
   object: { kind: "NodePool", name },
 });
 
-function byPolicy(claim: NodeClaim, pool: NodePool, cause: Move["cause"], now: number): Kept[] {
+function keptByPolicy(claim: NodeClaim, pool: NodePool, cause: Move["cause"], now: number): Kept[] {
   if (!isConsolidating(pool))
-    return [byPool(pool, "Disabled", `has consolidation disabled, as consolidateAfter is ${consolidateAfter(pool)}`)];
-  if (cause !== "Empty" && policyOf(pool) === "WhenEmpty") {
-    return [byPool(pool, "Policy", "has consolidation policy WhenEmpty, but node is not empty")];
+    return [
+      keptByPool(pool, "Disabled", `has consolidation disabled, as consolidateAfter is ${consolidateAfter(pool)}`),
+    ];
+  if (cause !== "Empty" && consolidationPolicyOf(pool) === "WhenEmpty") {
+    return [keptByPool(pool, "Policy", "has consolidation policy WhenEmpty, but node is not empty")];
   }
   const at = consolidatableAt(claim, pool);
   if (at <= now || !Number.isFinite(at)) return [];
   const clause = `waits ${consolidateAfter(pool)} after a pod comes or goes, which here is until ${timestamp(at)}`;
-  return [byPool(pool, "ConsolidateAfter", clause)];
+  return [keptByPool(pool, "ConsolidateAfter", clause)];
 }
 
-function byBlockers(state: ClusterState, claim: NodeClaim, node: Node | undefined, now: number): Kept[] {
+function keptByBlockers(state: ClusterState, claim: NodeClaim, node: Node | undefined, now: number): Kept[] {
   const found = nodeBlockers(state, claim, "Underutilized", now).map(
     ({ kind, name, message }): Kept => ({ reason: "Blocked", message, object: { kind, name } }),
   );
@@ -87,7 +89,7 @@ function byBlockers(state: ClusterState, claim: NodeClaim, node: Node | undefine
 }
 
 /** A saving is not worth a pod that nothing would bring back, or data that cannot follow its pod. Upstream evicts both. */
-export function byLoss(state: ClusterState, pods: readonly Pod[]): Kept[] {
+export function keptByPodLoss(state: ClusterState, pods: readonly Pod[]): Kept[] {
   if (!state.isStandalone) return [];
   const kept: Kept[] = [];
   for (const pod of pods) {
@@ -106,7 +108,7 @@ export function byLoss(state: ClusterState, pods: readonly Pod[]): Kept[] {
   return kept;
 }
 
-function byArrivals(state: ClusterState, claim: NodeClaim, pod: Pod | undefined, now: number): Kept[] {
+function keptByNomination(state: ClusterState, claim: NodeClaim, pod: Pod | undefined, now: number): Kept[] {
   const replaced = replacedBy(claim).filter((name) => state.claim(name));
   if (replaced.length > 0) return [{ reason: "Nominated", message: `is to take the pods of ${someOf(replaced, 3)}` }];
   if (pod) {
@@ -117,8 +119,14 @@ function byArrivals(state: ClusterState, claim: NodeClaim, pod: Pod | undefined,
   return isAwaiting ? [{ reason: "Nominated", message: "waits for the pods that it was bought for" }] : [];
 }
 
-function byHolds(pool: NodePool, claimName: string, pods: readonly Pod[], daemonSets: string[], now: number): Kept[] {
-  if (Object.keys(memoryOf(pool).holds).length === 0) return [];
+function keptByHolds(
+  pool: NodePool,
+  claimName: string,
+  pods: readonly Pod[],
+  daemonSets: string[],
+  now: number,
+): Kept[] {
+  if (Object.keys(recentMovesOf(pool).holds).length === 0) return [];
   const kept = (what: string, hold: Hold | undefined): Kept[] =>
     hold
       ? [{ reason: "BackingOff", message: `${what} is left alone until ${hold.until}, because ${hold.because}` }]

@@ -1,6 +1,6 @@
 // The sets of nodes that are worth simulating next, given the best one so far.
 
-import { type Bulk, type Estimate, plus } from "./estimate.ts";
+import { type Estimate, plus, type Totals } from "./estimate.ts";
 import type { Candidate, Steps } from "./types.ts";
 
 /** Swaps and trades are tried only for this many nodes, or there would be too many to rank. */
@@ -11,7 +11,7 @@ type Ranked = Estimate["ranked"][number];
 
 export interface Change {
   /** The estimate for the whole set. */
-  hope: number;
+  expected: number;
   nodes(): Candidate[];
 }
 
@@ -23,22 +23,22 @@ export function* changesTo(
   chosen: ReadonlySet<Candidate>,
   ranked: readonly Ranked[],
   most: number,
-  worth: (bulk: Bulk) => number,
+  worth: (totals: Totals) => number,
 ): Steps<Change[]> {
   const inside = ranked.filter(({ node }) => chosen.has(node));
   const outside = ranked.filter(({ node }) => !chosen.has(node));
-  const total = inside.reduce<Bulk>((sum, { bulk }) => plus(sum, bulk), []);
-  const flip = (sum: Bulk, { node, bulk }: Ranked) => plus(sum, bulk, chosen.has(node) ? -1 : 1);
-  const hopeOf = (flipped: readonly Ranked[]) => worth(flipped.reduce(flip, total));
+  const total = inside.reduce<Totals>((sum, { totals }) => plus(sum, totals), []);
+  const flip = (sum: Totals, { node, totals }: Ranked) => plus(sum, totals, chosen.has(node) ? -1 : 1);
+  const expectedOf = (flipped: readonly Ranked[]) => worth(flipped.reduce(flip, total));
 
   /** Flips `first`, and then one node after another for as long as the estimate rises. */
   function trade(first: Ranked): Ranked[] {
     const flipped = [first];
     for (let sum = flip(total, first); flipped.length < LONGEST_TRADE; ) {
       const others = ranked.filter((each) => !flipped.includes(each));
-      const hopes = others.map((each) => worth(flip(sum, each)));
-      const highest = Math.max(...hopes);
-      const next = others[hopes.indexOf(highest)];
+      const estimates = others.map((each) => worth(flip(sum, each)));
+      const highest = Math.max(...estimates);
+      const next = others[estimates.indexOf(highest)];
       if (!next || highest <= worth(sum)) break;
       flipped.push(next);
       sum = flip(sum, next);
@@ -61,8 +61,8 @@ export function* changesTo(
   return all
     .filter((flipped) => sizeAfter(flipped) <= most)
     .map((flipped) => ({
-      hope: hopeOf(flipped),
+      expected: expectedOf(flipped),
       nodes: () => ranked.filter((each) => chosen.has(each.node) !== flipped.includes(each)).map(({ node }) => node),
     }))
-    .sort((a, b) => b.hope - a.hope);
+    .sort((a, b) => b.expected - a.expected);
 }

@@ -37,24 +37,24 @@ export interface PoolTotals {
 }
 
 /** The least saving that makes a move worth it, and the rule that asks for most. */
-export interface Hurdle {
+export interface RequiredSaving {
   saving: number;
   reason: "Price" | "Balanced";
   /** Completes "less than the $0.100 an hour that". */
   rule: string;
 }
 
-export function hurdleOf(
+export function requiredSavingOf(
   { nodes, cost, workloadsDown }: Evictions,
   { minSaving, minSavingPercent }: Thresholds,
   balanced: PoolTotals | undefined,
-): Hurdle {
+): RequiredSaving {
   const evicting = `evicting ${count(
     sum(nodes, ({ pods }) => pods.length),
     "pod",
   )}`;
   const down = workloadsDown.length > 0 ? `, which leaves ${someOf(workloadsDown, 3)} with none running,` : "";
-  const hurdles: Hurdle[] = [
+  const requirements: RequiredSaving[] = [
     { saving: minSaving, reason: "Price", rule: "any move must save" },
     {
       saving: (sum(nodes, ({ price }) => price) * minSavingPercent) / 100,
@@ -66,17 +66,17 @@ export function hurdleOf(
   if (balanced) {
     const share = sum(nodes, ({ pods }) => nodeWeight(pods)) / balanced.weight;
     const rule = `the Balanced policy asks for disrupting ${Math.round(share * 100)}% of the pool`;
-    hurdles.push({ saving: LEAST_BALANCED_SCORE * share * balanced.price, reason: "Balanced", rule });
+    requirements.push({ saving: LEAST_BALANCED_SCORE * share * balanced.price, reason: "Balanced", rule });
   }
-  return hurdles.reduce((a, b) => (b.saving > a.saving ? b : a));
+  return requirements.reduce((a, b) => (b.saving > a.saving ? b : a));
 }
 
 /** Sums of prices are not exact. */
 const EPSILON = 1e-9;
 
-export function whyNotWorthIt(saving: number, hurdle: Hurdle): Kept | undefined {
+export function whyNotWorthIt(saving: number, required: RequiredSaving): Kept | undefined {
   if (saving <= EPSILON) return { reason: "Price", message: "Can't replace with a cheaper node" };
-  if (saving >= hurdle.saving - EPSILON) return undefined;
-  const message = `would save ${dollars(saving)}, less than the ${dollars(hurdle.saving)} that ${hurdle.rule}`;
-  return { reason: hurdle.reason, message };
+  if (saving >= required.saving - EPSILON) return undefined;
+  const message = `would save ${dollars(saving)}, less than the ${dollars(required.saving)} that ${required.rule}`;
+  return { reason: required.reason, message };
 }

@@ -10,11 +10,11 @@ import { claimPrice } from "../../scheduling/prices.ts";
 import { prepare, schedule } from "../../scheduling/schedule.ts";
 import { MINUTE } from "../../util/clock.ts";
 import { addToList, getOrCreate, sum } from "../../util/collections.ts";
-import { examine } from "./candidates.ts";
+import { eligibilityOf } from "./candidates.ts";
 import { nodeWeight, type PoolTotals } from "./cost.ts";
 import { PoolPlan } from "./pool-plan.ts";
-import { Simulation } from "./simulation.ts";
-import { policyOf } from "./timer.ts";
+import { RemovalSimulation } from "./simulation.ts";
+import { consolidationPolicyOf } from "./timer.ts";
 import {
   type Candidate,
   type ConsolidationPlan,
@@ -62,26 +62,28 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
   for (const [at, claim] of state.claims.entries()) {
     const pool = state.poolOf(claim);
     if (!pool || (only && !only.has(claim.metadata.name))) continue;
-    const finding = examine(request, claim, pool, nominated);
-    if ("kept" in finding) plan.kept.set(claim.metadata.name, finding.kept);
+    const eligibility = eligibilityOf(request, claim, pool, nominated);
+    if ("kept" in eligibility) plan.kept.set(claim.metadata.name, eligibility.kept);
     else {
       const byCause = getOrCreate(found, pool, () => new Map());
-      addToList(byCause, finding.cause, finding.candidate);
-      if (finding.cause !== "DaemonSetRoom") plan.eligible[finding.cause]++;
+      addToList(byCause, eligibility.cause, eligibility.candidate);
+      if (eligibility.cause !== "DaemonSetRoom") plan.eligible[eligibility.cause]++;
     }
     if (at % NODES_BETWEEN_PAUSES === 0) yield;
   }
   if (found.size === 0) return plan;
 
   const pools = [...found.keys()];
-  const simulation = new Simulation(
+  const simulation = new RemovalSimulation(
     { ...request, thresholds: request.thresholds ?? (state.isStandalone ? DEFAULT_THRESHOLDS : UPSTREAM_THRESHOLDS) },
     {
       arriving,
       replicas: yield* countReplicas(state),
       hosts: new Map(pools.map((pool) => [pool, hostsOf(request, pool)])),
       totals: new Map(
-        pools.filter((pool) => policyOf(pool) === "Balanced").map((pool) => [pool, totalsOf(request, pool)]),
+        pools
+          .filter((pool) => consolidationPolicyOf(pool) === "Balanced")
+          .map((pool) => [pool, totalsOf(request, pool)]),
       ),
     },
   );
@@ -103,7 +105,7 @@ function arrivals({ state, offerings, options, now }: ConsolidationRequest) {
   if (pods.length === 0) return { arriving, nominated };
   for (const [pod, place] of schedule({ state, offerings, options, pods, mayBuy: () => ({ claims: 0 }) }).placements) {
     if (place.kind === "new" || place.isStarting) continue;
-    // We think that it fits there, but kube-scheduler is the judge. Such a pod must not keep a node for ever.
+    // We think that it fits there, but kube-scheduler has not bound it. It must not keep the node for ever.
     const bothSince = Math.max(createdAt(pod), (place.claim && initializedAt(place.claim)) || 0);
     if (!pod.spec?.nodeName && now - bothSince > VERDICT_AFTER_MS) continue;
     arriving.push(pod);

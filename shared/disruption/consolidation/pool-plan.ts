@@ -12,7 +12,7 @@ import { isMarkedForLater } from "./candidates.ts";
 import { isSpot, roundedSaving } from "./cost.ts";
 import { daemonSetsLackingRoom } from "./daemon-sets.ts";
 import { search } from "./search.ts";
-import type { Option, Simulation } from "./simulation.ts";
+import type { Option, RemovalSimulation } from "./simulation.ts";
 import type { Candidate, ConsolidationPlan, Kept, Move, Steps } from "./types.ts";
 
 /** A search looks at no more of a pool's nodes than this. */
@@ -32,7 +32,7 @@ export class PoolPlan {
   readonly #allowances = new Map<BudgetReason, Allowance>();
 
   constructor(
-    private readonly simulation: Simulation,
+    private readonly simulation: RemovalSimulation,
     private readonly pool: NodePool,
     private readonly candidates: ReadonlyMap<Move["cause"], readonly Candidate[]>,
     private readonly plan: ConsolidationPlan,
@@ -160,7 +160,7 @@ export class PoolPlan {
     return [...new Set(ranked.slice(0, WINDOW).flatMap((node, at) => [node, inTurn[at] ?? node]))].slice(0, WINDOW);
   }
 
-  /** Evicted pods are neither here nor there for a moment, and the room that they will take looks free. */
+  /** Between its eviction and its successor's binding a pod is on no node, so the room that it will take looks free. */
   #whyWait(): string | undefined {
     const { request, surroundings } = this.simulation;
     const moving = request.state.claimsOf(this.pool).filter((claim) => {

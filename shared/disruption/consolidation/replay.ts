@@ -68,7 +68,7 @@ function newHost(planned: PlannedClaim): Host {
   };
 }
 
-/** The labels on which a pod's node must agree with its planned one, for the plan to vouch for its rules and volumes. */
+/** The replay checks no topology rule or volume. So a pod may go only where these labels are those of its planned node. */
 export const tiedKeys = memoized((pod: Pod): string[] => {
   const { spread, affinity, antiAffinity } = topologyTermsOf(pod);
   const wide = antiAffinity.filter(({ topologyKey }) => topologyKey !== Label.hostname);
@@ -77,7 +77,7 @@ export const tiedKeys = memoized((pod: Pod): string[] => {
 });
 
 /** Host ports and anti-affinity by hostname nearly always keep a pod from its own replicas, and are taken to do just that. */
-const shunsReplicas = memoized(
+const isOnePerNode = memoized(
   (pod: Pod) =>
     hostPortsOf(pod.spec).length > 0 || antiAffinityOf(pod).some(({ topologyKey }) => topologyKey === Label.hostname),
 );
@@ -86,7 +86,7 @@ const termsOf = memoized((pod: Pod) => requiredTerms(pod.spec));
 
 function mayRunOn(pod: Pod, host: Host, planned: Host): boolean {
   if (host === planned) return true;
-  if (shunsReplicas(pod) && host.replicas.has(workloadOf(pod) ?? "")) return false;
+  if (isOnePerNode(pod) && host.replicas.has(workloadOf(pod) ?? "")) return false;
   if (tiedKeys(pod).some((key) => key === Label.hostname || host.label(key) !== planned.label(key))) return false;
   return !blockingTaint(pod.spec?.tolerations ?? [], host.taints) && meets(host, termsOf(pod));
 }

@@ -4,8 +4,8 @@
 import type { Node, PodDisruptionBudget } from "../../api/objects.ts";
 import { groupBy } from "../../util/collections.ts";
 import { changesTo } from "./changes.ts";
-import { type Bulk, estimate, gainOf, plus } from "./estimate.ts";
-import type { Option, Simulation, Terms } from "./simulation.ts";
+import { estimate, gainOf, plus, type Totals } from "./estimate.ts";
+import type { Option, RemovalSimulation, RemovalTerms } from "./simulation.ts";
 import type { Candidate, Steps } from "./types.ts";
 
 const MOST_NODES = 100;
@@ -20,7 +20,7 @@ const PATIENCE = { idle: 24, moving: 60 };
 const DELETING_IS_ENOUGH = 0.7;
 
 export interface Search {
-  simulation: Simulation;
+  simulation: RemovalSimulation;
   /** Of one pool. */
   nodes: readonly Candidate[];
   /** All nodes that could take their pods. */
@@ -60,7 +60,7 @@ export function* search(input: Search): Steps<{ layout?: Option; step?: Step }> 
 }
 
 /** The step's pods go only to nodes that stay, and it must pay by itself: the next one may never come. */
-function* firstStep(simulation: Simulation, layout: Option, allowed: number): Steps<Option | undefined> {
+function* firstStep(simulation: RemovalSimulation, layout: Option, allowed: number): Steps<Option | undefined> {
   const { nodes } = layout;
   const avoid = new Set(nodes.map(({ node }) => node.metadata.name));
   // Nodes that all wait for one PDB would be half drained for long. But that is no reason to buy smaller ones.
@@ -79,7 +79,7 @@ function* firstStep(simulation: Simulation, layout: Option, allowed: number): St
 }
 
 /** The first node, and those others with which no PDB has more pods evicted than it lets go now. */
-function withinPdbs({ request: { state } }: Simulation, nodes: readonly Candidate[]): Candidate[] {
+function withinPdbs({ request: { state } }: RemovalSimulation, nodes: readonly Candidate[]): Candidate[] {
   const taken = new Map<PodDisruptionBudget, number>();
   return nodes.filter(({ pods }, at) => {
     const needed = [
@@ -95,7 +95,7 @@ function withinPdbs({ request: { state } }: Simulation, nodes: readonly Candidat
 }
 
 /** The set of at most `most` nodes whose removal gains most, as far as a bounded search can tell. */
-function* bestLayout(input: Search, most: number, terms: Terms): Steps<Option | undefined> {
+function* bestLayout(input: Search, most: number, terms: RemovalTerms): Steps<Option | undefined> {
   const { simulation, hosts, singles, effortLimit } = input;
   const { ranked, net } = estimate(simulation, input.nodes, hosts);
   yield;
@@ -123,10 +123,10 @@ function* bestLayout(input: Search, most: number, terms: Terms): Steps<Option | 
     return yield* attempt(nodes);
   }
 
-  const prefixes: Bulk[] = [[]];
-  for (const { bulk } of ranked.slice(0, most)) prefixes.push(plus(prefixes.at(-1) ?? [], bulk));
+  const prefixes: Totals[] = [[]];
+  for (const { totals } of ranked.slice(0, most)) prefixes.push(plus(prefixes.at(-1) ?? [], totals));
   // Without purchases, what counts is the longest prefix that the spare room covers.
-  const worth = (bulk: Bulk) => (terms.onto && net(bulk) < gainOf(bulk) ? -Infinity : net(bulk));
+  const worth = (totals: Totals) => (terms.onto && net(totals) < gainOf(totals) ? -Infinity : net(totals));
   const estimates = prefixes.map(worth);
   const promising = estimates.indexOf(Math.max(...estimates));
   // The estimate favours tight layouts, which kube-scheduler may not follow. Replacing more nodes leaves it less to get wrong.
@@ -135,11 +135,11 @@ function* bestLayout(input: Search, most: number, terms: Terms): Steps<Option | 
     if ((estimates[length] ?? 0) > (best?.net ?? 0)) yield* attempt(ranked.slice(0, length).map(({ node }) => node));
   }
   yield* attempt(singles.flatMap(({ nodes }) => nodes));
-  // Starting afresh gives the best price, and one node that stays keeps its workloads from being wholly down.
+  // Try all nodes but one: replacing all gives the best price, and the one that stays spares its workloads downtime.
   if (ranked.length <= Math.min(most, SMALL_POOL)) {
-    for (const { node, bulk } of ranked.toReversed()) {
-      const hope = worth(plus(prefixes.at(-1) ?? [], bulk, -1));
-      if (hope > (best?.net ?? 0)) yield* attempt(input.nodes.filter((other) => other !== node));
+    for (const { node, totals } of ranked.toReversed()) {
+      const expected = worth(plus(prefixes.at(-1) ?? [], totals, -1));
+      if (expected > (best?.net ?? 0)) yield* attempt(input.nodes.filter((other) => other !== node));
     }
   }
 
@@ -149,7 +149,7 @@ function* bestLayout(input: Search, most: number, terms: Terms): Steps<Option | 
     const changes = yield* changesTo(new Set(best?.nodes), open, most, worth);
     isImproving = false;
     let misses = 0;
-    for (const { nodes } of changes.filter(({ hope }) => hope > toBeat)) {
+    for (const { nodes } of changes.filter(({ expected }) => expected > toBeat)) {
       const result = yield* attempt(nodes());
       isImproving = result === "better";
       if (

@@ -16,15 +16,23 @@ import type {
 import { getOrCreate, sum } from "../../util/collections.ts";
 import { count } from "../../util/words.ts";
 import { launchAllowance } from "../launch-backoff.ts";
-import { type Evictions, type Hurdle, hurdleOf, isSpot, type PoolTotals, podWeight, whyNotWorthIt } from "./cost.ts";
-import { activeHold, hasJustSettled, offeringName } from "./memory.ts";
+import {
+  type Evictions,
+  isSpot,
+  type PoolTotals,
+  podWeight,
+  type RequiredSaving,
+  requiredSavingOf,
+  whyNotWorthIt,
+} from "./cost.ts";
+import { activeHold, hasJustSettled, offeringName } from "./recent-moves.ts";
 import { strandedPods, tiedKeys } from "./replay.ts";
 import type { Candidate, ConsolidationRequest, Kept, Steps } from "./types.ts";
 import { workloadsDown } from "./workloads.ts";
 
 /** An eviction costs this many times as much for a steady workload that has just been moved: it is to come to rest. */
 const MOVED_AGAIN = 50;
-/** Many workloads down at once are an outage. With so many, each costs twice as much as one alone. */
+/** Downtime costs more when it hits many workloads at once: with this many, each costs twice as much as one alone. */
 const OUTAGE = 15;
 const MOST_PADDINGS = 4;
 /** The replay takes in this many of the pool's emptiest nodes for each that goes, beside those that the plan uses. */
@@ -41,14 +49,14 @@ export interface Option extends Evictions {
   saving: number;
   /** The saving as planned, less the cost of the disruption. The search makes this as large as it can. */
   net: number;
-  hurdle: Hurdle;
+  required: RequiredSaving;
   /** Why it is not to be done, if so. */
   refusal?: Kept;
   /** The nodes with a pod that has nowhere to go. With any, the figures mean nothing. */
   stuck: Candidate[];
 }
 
-export interface Terms {
+export interface RemovalTerms {
   /** Names of Nodes that are to get no pod. */
   avoid?: ReadonlySet<string>;
   /** The pods may go only to nodes that exist, or only to new ones. */
@@ -72,7 +80,7 @@ export interface Surroundings {
   totals: ReadonlyMap<NodePool, PoolTotals>;
 }
 
-export class Simulation {
+export class RemovalSimulation {
   /** How much has been simulated so far, in pods and nodes looked at. The search stops by this, not by a clock. */
   effort = 0;
   /** The claims that the moves chosen so far remove, and the Nodes whose room they take. */
@@ -116,7 +124,7 @@ export class Simulation {
   }
 
   /** `nodes` are of one pool. */
-  *remove(nodes: readonly Candidate[], terms: Terms = {}): Steps<Option> {
+  *remove(nodes: readonly Candidate[], terms: RemovalTerms = {}): Steps<Option> {
     const evictions = this.costOf(nodes);
     const pods = [...nodes.flatMap((node) => node.pods), ...(terms.onto === "new" ? [] : this.surroundings.arriving)];
     const request = this.#requestFor(nodes, terms);
@@ -129,7 +137,7 @@ export class Simulation {
       yield;
       const option = this.#priced(evictions, plan, terms);
       // It would pay as planned, but not if launch fell back on the dearest size. So list no dearer one.
-      if (option.refusal && !terms.isExact && option.net + evictions.cost >= option.hurdle.saving) {
+      if (option.refusal && !terms.isExact && option.net + evictions.cost >= option.required.saving) {
         return yield* this.remove(nodes, { ...terms, isExact: true });
       }
       if (option.refusal || option.net <= (terms.toBeat ?? -Infinity)) return option;
@@ -144,7 +152,7 @@ export class Simulation {
         const message = `kube-scheduler would probably leave pod ${keyOf(first)} without room`;
         return { ...option, net: -Infinity, refusal: { reason: "Unschedulable", message, object: objectOf(first) } };
       }
-      // Plan again with room to spare for them. Our packing hides some of it in gaps, so each round adds more.
+      // Plan again with imagined copies of them, to buy spare room. Some copies fit into gaps, so each round adds more.
       for (let copy = 0; copy < 2 ** Math.max(round - 1, 0); copy++) {
         padding.push(...stranded.map((pod) => spareCopy(pod, placements.get(pod))));
       }
@@ -162,7 +170,7 @@ export class Simulation {
 
   #requestFor(
     nodes: readonly Candidate[],
-    { avoid, onto, atAnyPrice, isExact }: Terms,
+    { avoid, onto, atAnyPrice, isExact }: RemovalTerms,
   ): Omit<SchedulingRequest, "pods"> {
     const { state, offerings, options, now, thresholds } = this.request;
     const maySpot = atAnyPrice || thresholds.spotToSpot || !nodes.every(isSpot);
@@ -189,7 +197,7 @@ export class Simulation {
     };
   }
 
-  #otherHosts(nodes: readonly Candidate[], { avoid }: Terms): Node[] {
+  #otherHosts(nodes: readonly Candidate[], { avoid }: RemovalTerms): Node[] {
     const going = new Set(nodes.map(({ node }) => node));
     const found: Node[] = [];
     for (const host of (nodes[0] && this.surroundings.hosts.get(nodes[0].pool)) ?? []) {
@@ -199,16 +207,16 @@ export class Simulation {
     return found;
   }
 
-  #priced(evictions: Evictions, plan: SchedulingPlan, terms: Terms): Option {
+  #priced(evictions: Evictions, plan: SchedulingPlan, terms: RemovalTerms): Option {
     const { nodes, cost } = evictions;
     const { thresholds } = this.request;
-    const hurdle = hurdleOf(evictions, thresholds, nodes[0] && this.surroundings.totals.get(nodes[0].pool));
+    const required = requiredSavingOf(evictions, thresholds, nodes[0] && this.surroundings.totals.get(nodes[0].pool));
     const moved = nodes.flatMap(({ pods }) => pods.flatMap((pod) => plan.placements.get(pod) ?? []));
     const destinations = new Set(moved.flatMap((place) => (place.kind === "existing" ? place.name : [])));
     const price = sum(nodes, (node) => node.price);
     const saving = price - sum(plan.claims, ({ maxHourlyPrice = NaN }) => maxHourlyPrice);
     const net = price - (plan.hourlyPrice ?? NaN) - cost;
-    const option = { ...evictions, replacements: plan.claims, destinations, saving, net, hurdle, stuck: [] };
+    const option = { ...evictions, replacements: plan.claims, destinations, saving, net, required, stuck: [] };
 
     const [unplaced] = plan.unschedulable;
     if (unplaced) {
@@ -224,7 +232,7 @@ export class Simulation {
       };
       return { ...option, net: -Infinity, stuck, refusal };
     }
-    return terms.atAnyPrice ? { ...option, net: 0 } : { ...option, refusal: whyNotWorthIt(saving, hurdle) };
+    return terms.atAnyPrice ? { ...option, net: 0 } : { ...option, refusal: whyNotWorthIt(saving, required) };
   }
 }
 

@@ -5,7 +5,8 @@ import type { NodePool } from "../../api/nodepool.ts";
 
 export const consolidateAfter = (pool: NodePool): string => pool.spec.disruption?.consolidateAfter ?? "0s";
 
-export const policyOf = (pool: NodePool) => pool.spec.disruption?.consolidationPolicy ?? "WhenEmptyOrUnderutilized";
+export const consolidationPolicyOf = (pool: NodePool) =>
+  pool.spec.disruption?.consolidationPolicy ?? "WhenEmptyOrUnderutilized";
 
 export const isConsolidating = (pool: NodePool): boolean =>
   pool.spec.replicas === undefined && parseDurationMs(consolidateAfter(pool)) !== undefined;

@@ -6,8 +6,8 @@ import { movablePods } from "../../scheduling/pods.ts";
 import type { ClusterState } from "../../state/cluster-state.ts";
 import { nodeBlockers } from "../blockers.ts";
 import { isOpen } from "../budgets/timeline.ts";
-import { byLoss } from "../consolidation/candidates.ts";
-import { isConsolidating, policyOf } from "../consolidation/timer.ts";
+import { keptByPodLoss } from "../consolidation/candidates.ts";
+import { consolidationPolicyOf, isConsolidating } from "../consolidation/timer.ts";
 import type { Kept } from "../consolidation/types.ts";
 
 export interface NodeHold extends Kept {
@@ -23,7 +23,7 @@ export function holdsOnNode(state: ClusterState, claim: NodeClaim, now: number):
       object: { kind, name },
     }),
   );
-  const kept = [...blocked, ...byLoss(state, movablePods(state, claim))];
+  const kept = [...blocked, ...keptByPodLoss(state, movablePods(state, claim))];
   return kept.map((each) => {
     const pod = each.object?.kind === "Pod" && state.podsOn(claim).find((it) => keyOf(it) === each.object?.name);
     return { ...each, subject: (pod && workloadOf(pod)) || `${each.object?.kind}/${each.object?.name}` };
@@ -47,7 +47,7 @@ export function holdsOnPool(pool: NodePool, now: number): PoolHold[] {
       message: "set consolidateAfter, which is Never",
       sparesEmpty: false,
     },
-    policyOf(pool) === "WhenEmpty" && {
+    consolidationPolicyOf(pool) === "WhenEmpty" && {
       reason: "Policy",
       message: "change consolidationPolicy from WhenEmpty to WhenEmptyOrUnderutilized",
       sparesEmpty: true,

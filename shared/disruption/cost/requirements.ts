@@ -14,7 +14,7 @@ const choosesPrice = (key: string) =>
   OF_SIZE.test(key) || key === Label.capacityType || normalizeKey(key) === Label.instanceType;
 
 /** What the change costs, other than money. */
-export function catchOf(key: string): string | undefined {
+export function drawbackOf(key: string): string | undefined {
   if (key === Label.capacityType) return "Azure can take a spot VM back at 30 seconds' notice";
   return normalizeKey(key) === Label.arch ? "every image must be built for both architectures" : undefined;
 }

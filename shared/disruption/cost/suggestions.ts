@@ -9,7 +9,7 @@ import { roundedSaving } from "../consolidation/cost.ts";
 import { type Repacking, repack } from "../consolidation/repack.ts";
 import type { ConsolidationRequest, KeptReason } from "../consolidation/types.ts";
 import { holdsOnNode, holdsOnPool, type NodeHold, type PoolHold } from "./holds.ts";
-import { catchOf, podRequirements, widerPools, withoutRequirement } from "./requirements.ts";
+import { drawbackOf, podRequirements, widerPools, withoutRequirement } from "./requirements.ts";
 
 export type CostRequest = Pick<ConsolidationRequest, "state" | "offerings" | "now" | "options">;
 
@@ -30,12 +30,12 @@ const LEAST_SAVING = { dollars: 0.01, share: 0.01 };
 
 /** The changes that would save most, largest first. `claims` are the pool's that are not leaving. */
 export function suggest(request: CostRequest, pool: NodePool, claims: readonly NodeClaim[]): Suggestion[] {
-  const advisor = new Advisor(request, pool, claims);
+  const estimator = new SavingsEstimator(request, pool, claims);
   const poolHolds = holdsOnPool(pool, request.now);
   const later = poolHolds.length > 0 ? ", once the pool is consolidated" : "";
-  const others = [...advisor.forNodeHolds(), ...advisor.forPoolRequirements(), ...advisor.forPodRequirements()];
-  const least = Math.max(LEAST_SAVING.dollars, LEAST_SAVING.share * advisor.priceOf(claims));
-  return [...advisor.forPoolHolds(poolHolds), ...others.map((it) => ({ ...it, message: it.message + later }))]
+  const others = [...estimator.forNodeHolds(), ...estimator.forPoolRequirements(), ...estimator.forPodRequirements()];
+  const least = Math.max(LEAST_SAVING.dollars, LEAST_SAVING.share * estimator.priceOf(claims));
+  return [...estimator.forPoolHolds(poolHolds), ...others.map((it) => ({ ...it, message: it.message + later }))]
     .filter(({ hourlySaving }) => hourlySaving >= least)
     .map((each) => ({ ...each, hourlySaving: roundedSaving(each.hourlySaving) ?? 0 }))
     .sort((a, b) => b.hourlySaving - a.hourlySaving)
@@ -48,7 +48,7 @@ function describeAlike(holds: readonly NodeHold[]): string {
 }
 
 /** A saving is NaN where a repacking has no price. */
-class Advisor {
+class SavingsEstimator {
   readonly #holds: Map<NodeClaim, NodeHold[]>;
   /** The nodes that consolidation cannot touch, whatever the pool allows. */
   readonly #staying: NodeClaim[];
@@ -149,7 +149,7 @@ class Advisor {
       ({ instanceType, capacityType }) => instanceType.name + (capacityType === "spot" ? " as spot" : ""),
     );
     const purchase = bought.length > 0 ? `, to buy ${someOf([...new Set(bought)], 2)}` : "";
-    const caution = catchOf(key);
+    const caution = drawbackOf(key);
     return { message: change + purchase + (caution ? ` (${caution})` : ""), hourlySaving: this.#savingOf(repacking) };
   }
 

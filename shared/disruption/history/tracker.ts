@@ -75,7 +75,7 @@ export class RemovalTracker {
         poolNameOf(removal.evidence.claim) !== (pool ?? before)?.metadata.name
       )
         continue;
-      // A deletion comes without a version. One that follows a claim's this closely is taken to have caused it.
+      // A later edit of the pool caused nothing. Its deletion has no version to compare, so it is taken to have come first.
       if (pool && versionOf(pool) > removal.version) continue;
       this.#readPool(removal);
       this.options.onChange(removal.name);
@@ -110,7 +110,7 @@ export class RemovalTracker {
   }
 
   claimChanged(claim: NodeClaim | undefined, before: NodeClaim | undefined): void {
-    // After a break in the watch, a namesake may stand where the claim stood.
+    // After a break in the watch, a new claim of the same name arrives as an update of the old one.
     if (claim && before && claim.metadata.uid !== before.metadata.uid) {
       this.claimChanged(undefined, before);
       this.claimChanged(claim, undefined);

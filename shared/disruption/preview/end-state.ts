@@ -69,7 +69,7 @@ export function endState(
   };
 }
 
-/** With the Ready condition that it will get, since the scheduler buys only for a pool that has it. */
+/** The pool with the Ready condition that it will get, since the scheduler buys only for a pool that has it. */
 function judged(state: ClusterState, pool: NodePool, now: number): NodePool {
   const why = whyHalted(state, pool);
   const [ready] = withConditions({ metadata: pool.metadata }, {}, now, []);

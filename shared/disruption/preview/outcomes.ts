@@ -7,7 +7,7 @@ import { movablePods } from "../../scheduling/pods.ts";
 import { type ClusterState, poolNameOf } from "../../state/cluster-state.ts";
 import type { BudgetReason } from "../budgets/rules.ts";
 import { isOpen } from "../budgets/timeline.ts";
-import { isConsolidating, policyOf } from "../consolidation/timer.ts";
+import { consolidationPolicyOf, isConsolidating } from "../consolidation/timer.ts";
 import { whyRefused } from "../pool-health.ts";
 import { chooseSurplus, replicasOf } from "../replicas.ts";
 import { DEFAULT_SETTINGS } from "../settings.ts";
@@ -96,7 +96,9 @@ export const stayingClaims = (state: ClusterState, pool: NodePool): NodeClaim[] 
 /** The wider of the reasons for which the pool did not let nodes be consolidated, and now does. */
 export function opensToConsolidation(was: NodePool, next: NodePool, now: number): BudgetReason | undefined {
   const permits = (pool: NodePool, reason: BudgetReason) =>
-    isConsolidating(pool) && (reason === "Empty" || policyOf(pool) !== "WhenEmpty") && isOpen(pool, reason, now);
+    isConsolidating(pool) &&
+    (reason === "Empty" || consolidationPolicyOf(pool) !== "WhenEmpty") &&
+    isOpen(pool, reason, now);
   return (["Underutilized", "Empty"] as const).find((reason) => !permits(was, reason) && permits(next, reason));
 }
 

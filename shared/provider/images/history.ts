@@ -63,7 +63,7 @@ export const currentImages = ({ status }: NodeClass): Image[] =>
   status?.images?.flatMap(({ id }) => stockImage(id) ?? []) ?? [];
 
 /** One that is damaged, or was copied from another class, counts as empty: nothing has passed then. */
-export function historyOf(nodeClass: NodeClass): StoredHistory {
+export function imageHistoryOf(nodeClass: NodeClass): StoredHistory {
   const { metadata } = nodeClass;
   const found = jsonAnnotation(nodeClass, ImageAnnotation.history, stored);
   return found && found.uid === metadata.uid ? found : { uid: metadata.uid, revision: 0, versions: [], failures: [] };

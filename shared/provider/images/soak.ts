@@ -50,10 +50,14 @@ function nextHistory(ring: Ring, rings: Rings, now: number): ImageHistory {
   const noted = { versions: withCurrent(ring, now), failures: ring.history.failures };
   // A class on its own is not judged: nobody has asked for its nodes to be replaced on our verdict.
   const nodes = rings.size > 1 ? ring.nodes : [];
-  const timed = { ...ring, nodes, history: { ...noted, versions: noted.versions.map((it) => tick(it, nodes, now)) } };
+  const timed = {
+    ...ring,
+    nodes,
+    history: { ...noted, versions: noted.versions.map((it) => advanceSoak(it, nodes, now)) },
+  };
 
   let history = { ...timed.history, failures: collectFailures(timed, rings, now) };
-  if (isRetry) history = pardon(history);
+  if (isRetry) history = clearBadMarks(history);
   for (const { version, definitions } of history.versions) {
     for (const definition of Object.keys(definitions))
       history = judge({ ...timed, history }, rings, { definition, version }, now);
@@ -90,7 +94,7 @@ const earliest = (nodes: readonly NodeReport[], latest: number) =>
   nodes.reduce((first, { since }) => Math.min(first, since), latest);
 
 /** Starts or stops the time of each of the version's images. */
-function tick(taken: TakenVersion, all: readonly NodeReport[], now: number): TakenVersion {
+function advanceSoak(taken: TakenVersion, all: readonly NodeReport[], now: number): TakenVersion {
   const next = (definition: string, soak: Soak): Soak => {
     const nodes = nodesOn(all, { definition, version: taken.version });
     const [healthy, unready] = [inState(nodes, "healthy"), inState(nodes, "unready")];
@@ -137,7 +141,7 @@ function collectFailures(ring: Ring, rings: Rings, now: number): NodeFailure[] {
   return [...failures.values()];
 }
 
-const pardon = ({ versions, failures }: ImageHistory): ImageHistory => ({
+const clearBadMarks = ({ versions, failures }: ImageHistory): ImageHistory => ({
   versions: versions.map(({ bad, ...taken }) => taken),
   failures: failures.map((failure) => ({ ...failure, excused: true })),
 });
@@ -220,7 +224,7 @@ const olderHasWorked = (ring: Ring, rings: Rings, { definition, version }: Image
     );
   });
 
-/** Otherwise an image that kills each node after a day would pass any soak, on a string of repairs. */
+/** A failure restarts the soak. Otherwise an image that kills each node after a day would pass, as repair replaces them. */
 function restart(taken: TakenVersion, image: Image, failures: readonly NodeFailure[], limitMs: number, now: number) {
   const soak = taken.definitions[image.definition];
   const restartedAt = Math.max(...failures.map(({ at }) => at));

@@ -1,4 +1,4 @@
-// Makes a few packings and keeps the one that will cost least once kube-scheduler has had its way. The cheapest on paper
+// Makes a few packings and keeps the one that will cost least once kube-scheduler has bound the pods. The cheapest on paper
 // mixes shapes of node and fills each with just the right pods. Equal nodes cost a little more, but any pod suits any.
 
 import { groupBy } from "../../util/collections.ts";

@@ -33,7 +33,7 @@ export interface Problem<B extends Bin = Bin> {
   /** Cheapest first. */
   bins: readonly B[];
   budgets: readonly number[];
-  /** A last word on a filled bin. What it permits, it must also permit with fewer pods. */
+  /** Can refuse a filled bin. What it permits, it must also permit with fewer pods. */
   permits?(bin: B, contents: Contents): boolean;
 }
 

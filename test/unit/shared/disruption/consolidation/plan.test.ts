@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { Annotation, Label } from "../../../../../shared/api/names.ts";
-import { review, withMove } from "../../../../../shared/disruption/consolidation/memory.ts";
+import { reviewMoves, withMove } from "../../../../../shared/disruption/consolidation/recent-moves.ts";
 import { repack } from "../../../../../shared/disruption/consolidation/repack.ts";
 import { DEFAULT_THRESHOLDS } from "../../../../../shared/disruption/consolidation/types.ts";
 import { planDrain } from "../../../../../shared/disruption/drain.ts";
@@ -364,7 +364,7 @@ describe("room for a DaemonSet", () => {
     );
     const after = cluster.state();
     const input = { state: after, offerings: cluster.offerings, now: NOW, backoffMs: MINUTE };
-    cluster.remember(review(after.pools.get("default"), input).memory);
+    cluster.remember(reviewMoves(after.pools.get("default"), input).recent);
     expect(keptOf(cluster.plan(), "n0")).toEqual([
       expect.stringMatching(/^BackingOff: the lack of room for default\/agent /),
     ]);

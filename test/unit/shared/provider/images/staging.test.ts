@@ -5,7 +5,7 @@ import { definitionsFor } from "../../../../../shared/provider/images/definition
 import {
   currentImages,
   formatHistory,
-  historyOf,
+  imageHistoryOf,
   soakedMs,
   soakOf,
 } from "../../../../../shared/provider/images/history.ts";
@@ -32,7 +32,12 @@ function cluster(policies) {
   const classes = {};
 
   const ringsOf = (name) => {
-    const toRing = (it) => ({ nodeClass: it, history: historyOf(it), nodes: nodes[it.metadata.name], required: [] });
+    const toRing = (it) => ({
+      nodeClass: it,
+      history: imageHistoryOf(it),
+      nodes: nodes[it.metadata.name],
+      required: [],
+    });
     const linked = linkedClasses(classes[name], Object.values(classes));
     return withNextHistories(new Map(linked.map((it) => [it.metadata.name, toRing(it)])), now);
   };
@@ -100,7 +105,7 @@ function cluster(policies) {
     waitsFor: (name) => slowest(world.status(name).waiting)?.state,
     warnings: (name) => world.status(name).warnings.map(({ reason, message }) => `${reason}: ${message}`),
     soakedHours: (name, version) =>
-      soakedMs(soakOf(historyOf(classes[name]), { definition: AMD, version }), now) / HOUR,
+      soakedMs(soakOf(imageHistoryOf(classes[name]), { definition: AMD, version }), now) / HOUR,
   };
   for (const [name, policy] of Object.entries(policies)) world.addClass(name, policy, V1);
   return world;
@@ -441,7 +446,7 @@ describe("a class's history", () => {
     ["another class's", (metadata) => ({ ...metadata, uid: "copy" })],
   ])("proves nothing when it is %s", (_, change) => {
     const { canary } = inRelease().classes;
-    expect(historyOf(canary).versions).not.toEqual([]);
-    expect(historyOf({ metadata: change(canary.metadata) }).versions).toEqual([]);
+    expect(imageHistoryOf(canary).versions).not.toEqual([]);
+    expect(imageHistoryOf({ metadata: change(canary.metadata) }).versions).toEqual([]);
   });
 });

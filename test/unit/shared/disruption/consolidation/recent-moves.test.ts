@@ -1,5 +1,9 @@
 import { describe, expect, it } from "vitest";
-import { MEMORY_ANNOTATION, memoryOf, review } from "../../../../../shared/disruption/consolidation/memory.ts";
+import {
+  RECENT_MOVES_ANNOTATION,
+  recentMovesOf,
+  reviewMoves,
+} from "../../../../../shared/disruption/consolidation/recent-moves.ts";
 import { DAY, MINUTE, SECOND } from "../../../../../shared/util/clock.ts";
 import { namesOf } from "../../../../support/fleet.ts";
 import { instanceTypesOf, MemoryCluster } from "../../../../support/memory-cluster.ts";
@@ -17,14 +21,14 @@ function begin(cluster) {
 
 function learn(cluster) {
   const state = cluster.state();
-  const lesson = review(state.pools.get("default"), {
+  const lesson = reviewMoves(state.pools.get("default"), {
     state,
     offerings: cluster.offerings,
     now: cluster.now,
     backoffMs,
   });
-  if (lesson) cluster.remember(lesson.memory);
-  return lesson?.setbacks.map(({ subject, names }) => `${subject} ${names}`);
+  if (lesson) cluster.remember(lesson.recent);
+  return lesson?.newHolds.map(({ subject, names }) => `${subject} ${names}`);
 }
 
 /** Advances the clock until `isFree`, and returns the whole minutes that took. */
@@ -131,7 +135,10 @@ describe("a workload that has just reached its layout", () => {
 
 describe("the annotation", () => {
   it.each(["", "{", "null", '{"moves":[{}],"holds":{}}'])("counts as none when it is %j", (text) => {
-    expect(memoryOf({ metadata: { annotations: { [MEMORY_ANNOTATION]: text } } })).toEqual({ moves: [], holds: {} });
+    expect(recentMovesOf({ metadata: { annotations: { [RECENT_MOVES_ANNOTATION]: text } } })).toEqual({
+      moves: [],
+      holds: {},
+    });
   });
 
   it("stays small, and forgets what is old", () => {
@@ -144,10 +151,10 @@ describe("the annotation", () => {
     for (let at = 0; at < 100; at++) cluster.addPods("elsewhere", `app-${at}`, 1, 0.01);
     const move = begin(cluster);
     for (let moves = 0; moves < 12; moves++) cluster.begin({ ...move, replacements: [] });
-    expect(cluster.pool.metadata.annotations[MEMORY_ANNOTATION].length).toBeLessThan(20_000);
+    expect(cluster.pool.metadata.annotations[RECENT_MOVES_ANNOTATION].length).toBeLessThan(20_000);
     learn(cluster);
     cluster.now += 3 * DAY;
     begin(cluster);
-    expect(memoryOf(cluster.state().pools.get("default"))).toEqual({ moves: [expect.anything()], holds: {} });
+    expect(recentMovesOf(cluster.state().pools.get("default"))).toEqual({ moves: [expect.anything()], holds: {} });
   });
 });

@@ -20,7 +20,7 @@ import { daemonSetsLackingRoom } from "./daemon-sets.ts";
 import type { Move } from "./types.ts";
 import { countByWorkload, podsOfWorkloads } from "./workloads.ts";
 
-export const MEMORY_ANNOTATION = ours("consolidation");
+export const RECENT_MOVES_ANNOTATION = ours("consolidation");
 
 const MOVE_REMEMBERED_MS = 30 * MINUTE;
 /** A purchase later than this after a move began is not put down to it. */
@@ -45,26 +45,27 @@ const recentMove = z.object({
   failed: z.optional(z.boolean()),
 });
 const hold = z.object({ failures: z.int().check(z.minimum(1)), until: time, because: z.string() });
-const memorySchema = z.object({ moves: z.array(recentMove), holds: z.record(z.string(), hold) });
+const recentMovesSchema = z.object({ moves: z.array(recentMove), holds: z.record(z.string(), hold) });
 
-export type Memory = z.infer<typeof memorySchema>;
+export type RecentMoves = z.infer<typeof recentMovesSchema>;
 type RecentMove = z.infer<typeof recentMove>;
 export type Hold = z.infer<typeof hold>;
 type Subject = "nodeclaim" | "workload" | "offering" | "daemonset";
 
 /** Something to leave alone for a while. */
-export interface Setback {
+export interface NewHold {
   subject: Subject;
   names: string[];
   because: string;
 }
 
-export const memoryOf = memoized(
-  (pool: NodePool): Memory => jsonAnnotation(pool, MEMORY_ANNOTATION, memorySchema) ?? { moves: [], holds: {} },
+export const recentMovesOf = memoized(
+  (pool: NodePool): RecentMoves =>
+    jsonAnnotation(pool, RECENT_MOVES_ANNOTATION, recentMovesSchema) ?? { moves: [], holds: {} },
 );
 
 export function activeHold(pool: NodePool, subject: Subject, name: string | undefined, now: number): Hold | undefined {
-  const found = memoryOf(pool).holds[`${subject}:${name}`];
+  const found = recentMovesOf(pool).holds[`${subject}:${name}`];
   return found && now < Date.parse(found.until) ? found : undefined;
 }
 
@@ -74,7 +75,7 @@ const isSince = (object: Pod | NodeClaim, { at }: RecentMove) => createdAt(objec
 
 /** Whether a recent move has brought the workload, with as many pods as it has now, to what was to be the final layout. */
 export const hasJustSettled = (pool: NodePool, workload: string, replicas: number | undefined, now: number): boolean =>
-  memoryOf(pool).moves.some(
+  recentMovesOf(pool).moves.some(
     (move) =>
       move.isLast &&
       !move.failed &&
@@ -85,12 +86,12 @@ export const hasJustSettled = (pool: NodePool, workload: string, replicas: numbe
 
 const isRecent = ({ at }: RecentMove, now: number) => now < Date.parse(at) + MOVE_REMEMBERED_MS;
 
-/** The memory with a move that began at `startedAt`. `replacements` are the claims that were created for it. */
+/** With one more move, which began at `startedAt`. `replacements` are the claims that were created for it. */
 export function withMove(
-  memory: Memory,
+  recent: RecentMoves,
   move: Move,
   { state, replacements, startedAt }: { state: ClusterState; replacements: readonly NodeClaim[]; startedAt: number },
-): Memory {
+): RecentMoves {
   // If not all fit, those are kept that are likeliest to be left without room.
   const workloads = [...countByWorkload(move.pods.toSorted(hardestFirst)).keys()].slice(0, MOST.workloads);
   const offerings = move.replacements.flatMap(({ claim, instanceType, capacityType }) => {
@@ -107,7 +108,7 @@ export function withMove(
     hourlySaving: move.hourlySaving,
     isLast: move.isLast,
   };
-  return pruned({ ...memory, moves: [...memory.moves, remembered] }, startedAt);
+  return pruned({ ...recent, moves: [...recent.moves, remembered] }, startedAt);
 }
 
 export interface ReviewInput {
@@ -119,19 +120,22 @@ export interface ReviewInput {
 }
 
 /** Looks at how the pool's recent moves turned out. Undefined when there is nothing new to remember. */
-export function review(pool: NodePool, input: ReviewInput): { memory: Memory; setbacks: Setback[] } | undefined {
-  const before = memoryOf(pool);
-  const setbacks: Setback[] = [];
+export function reviewMoves(
+  pool: NodePool,
+  input: ReviewInput,
+): { recent: RecentMoves; newHolds: NewHold[] } | undefined {
+  const before = recentMovesOf(pool);
+  const newHolds: NewHold[] = [];
   const moves = before.moves.map((move) => {
     if (move.failed || !isRecent(move, input.now)) return move;
     const found = calledOff(move, pool, input) ?? ledToPurchase(move, input) ?? stillLacksRoom(move, input);
-    setbacks.push(...(found ?? []));
+    newHolds.push(...(found ?? []));
     return found ? { ...move, failed: true } : move;
   });
-  if (setbacks.length === 0) return undefined;
+  if (newHolds.length === 0) return undefined;
 
   const holds = { ...pruned(before, input.now).holds };
-  for (const { subject, names, because } of setbacks) {
+  for (const { subject, names, because } of newHolds) {
     for (const key of names.map((name) => `${subject}:${name}`)) {
       const failures = (holds[key]?.failures ?? 0) + 1;
       // A move is often called off for a passing reason, such as a pod that came at the wrong moment.
@@ -140,10 +144,10 @@ export function review(pool: NodePool, input: ReviewInput): { memory: Memory; se
       holds[key] = { failures, until: timestamp(input.now + holdMs), because };
     }
   }
-  return { memory: pruned({ moves, holds }, input.now), setbacks };
+  return { recent: pruned({ moves, holds }, input.now), newHolds };
 }
 
-function calledOff(move: RecentMove, pool: NodePool, { state, offerings }: ReviewInput): Setback[] | undefined {
+function calledOff(move: RecentMove, pool: NodePool, { state, offerings }: ReviewInput): NewHold[] | undefined {
   const remaining = move.claims.flatMap((name) => state.claim(name) ?? []);
   if (remaining.length === 0 || remaining.some((claim) => state.isLeaving(claim))) return undefined;
   const instanceTypes = offerings.get(state.classNameOf(pool) ?? "") ?? [];
@@ -157,11 +161,11 @@ function calledOff(move: RecentMove, pool: NodePool, { state, offerings }: Revie
   return [
     { subject: "nodeclaim", names, because: "a move was called off" } as const,
     { subject: "offering", names: soldOut, because: "it was sold out when a move needed it" } as const,
-  ].filter((setback) => setback.names.length > 0);
+  ].filter(({ names }) => names.length > 0);
 }
 
 /** Nodes that had to be bought for the evicted pods after all, and cost half of what the move was to save or more. */
-function ledToPurchase(move: RecentMove, { state, offerings }: ReviewInput): Setback[] | undefined {
+function ledToPurchase(move: RecentMove, { state, offerings }: ReviewInput): NewHold[] | undefined {
   if (move.hourlySaving === undefined) return undefined;
   const bought = state.claims.filter(
     (claim) =>
@@ -197,10 +201,10 @@ function ledToPurchase(move: RecentMove, { state, offerings }: ReviewInput): Set
 
 const isReplacement = (state: ClusterState, { metadata }: NodeClaim): boolean =>
   [...state.pools.values()].some((pool) =>
-    memoryOf(pool).moves.some((move) => move.replacements.includes(metadata.name)),
+    recentMovesOf(pool).moves.some((move) => move.replacements.includes(metadata.name)),
   );
 
-function stillLacksRoom(move: RecentMove, { state }: ReviewInput): Setback[] | undefined {
+function stillLacksRoom(move: RecentMove, { state }: ReviewInput): NewHold[] | undefined {
   if (move.daemonSets.length === 0) return undefined;
   const lacking = move.replacements.flatMap((name) => {
     const claim = state.claim(name);
@@ -215,7 +219,7 @@ function stillLacksRoom(move: RecentMove, { state }: ReviewInput): Setback[] | u
 }
 
 /** A hold is kept for a day after it ends, so that the next one is longer. */
-function pruned({ moves, holds }: Memory, now: number): Memory {
+function pruned({ moves, holds }: RecentMoves, now: number): RecentMoves {
   const kept = Object.entries(holds)
     .filter(([, { until }]) => now < Date.parse(until) + DAY)
     .sort(([, a], [, b]) => Date.parse(b.until) - Date.parse(a.until));
