@@ -106,7 +106,7 @@ export function disruptionController(context: ControllerContext, metrics: ClaimM
         (write) => write(),
       );
       const held = outlooks.flatMap(({ claim, blockers }) => {
-        const blocker = blockers.find(({ kind }) => kind !== "Budget" && kind !== "NodePool");
+        const blocker = blockers.find(({ kind }) => !["Budget", "Limits", "NodePool"].includes(kind));
         return blocker ? [{ claim, blocker }] : [];
       });
       for (const { claim, blocker } of held.slice(0, MOST_EVENTS))

@@ -78,5 +78,6 @@ function tierOf(pod: Pod): number {
 function wouldOutlast(pod: Pod, now: number, deadline: number): boolean {
   const { deletionTimestamp, deletionGracePeriodSeconds = 0 } = pod.metadata;
   if (deletionTimestamp) return Date.parse(deletionTimestamp) > deadline && deletionGracePeriodSeconds > 1;
-  return now + (pod.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND >= deadline;
+  // Past 2^53 it has been read as a bigint.
+  return now + Number(pod.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND >= deadline;
 }

@@ -4,7 +4,7 @@ import { keyOf, type Pod } from "../api/objects.ts";
 import { blockingTaint, type Toleration } from "../api/taints.ts";
 import type { ClusterState } from "../state/cluster-state.ts";
 import { getOrCreate, memoized } from "../util/collections.ts";
-import { jsonOf } from "../util/json.ts";
+import { jsonOf, stringifyJson } from "../util/json.ts";
 import { GIB } from "../util/units.ts";
 import { boundPodsOf, type CarriedTerm, termId } from "./bound-pods.ts";
 import { whyTooComplex } from "./constraint-limits.ts";
@@ -75,7 +75,7 @@ function describe(pod: Pod, volumes: readonly PodVolume[], { preferencePolicy }:
     requests,
     demand: { ...requests, ...attachmentCounts(volumes) },
     ports: hostPortsOf(spec),
-    filter: { ...filter, id: JSON.stringify(filter) },
+    filter: { ...filter, id: stringifyJson(filter) },
     terms: topologyTermsOf(pod),
   };
 }

@@ -3,6 +3,7 @@
 import { isDeleting } from "../api/objects.ts";
 import { blockingTaint } from "../api/taints.ts";
 import { addToList, getOrCreate } from "../util/collections.ts";
+import { stringifyJson } from "../util/json.ts";
 import { type BoundPod, type BoundPods, boundPodsOf, termId } from "./bound-pods.ts";
 import type { Daemon } from "./daemon-sets.ts";
 import { type Departures, isGone } from "./departures.ts";
@@ -160,7 +161,7 @@ export class Topology {
 
   #spreadDomainsOf({ terms, filter }: PodGroup, { topologyKey, honorsNodeAffinity, honorsTaints }: SpreadConstraint) {
     const keys = terms.spread.map((each) => each.topologyKey);
-    const id = JSON.stringify([
+    const id = stringifyJson([
       topologyKey,
       keys,
       honorsNodeAffinity && filter.terms,

@@ -14,7 +14,7 @@ import type {
 } from "../api/objects.ts";
 import { isOwnedBy } from "../api/pods.ts";
 import { pick } from "../util/collections.ts";
-import { isTooDeep, printable } from "../util/json.ts";
+import { isTooDeep, printable, stringifyJson } from "../util/json.ts";
 
 type PodSpec = NonNullable<Pod["spec"]>;
 type PodStatus = NonNullable<Pod["status"]>;
@@ -29,7 +29,7 @@ const parts = new LRUCache<string, object>({ max: 50_000 });
 /** One copy of each value: a cluster has up to 150,000 pods, and the replicas of a workload differ in little but name. */
 function shared<T extends object | undefined>(value: T): T {
   if (value === undefined) return value;
-  const key = JSON.stringify(value);
+  const key = stringifyJson(value);
   const known = parts.get(key) as T | undefined;
   if (!known) parts.set(key, value);
   return known ?? value;

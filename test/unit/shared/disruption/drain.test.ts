@@ -84,3 +84,8 @@ describe("planDrain", () => {
     ["but only once", [pod("a", { endsIn: 1, grace: 1 })], -5, "wait"],
   ])("%s", (_, pods, deadline, want) => expect(plan(pods, deadline)).toBe(want));
 });
+
+it("deletes a pod with a grace period of 2^63 - 1 seconds in time for the deadline", () => {
+  const patient = { metadata: { name: "a" }, spec: { containers: [], terminationGracePeriodSeconds: 2n ** 63n - 1n } };
+  expect(planDrain([patient], 0, 60_000).force).toEqual([{ pod: patient, gracePeriodSeconds: 60 }]);
+});

@@ -1,9 +1,17 @@
 // Anyone who may create a pod chooses its constraints, and one plan serves all pending pods.
 import fc from "fast-check";
 import { expect, it } from "vitest";
+import { planConsolidation } from "../../../../shared/disruption/consolidation/plan.ts";
+import { planDrain } from "../../../../shared/disruption/drain.ts";
+import { planDisruptions } from "../../../../shared/disruption/plan.ts";
+import { whyClaim } from "../../../../shared/disruption/why/node.ts";
 import { schedule } from "../../../../shared/scheduling/schedule.ts";
+import { trimPod } from "../../../../shared/state/trim.ts";
+import { stringifyJson } from "../../../../shared/util/json.ts";
+import { budgets, cluster, NOW, poolOf } from "../../../support/cluster.ts";
 import {
   boundTo,
+  CAPACITY_TYPE,
   daemonSet,
   expression,
   HOSTNAME,
@@ -26,6 +34,8 @@ const operator = fc.constantFrom("In", "NotIn", "Exists", "DoesNotExist", "Gt", 
 const expressions = few(some({ key, operator, values: few(value) }, "key", "operator"));
 const selector = some({ matchLabels: labels, matchExpressions: expressions });
 const int32 = fc.constantFrom(1, 2, 100, 2 ** 31 - 1);
+// Some charts write the largest for "for ever".
+const int64 = fc.constantFrom(0, 300, 2n ** 63n - 1n);
 const quantity = fc.constantFrom("0", "1n", "1", "3Gi", "8Ei", "1e19", "1e308", "1e999");
 const amounts = fc.dictionary(fc.constantFrom("cpu", "memory", "hugepages-2Mi", "nvidia.com/gpu"), quantity);
 
@@ -49,7 +59,8 @@ const constraints = {
     podAntiAffinity: podAffinity,
   }),
   topologySpreadConstraints: few(some({ ...selecting, maxSkew: int32, minDomains: int32 }, "topologyKey", "maxSkew")),
-  tolerations: few(some({ key, operator, value })),
+  tolerations: few(some({ key, operator, value, tolerationSeconds: int64 })),
+  terminationGracePeriodSeconds: int64,
   containers: few(container),
   initContainers: few(container),
   overhead: amounts,
@@ -60,12 +71,15 @@ const oddSpec = fc
   .subarray(Object.entries(constraints), { minLength: 1, maxLength: 2 })
   .chain((chosen) => fc.record(Object.fromEntries(chosen)));
 
+const RUNS = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 100) };
+const GARBLED = /NaN|undefined|Infinity|\[object|function/;
+
 it("places each pod or says why not, and no odd pod keeps a plain one from its node", () => {
   const outcomes = new Set();
   // In a namespace that no term names, and of a higher priority: an anti-affinity may rightly keep others away.
   const plain = pod("plain", { cpu: "8", namespace: "shop", priority: 1 });
   const property = fc.property(few(oddSpec), (specs) => {
-    const pods = specs.map((spec, at) => pod(`odd-${at}`, { labels: { app: "odd" }, ...spec }));
+    const pods = specs.map((spec, at) => trimPod(pod(`odd-${at}`, { labels: { app: "odd" }, ...spec })));
     const state = stateOf({ members: [member("a")], pods: boundTo("aks-a", [pod("odd")]) });
     const plan = schedule({ state, offerings: OFFERINGS, pods: [...pods, plain] });
 
@@ -74,12 +88,42 @@ it("places each pod or says why not, and no odd pod keeps a plain one from its n
     expect(plan.hourlyPrice).toBeLessThan(10);
     for (const { reason, message } of plan.unschedulable) {
       outcomes.add(reason);
-      expect(message).not.toMatch(/NaN|undefined|Infinity|\[object|function/);
+      expect(message).not.toMatch(GARBLED);
     }
     if (plan.placements.size > 1) outcomes.add("placed");
   });
-  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 100) });
+  fc.assert(property, RUNS);
   expect([...outcomes].sort()).toEqual(["NoFit", "Volumes", "placed"]);
+});
+
+it("consolidates an empty node, and explains and drains the others, whatever pods are on them", () => {
+  const owned = (spec, at) => {
+    const { metadata, ...rest } = pod(`odd-${at}`, { labels: { app: "odd" }, ...spec });
+    return trimPod({ metadata: { ...metadata, ownerReferences: [{ kind: "ReplicaSet", name: "odd" }] }, ...rest });
+  };
+  const pool = poolOf(budgets("100%"));
+  const property = fc.property(oddSpec, oddSpec, (...specs) => {
+    const [first, second] = specs.map(owned);
+    const labels = { [CAPACITY_TYPE]: "on-demand" };
+    const members = [{ pods: [first] }, { pods: [second], drifted: 5 }, {}];
+    const state = cluster(
+      members.map((traits, at) => ({ name: "abc"[at], labels, ...traits })),
+      { pool },
+    );
+    const question = { state, offerings: OFFERINGS, now: NOW };
+
+    const { moves, kept } = planConsolidation(question);
+    expect(moves[0].claims).toEqual([state.claim("c")]);
+    const told = [
+      [...kept.values()],
+      [...planDisruptions(question).outlooks.values()].map(({ blockers }) => blockers),
+      whyClaim(question, state.claim("a")),
+    ];
+    expect(stringifyJson(told)).not.toMatch(GARBLED);
+    const { remaining, evict, force } = planDrain(state.pods, NOW, NOW + 60_000);
+    expect(evict.length + force.length).toBe(remaining.length);
+  });
+  fc.assert(property, { ...RUNS, numRuns: RUNS.numRuns / 4 });
 });
 
 const terms = (length) => onNodes(...Array.from({ length }, (_, at) => [expression("team", "NotIn", `t${at}`)]));
@@ -91,9 +135,14 @@ it.each([
   ["201 rules", terms(198), /^it has 201 scheduling rules, and at most 200 can be simulated/],
   ["a list of 3,000 nodes", notOn(3000), undefined],
   ["a list of 4,000 nodes", notOn(4000), /take more than the 64 KiB that can be simulated/],
+  [
+    "a toleration of 2^63 - 1 seconds",
+    { tolerations: [{ operator: "Exists", tolerationSeconds: 2n ** 63n - 1n }] },
+    undefined,
+  ],
   ["more cores than a double can count", { cpu: "1e999" }, /has no size large enough/],
 ])("a pod with %s", (_, settings, refusal) => {
-  const pods = [pod("odd", settings), pod("plain")];
+  const pods = [pod("odd", settings), pod("plain")].map(trimPod);
   const { placements, unschedulable } = schedule({ state: stateOf(), offerings: OFFERINGS, pods });
   expect(unschedulable.map(({ message }) => message)).toEqual(refusal ? [expect.stringMatching(refusal)] : []);
   expect(placements.has(pods[1])).toBe(true);
