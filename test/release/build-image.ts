@@ -1,7 +1,8 @@
 // Builds manifests/Dockerfile with buildah, with no container engine and no image registry. It needs root.
 // Its base is a stand-in under the real one's name: Debian's smallest system, with conda-forge's Node.js.
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { cacheFolder, installOnce } from "../../sandbox/binaries/cache.ts";
@@ -42,7 +43,8 @@ export default async function setup() {
 
   // A store of its own, so that the stand-in is never taken for the real base.
   const folder = mkdtempSync(join(tmpdir(), "aks-karpenter-image-"));
-  const removeFolder = () => rmSync(folder, { recursive: true, force: true });
+  // Not `rmSync`: it would block Vitest for so long that the worker seemed to have missed its time to stop.
+  const removeFolder = () => rm(folder, { recursive: true, force: true });
   const [storage, npmrc] = [join(folder, "storage.conf"), join(folder, "npmrc")];
   writeFileSync(storage, `[storage]\ndriver = "vfs"\ngraphroot = "${folder}/graph"\nrunroot = "${folder}/run"\n`);
   Object.assign(process.env, { CONTAINERS_STORAGE_CONF: storage, BUILDAH_ISOLATION: "chroot" });
@@ -59,7 +61,7 @@ export default async function setup() {
     );
     process.env.IMAGE_CONTAINER = exec("buildah", "from", "--pull-never", "aks-karpenter");
   } catch (error) {
-    removeFolder();
+    await removeFolder();
     throw error;
   }
   return removeFolder;
