@@ -10,6 +10,7 @@ import { Events } from "./runtime/events.ts";
 import { Election, replicaName } from "./runtime/leader.ts";
 import { Leadership } from "./runtime/leadership.ts";
 import { manage } from "./runtime/manager.ts";
+import { NewClaims } from "./runtime/new-claims.ts";
 import type { ControllerSettings } from "./settings/controller.ts";
 
 /** Fills the caches, then reconciles whenever this replica is the leader. */
@@ -42,8 +43,21 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   });
   const events = new Events(connect({ beforeWrite }), clock, log);
 
+  const newClaims = new NewClaims(kube.claims, caches.claims, clock);
+
   let leaderSince = clock.now();
-  const context = { kube, caches, operator, events, metrics, settings, log, clock, leaderSince: () => leaderSince };
+  const context = {
+    kube,
+    caches,
+    newClaims,
+    operator,
+    events,
+    metrics,
+    settings,
+    log,
+    clock,
+    leaderSince: () => leaderSince,
+  };
   const reconcileAll = manage(allControllers(context), context);
   // A client of its own, so that records neither wait for the work that they tell of nor hold it up.
   const observer = new Observer({ ...context, kube: connect({ beforeWrite }) });
@@ -69,6 +83,7 @@ export async function runController(service: ServiceContext<ControllerSettings>)
     await Promise.race([caches.start(shutdown), once(term, "abort")]);
     if (term.aborted) return;
     leaderSince = clock.now();
+    newClaims.beginTerm();
     await Promise.all([operator.run(term), reconcileAll(term), observer.run(term)]);
   }, shutdown);
 }

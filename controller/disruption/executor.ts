@@ -35,7 +35,7 @@ const NAME_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789";
 export type BeforeStart = (replacements: readonly NodeClaim[]) => Promise<void>;
 
 export function executor(context: ControllerContext, metrics: ClaimMetrics, retire: Retire) {
-  const { kube, caches, events, clock } = context;
+  const { kube, caches, newClaims, events, clock } = context;
   const explainer = new DriftExplainer();
   const decisions = new Counter({
     name: "karpenter_voluntary_disruption_decisions_total",
@@ -72,7 +72,7 @@ export function executor(context: ControllerContext, metrics: ClaimMetrics, reti
       [DISRUPTION_ANNOTATION]: JSON.stringify(record),
     };
     try {
-      const claim = await kube.claims.create({ ...draft, metadata: { ...draft.metadata, annotations } }, { signal });
+      const claim = await newClaims.create({ ...draft, metadata: { ...draft.metadata, annotations } }, signal);
       metrics.created(claim, record.cause);
       events.normal(
         claim,

@@ -49,7 +49,7 @@ export function repairController(context: ControllerContext, retire: Retire): Co
       let ill = forcedRemovals(state, settings, clock.now());
       if (ill.some((each) => isDue(each) && each.removal.cause !== "SpotInterruption")) {
         // Behind a stalled watch, a node that has recovered would look dead for ever.
-        state = state.with({ nodes: (await kube.nodes.listCached({ signal })).map(trimNode) });
+        state = state.with({ nodes: await kube.nodes.listCached({ trim: trimNode, signal }) });
         ill = forcedRemovals(state, settings, clock.now());
       }
       for (const { claim, dueAt, blockers } of settings.repairsNodes ? ill : []) {

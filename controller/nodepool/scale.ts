@@ -21,7 +21,7 @@ const MOST_CREATED = 200;
 
 /** Makes a pool the owner of its claims, and gives one with `replicas` that many. */
 export function scaler(context: ControllerContext, metrics: ClaimMetrics, retire: Retire) {
-  const { kube, caches, operator, clock } = context;
+  const { kube, caches, newClaims, operator, clock } = context;
 
   function planFor(state: ClusterState, pool: NodePool, isReady: boolean) {
     const replicas = replicasOf(state, pool);
@@ -74,7 +74,7 @@ export function scaler(context: ControllerContext, metrics: ClaimMetrics, retire
     const staying = state.claimsOf(pool).filter((claim) => !state.isLeaving(claim));
     const launch = async (zone: string | undefined) =>
       metrics.created(
-        await kube.claims.create(newClaim(pool, { [Annotation.preferredZone]: zone }), { signal }),
+        await newClaims.create(newClaim(pool, { [Annotation.preferredZone]: zone }), signal),
         "provisioned",
       );
     await pMap(spread(create, zones, staying), launch, AT_ONCE);

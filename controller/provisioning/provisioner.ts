@@ -19,7 +19,6 @@ import type { ClaimMetrics } from "../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../runtime/context.ts";
 import type { Controller } from "../runtime/controller.ts";
 import { DurationTracker } from "../runtime/duration-tracker.ts";
-import { freshState } from "../runtime/launches.ts";
 import { offeringsOf, schedulingOptionsOf } from "../runtime/offerings.ts";
 import { rememberAllocatable, rememberUnhelpful } from "./annotations.ts";
 import { Batch } from "./batch.ts";
@@ -51,7 +50,7 @@ function stillIn(state: ClusterState, pods: readonly Pod[]): Pod[] {
 
 /** Buys nodes for pending pods, and for the pods of nodes that are leaving, from the pools without `replicas`. */
 export function provisioner(context: ControllerContext, claimMetrics: ClaimMetrics): Controller {
-  const { kube, caches, events, settings, clock, log } = context;
+  const { kube, caches, newClaims, events, settings, clock, log } = context;
   const metrics = provisioningMetrics(context);
   const podEvents = new PodEvents(context);
   const unbound = new DurationTracker<Pod>(({ metadata }) => metadata.uid);
@@ -96,7 +95,7 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
 
   async function buy(planned: PlannedClaim, signal: AbortSignal): Promise<void> {
     const { pool, pods, instanceType, zone, capacityType, hourlyPrice } = planned;
-    const claim = await kube.claims.create(planned.claim, { signal }).catch((error) => {
+    const claim = await newClaims.create(planned.claim, signal).catch((error) => {
       if (!signal.aborted) events.warning(pool, "FailedCreate", `could not create a claim: ${messageOf(error)}`);
       throw error;
     });
@@ -137,7 +136,8 @@ export function provisioner(context: ControllerContext, claimMetrics: ClaimMetri
       passSize.record(others.length, planningMs);
       if (decision.claims.length > 0) {
         // The cache may lack claims of our last pass, of the last leader, or of a request whose answer was lost.
-        const fresh = await freshState(context, signal);
+        const latest = { claims: await newClaims.all(signal), pools: await kube.pools.list({ signal }) };
+        const fresh = caches.state().with(latest);
         if (isBehind(state, fresh, clock.now())) decision = decide(fresh, offerings, stillIn(fresh, pods));
       }
       const { purchases, disputes, overruled, claims } = decision;

@@ -6,6 +6,7 @@ import type { ClusterCache } from "../../shared/state/cache.ts";
 import type { Clock } from "../../shared/util/clock.ts";
 import type { ControllerSettings } from "../settings/controller.ts";
 import type { Events } from "./events.ts";
+import type { NewClaims } from "./new-claims.ts";
 
 /** What every reconciler is made from. */
 export interface ControllerContext {
@@ -13,6 +14,8 @@ export interface ControllerContext {
   kube: KubeClient;
   /** May be behind. Pass the result of a write to `observe`, so that the next pass sees it. */
   caches: ClusterCache;
+  /** Every claim is created through this. */
+  newClaims: NewClaims;
   operator: Operator;
   events: Events;
   metrics: Registry;

@@ -2,6 +2,7 @@ import { isDeleting, keyOf, type Pod } from "../../shared/api/objects.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { ignoring, isConflict } from "../../shared/kube/errors.ts";
 import { Informer } from "../../shared/kube/informer.ts";
+import { trimPod } from "../../shared/state/trim.ts";
 import { pause, SECOND, timestamp } from "../../shared/util/clock.ts";
 import type { SandboxContext } from "../runtime/context.ts";
 
@@ -19,6 +20,7 @@ export class PodRunner {
   ) {
     this.#pods = new Informer(context.kube.pods, {
       fieldSelector: "spec.nodeName!=",
+      trim: (pod) => (pod.status?.phase === "Pending" ? pod : trimPod(pod)),
       indexes: { node: (pod) => pod.spec?.nodeName },
     });
     this.#pods.onChange((pod) => pod && void this.#sync(keyOf(pod)));

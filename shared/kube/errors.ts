@@ -31,6 +31,9 @@ export class MissingKindError extends KubeError {
 /** No answer came, so a write may or may not have happened. */
 export class UnreachableError extends Error {}
 
+/** A list began and did not end. The API server gives one a minute. */
+export class CutShortError extends UnreachableError {}
+
 const hasCode = (code: number) => (error: unknown) => error instanceof KubeError && error.code === code;
 
 export const isForbidden = hasCode(403);

@@ -4,7 +4,7 @@ import { type Draft, hasFinalizer, type KubeObject, type MergePatch } from "../a
 import { SECOND } from "../util/clock.ts";
 import { UserError } from "../util/errors.ts";
 import { isRecord, parseJson } from "../util/json.ts";
-import { ignoring, isNotFound, KubeError, MissingKindError } from "./errors.ts";
+import { CutShortError, ignoring, isNotFound, KubeError, MissingKindError } from "./errors.ts";
 import type { KubeRequest, Transport } from "./transport.ts";
 
 /** The API server's name for our writes, by which the webhook tells them from an apply tool's. */
@@ -35,7 +35,10 @@ export interface ListOptions extends CallOptions {
   metadataOnly?: boolean;
 }
 
-export interface CachedListOptions extends Pick<ListOptions, "labelSelector" | "fieldSelector" | "signal"> {
+export interface WholeListOptions<T> extends Pick<ListOptions, "labelSelector" | "fieldSelector" | "signal"> {
+  /** Drops what is not worth keeping in memory, as each object arrives. */
+  trim?: (object: T) => T;
+  /** A resource version of this kind's. With one, the API server's cache answers, once it is that fresh. */
   notOlderThan?: string;
 }
 
@@ -52,6 +55,8 @@ export interface DeleteOptions extends WriteOptions {
   resourceVersion?: string;
   gracePeriodSeconds?: number;
 }
+
+type Send<Reply> = (request: KubeRequest) => Promise<Reply>;
 
 export interface Page<T> {
   metadata: { resourceVersion: string; continue?: string };
@@ -89,16 +94,26 @@ export class ResourceClient<T extends KubeObject> {
     return pages.flat();
   }
 
-  /**
-   * The same from the API server's cache, which is several times quicker than etcd. It is as fresh as the resource
-   * version `notOlderThan`, which must be one of this kind's; without that it may be a moment behind.
-   */
-  async listCached({ notOlderThan = ANY_VERSION, signal, ...selectors }: CachedListOptions = {}): Promise<T[]> {
-    const query = { ...selectors, resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" };
+  /** The same in one request, which is quicker than pages. */
+  async listAtOnce(options: WholeListOptions<T> = {}): Promise<T[]> {
+    const { notOlderThan, trim = (object: T) => object, signal, ...selectors } = options;
+    const freshness = notOlderThan && { resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" };
+    const request = { path: this.path(), query: { ...selectors, ...freshness }, signal };
     // 504: the cache has not caught up.
-    const isBehind = (error: unknown) => error instanceof KubeError && error.code === 504;
-    const page = await this.#request<Page<T>>({ path: this.path(), query, signal }).catch(ignoring(isBehind));
-    return page ? (page.items ?? []) : this.list({ ...selectors, signal });
+    const needsPages = (error: unknown) =>
+      error instanceof CutShortError || (error instanceof KubeError && error.code === 504);
+    const whole = await this.#routed(request, (each) => this.transport.requestList(each, trim)).catch(
+      ignoring(needsPages),
+    );
+    if (whole) return whole.items;
+    const pages: T[][] = [];
+    for await (const { items } of this.pages({ ...selectors, signal })) pages.push(items.map(trim));
+    return pages.flat();
+  }
+
+  /** From the API server's cache, which is several times quicker than etcd and may be a moment behind. */
+  listCached(options: WholeListOptions<T> = {}): Promise<T[]> {
+    return this.listAtOnce({ notOlderThan: ANY_VERSION, ...options });
   }
 
   async *pages(options: ListOptions = {}): AsyncGenerator<Page<T>> {
@@ -203,24 +218,28 @@ export class ResourceClient<T extends KubeObject> {
     return this.#request({ ...call, ...request, path: this.path(name, subresource), query });
   }
 
-  async #request<Reply>(request: KubeRequest): Promise<Reply> {
+  #request<Reply>(request: KubeRequest): Promise<Reply> {
+    return this.#routed(request, (each) => this.transport.request<Reply>(each));
+  }
+
+  async #routed<Reply>(request: KubeRequest, send: Send<Reply>): Promise<Reply> {
     try {
-      return await this.transport.request<Reply>(request);
+      return await send(request);
     } catch (error) {
       if (!isUnrouted(error)) throw error;
-      return await this.#inOtherVersion(request);
+      return await this.#inOtherVersion(request, send);
     }
   }
 
   /** Goes either way, since an upgrade of the cluster can also take the older version away. */
-  async #inOtherVersion<Reply>(request: KubeRequest): Promise<Reply> {
+  async #inOtherVersion<Reply>(request: KubeRequest, send: Send<Reply>): Promise<Reply> {
     const { kind, apiVersion, olderApiVersion: older } = this.spec;
     if (!older) throw new MissingKindError(kind, apiVersion);
     const [from, to] = request.path.startsWith(`/apis/${older}/`) ? [older, apiVersion] : [apiVersion, older];
     const { path, body } = request;
     const retyped = isRecord(body) && body.apiVersion === from ? { ...body, apiVersion: to } : body;
     try {
-      const reply = await this.transport.request<Reply>({ ...request, path: path.replace(from, to), body: retyped });
+      const reply = await send({ ...request, path: path.replace(from, to), body: retyped });
       this.#servedVersion = to;
       return reply;
     } catch (error) {

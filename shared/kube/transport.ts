@@ -9,8 +9,9 @@ import { parseJson, stringifyJson } from "../util/json.ts";
 import { TokenBucket } from "../util/token-bucket.ts";
 import type { Impersonation, KubeConfig } from "./config.ts";
 import { Connection, type Session } from "./connection.ts";
-import { KubeError, UnreachableError } from "./errors.ts";
+import { CutShortError, KubeError, UnreachableError } from "./errors.ts";
 import type { LoginOptions } from "./exec-login.ts";
+import { readList } from "./list-reader.ts";
 
 const MOST_ATTEMPTS = 6;
 
@@ -72,6 +73,15 @@ export class Transport {
   /** The reply's JSON, or its text when it is not JSON. */
   request<T>(request: KubeRequest): Promise<T> {
     const send = async () => (await this.#read(await this.open(request))) as T;
+    return this.#limit?.(send) ?? send();
+  }
+
+  /** A list of any length, with each item trimmed as it arrives. */
+  requestList<T>(request: KubeRequest, trim: (item: T) => T): Promise<{ items: T[] }> {
+    const send = async () =>
+      readList((await this.open(request)).setEncoding("utf8"), trim).catch((cause) => {
+        throw new CutShortError(this.#unreachable(cause).message, { cause });
+      });
     return this.#limit?.(send) ?? send();
   }
 

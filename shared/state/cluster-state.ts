@@ -24,7 +24,7 @@ export interface StateRequest {
   kinds?: readonly Kind[];
   /** Only these pools, with their claims and Nodes. An unknown name is an error. */
   poolNames?: readonly string[];
-  /** Not from the API server's cache, which may be a moment behind. For a command that writes or gates. */
+  /** Not from the API server's cache, which may be a moment behind. For a command that writes or gates. Pods are exempt. */
   fresh?: boolean;
 }
 

@@ -11,9 +11,7 @@ import { clientOf, KARPENTER_KINDS, KINDS, type Kind, type Lists, type ObjectOf 
 import { whoManages } from "./ownership.ts";
 
 /** Up to here, asking the API server's cache node by node fetches less than listing every pod. */
-const MOST_NODES_ASKED_FOR = 100;
-/** Pods come in pages, so that only so many are ever whole in memory. */
-const PODS_A_PAGE = 2000;
+export const MOST_NODES_ASKED_FOR = 100;
 
 /** Reads the cluster from its API server. A kind that may not be listed, or is not served, stays unknown. */
 export class LiveSource implements ClusterSource {
@@ -27,7 +25,6 @@ export class LiveSource implements ClusterSource {
     const pools = poolNames.length > 0 ? choosePools(await this.kube.pools.list(), poolNames) : undefined;
     const readKind = async (kind: Kind) => {
       if (kind === "pools" && pools) return pools;
-      if (kind === "pods") return this.#pods();
       return this.#list(kind, fresh, isPoolMember(kind) ? poolSelector(poolNames) : undefined);
     };
     const entries = [...new Set([...KARPENTER_KINDS, ...kinds])].map(async (kind) => {
@@ -48,35 +45,29 @@ export class LiveSource implements ClusterSource {
   }
 
   async #list<K extends Kind>(kind: K, fresh: boolean, labelSelector?: string): Promise<ObjectOf<K>[]> {
-    const { trim = (object: ObjectOf<K>) => object, fieldSelectors = [undefined] } = KINDS[kind];
+    const { trim, fieldSelectors = [undefined] } = KINDS[kind];
     const client = clientOf(this.kube, kind);
     // Classes and pools are few, and an answer right after an edit must see that edit.
-    const isFresh = fresh || kind === "classes" || kind === "pools";
+    // Pods are too many for etcd, and have changed again by the time that they are read.
+    const isFresh = (fresh && kind !== "pods") || kind === "classes" || kind === "pools";
     const lists = fieldSelectors.map((fieldSelector) => {
-      const scope = { labelSelector, fieldSelector };
-      return isFresh ? client.list({ ...scope, pageSize: 0 }) : client.listCached(scope);
+      const scope = { labelSelector, fieldSelector, trim };
+      return isFresh ? client.listAtOnce(scope) : client.listCached(scope);
     });
-    return (await Promise.all(lists)).flat().map(trim);
+    return (await Promise.all(lists)).flat();
   }
 
-  async #pods(nodeNames?: readonly string[]): Promise<Pod[]> {
-    if (nodeNames && nodeNames.length <= MOST_NODES_ASKED_FOR) {
-      return (await pMap(nodeNames, (name) => listPodsOn(this.kube, name), { concurrency: 10 })).flat();
-    }
-    const { trim = (pod: Pod) => pod, fieldSelectors: [fieldSelector] = [] } = KINDS.pods;
-    const pods: Pod[] = [];
-    for await (const { items } of this.kube.pods.pages({ fieldSelector, pageSize: PODS_A_PAGE })) {
-      pods.push(...items.map(trim));
-    }
-    return pods;
+  async #pods(nodeNames: readonly string[]): Promise<Pod[]> {
+    if (nodeNames.length > MOST_NODES_ASKED_FOR) return this.#list("pods", false);
+    return (await pMap(nodeNames, (name) => listPodsOn(this.kube, name), { concurrency: 10 })).flat();
   }
 }
 
 /** From the API server's cache, which is indexed by node. etcd would have to go through every pod of the cluster. */
-export async function listPodsOn(kube: KubeClient, nodeName: string, signal?: AbortSignal): Promise<Pod[]> {
-  const { trim = (pod: Pod) => pod, fieldSelectors = [] } = KINDS.pods;
+export function listPodsOn(kube: KubeClient, nodeName: string, signal?: AbortSignal): Promise<Pod[]> {
+  const { trim, fieldSelectors = [] } = KINDS.pods;
   const fieldSelector = [`spec.nodeName=${nodeName}`, ...fieldSelectors].join();
-  return (await kube.pods.listCached({ fieldSelector, signal })).map(trim);
+  return kube.pods.listCached({ fieldSelector, trim, signal });
 }
 
 /** The named pools, or all of them. */

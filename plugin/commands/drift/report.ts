@@ -13,6 +13,7 @@ import { type Outlook, planDisruptions } from "../../../shared/disruption/plan.t
 import { type ClusterState, poolNameOf } from "../../../shared/state/cluster-state.ts";
 import { EVICTION_KINDS } from "../../../shared/state/kinds.ts";
 import { stoppedWarnings } from "../../../shared/state/ownership.ts";
+import { MOST_NODES_ASKED_FOR } from "../../../shared/state/live.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 
@@ -46,13 +47,19 @@ export interface DriftReport {
   warnings: string[];
 }
 
-/** The Nodes whose pods can hold something up, in the pools of the chosen claims. */
-export function nodesAtIssue(state: ClusterState, chosen: readonly NodeClaim[]): string[] {
-  const isAtIssue = (claim: NodeClaim) => isDeleting(claim) || hasDrifted(state, claim);
+/**
+ * The Nodes whose pods can hold something up, in the pools of the chosen claims. Where those are many, only the chosen
+ * ones: a question about a few nodes must not cost a list of all pods.
+ */
+export function nodesAtIssue(state: ClusterState, chosen: readonly NodeClaim[]) {
+  const nodesOf = (claims: readonly NodeClaim[]) =>
+    claims
+      .filter((claim) => isDeleting(claim) || hasDrifted(state, claim))
+      .flatMap(({ status }) => status?.nodeName ?? []);
   const pools = new Set(chosen.map(poolNameOf));
-  return state.claims
-    .filter((claim) => pools.has(poolNameOf(claim)) && isAtIssue(claim))
-    .flatMap((claim) => claim.status?.nodeName ?? []);
+  const [all, own] = [nodesOf(state.claims.filter((claim) => pools.has(poolNameOf(claim)))), nodesOf(chosen)];
+  const isPartial = all.length > MOST_NODES_ASKED_FOR && own.length <= MOST_NODES_ASKED_FOR;
+  return { nodes: isPartial ? own : all, isPartial };
 }
 
 /** A row for each chosen claim, and the totals of their pools, which count the other claims too. */
@@ -68,13 +75,16 @@ export function reportDrift(
   const pools = [...state.pools.values()].filter(
     ({ metadata }) => names.has(metadata.name) || chosen.length === state.claims.length,
   );
-  const needsPods = nodesAtIssue(state, chosen).length > 0;
+  const { nodes, isPartial } = nodesAtIssue(state, chosen);
   return {
     claims,
     pools: pools.map((pool) => poolRow(state, pool, outlooks, now)),
     warnings: [
       ...stoppedWarnings(state.ownership),
-      ...unknownKinds(state, needsPods ? EVICTION_KINDS : ["nodes"]),
+      ...unknownKinds(state, nodes.length > 0 ? EVICTION_KINDS : ["nodes"]),
+      ...(isPartial
+        ? ["the count of blocked nodes leaves out the pods of other nodes; see drift --nodepool NAME"]
+        : []),
       ...pools.flatMap((pool) => poolWarnings(state, pool)),
       ...uncomparableStamps(state, chosen),
       ...outsidePools(claims),

@@ -24,7 +24,7 @@ export function reporter(source: ClusterSource, clock: Clock, choose: Chooser) {
 
   return async (state: ClusterState): Promise<DriftReport> => {
     const chosen = await choose(state);
-    const nodes = nodesAtIssue(state, chosen);
+    const { nodes } = nodesAtIssue(state, chosen);
     const isFresh = last && clock.now() < last.at + PODS_KEEP_MS && nodes.every((name) => last?.nodes.has(name));
     if (!isFresh && nodes.length > 0)
       last = { lists: await read(state, nodes), nodes: new Set(nodes), at: clock.now() };

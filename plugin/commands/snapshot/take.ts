@@ -4,6 +4,7 @@ import { ignoring, isForbidden } from "../../../shared/kube/errors.ts";
 import type { ClusterState } from "../../../shared/state/cluster-state.ts";
 import { KINDS, type Kind } from "../../../shared/state/kinds.ts";
 import type { Missing, SnapshotContent, SnapshotDocument } from "../../../shared/state/snapshot/format.ts";
+import { packPods } from "../../../shared/state/snapshot/pods.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
 import { VERSION } from "../../../shared/util/version.ts";
 import type { Context } from "../../cli/context.ts";
@@ -44,7 +45,7 @@ export async function takeSnapshot(context: Context, args: TakeArgs): Promise<Sn
       maintenanceWindow: window,
       crds,
       ...(await askAzure(context, args, state)),
-      objects: redact(state),
+      objects: { ...redact(state), pods: state.lists.pods && packPods(state.lists.pods) },
     },
   };
 }

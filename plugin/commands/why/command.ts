@@ -1,7 +1,6 @@
 import type { Answer, Reason } from "../../../shared/disruption/why/answer.ts";
 import { schedulingSettings } from "../../../shared/scheduling/settings.ts";
 import { readSettings } from "../../../shared/service/settings.ts";
-import { type Kind, SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
 import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { defineCommand, outputFlags, snapshotFlag } from "../../cli/command.ts";
@@ -9,9 +8,8 @@ import type { Context } from "../../cli/context.ts";
 import { offeringFlags, offeringsIfAny } from "../../cli/offerings.ts";
 import { printTallTable, warnAll } from "../../output/layout.ts";
 import { withAge } from "../../output/text.ts";
+import { readFor } from "./read.ts";
 import { findSubject, parseReferences } from "./subject.ts";
-
-const KINDS: readonly Kind[] = [...SCHEDULING_KINDS, "events"];
 
 export default defineCommand({
   usage: "why <objects..>",
@@ -44,7 +42,7 @@ export default defineCommand({
     const references = parseReferences(args.objects);
     const options = readSettings(schedulingSettings, { env: context.host.env });
     context.progress("Reading the cluster");
-    const state = await (await context.cluster()).read({ kinds: KINDS });
+    const { state, kinds } = await readFor(await context.cluster(), references);
     const namespace = args.namespace ?? (await context.defaultNamespace());
     const subjects = references.map((reference) => findSubject(state, reference, namespace));
 
@@ -54,7 +52,7 @@ export default defineCommand({
     const items = subjects.map((subject) => subject.answer(question));
     const warnings = [
       ...stoppedWarnings(state.ownership),
-      ...unknownKinds(state, KINDS),
+      ...unknownKinds(state, kinds),
       ...(problem ? [`what rests on sizes and prices was left out: ${problem}`] : []),
     ];
 

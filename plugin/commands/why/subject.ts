@@ -37,12 +37,16 @@ export function parseReferences([first = "", ...rest]: readonly string[]): Refer
   });
 }
 
+/** By its own name or its node's. */
+export const findClaim = ({ claims }: ClusterState, { kind, name }: Reference) =>
+  kind === "nodepool" || kind === "pod"
+    ? undefined
+    : claims.find(({ metadata, status }) => [metadata.name, status?.nodeName].includes(name));
+
 export function findSubject(state: ClusterState, { kind, name }: Reference, namespace: string): Subject {
   if (kind === "pod") return findPod(state, name.includes("/") ? name : `${namespace}/${name}`);
   const node = kind === "nodeclaim" || kind === "nodepool" ? undefined : state.nodes.get(name);
-  const claim = state.claims.find(
-    ({ metadata, status }) => kind !== "nodepool" && [metadata.name, status?.nodeName].includes(name),
-  );
+  const claim = findClaim(state, { kind, name });
   const needsOfferings = claim !== undefined && mayBeConsolidated(state, claim);
   if (node) return { needsOfferings, answer: (question) => whyNode(question, node) };
   if (claim) return { needsOfferings, answer: (question) => whyClaim(question, claim) };

@@ -40,6 +40,13 @@ export function mayBeConsolidated(state: ClusterState, claim: NodeClaim): boolea
   return pool !== undefined && !isStatic(pool) && !state.isLeaving(claim) && state.isInitialized(claim);
 }
 
+/** Nothing weighs it against other nodes: neither consolidation, nor a scale-down, nor a move that is under way. */
+export function needsOnlyItsPods(state: ClusterState, claim: NodeClaim): boolean {
+  const pool = state.poolOf(claim);
+  if (!pool || !isStatic(pool) || !state.isInitialized(claim)) return false;
+  return replicasOf(state, pool).missing >= 0 && !disruptionOf(state, claim);
+}
+
 export function whyClaim(question: Question, claim: NodeClaim): Answer {
   const { state: fate, reasons } = fateOf(question, claim);
   const { state } = question;

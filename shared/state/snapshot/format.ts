@@ -9,6 +9,7 @@ import { UserError } from "../../util/errors.ts";
 import { isRecord, parseJson, stringifyJson } from "../../util/json.ts";
 import { KARPENTER_KINDS, type Lists } from "../kinds.ts";
 import type { Ownership } from "../ownership.ts";
+import type { StoredPod } from "./pods.ts";
 
 export const SNAPSHOT_KIND = "aks-karpenter.io/snapshot";
 export const SNAPSHOT_VERSION = 1;
@@ -29,7 +30,7 @@ export interface SnapshotContent {
   sizes: RegionSizes | Missing;
   /** What the galleries list for the images of each class. */
   images: ({ nodeClass: string } & ({ catalogues: Record<string, Catalogue> } | Missing))[];
-  objects: Lists;
+  objects: Omit<Lists, "pods"> & { pods?: readonly StoredPod[] };
 }
 
 export interface SnapshotDocument {

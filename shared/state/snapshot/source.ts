@@ -4,6 +4,7 @@ import { type ClusterSource, ClusterState, poolNameOf, type StateRequest } from 
 import { KARPENTER_KINDS, KINDS, type Kind, type Lists, type ObjectOf } from "../kinds.ts";
 import { choosePools, isPoolMember } from "../live.ts";
 import type { SnapshotContent, SnapshotDocument } from "./format.ts";
+import { unpackPods } from "./pods.ts";
 
 /** Answers each request as the API server did when the snapshot was taken. What was unknown then stays unknown. */
 export class Snapshot implements ClusterSource {
@@ -42,7 +43,9 @@ export class Snapshot implements ClusterSource {
   /** Trimming drops nothing more, but makes equal parts one object again, which the scheduler's speed rests on. */
   #list<K extends Kind>(kind: K): readonly ObjectOf<K>[] | undefined {
     const { trim = (object: ObjectOf<K>) => object } = KINDS[kind];
-    const stored: readonly ObjectOf<K>[] | undefined = this.content.objects[kind];
-    return getOrCreate(this.#lists, kind, () => stored?.map(trim)) as ObjectOf<K>[] | undefined;
+    const { pods, ...others } = this.content.objects;
+    const stored: readonly ObjectOf<K>[] | undefined = (others as Lists)[kind];
+    const unpack = () => (kind === "pods" ? pods && unpackPods(pods) : stored?.map(trim));
+    return getOrCreate(this.#lists, kind, unpack) as ObjectOf<K>[] | undefined;
   }
 }

@@ -1,0 +1,20 @@
+import { needsOnlyItsPods } from "../../../shared/disruption/why/node.ts";
+import type { ClusterSource, ClusterState } from "../../../shared/state/cluster-state.ts";
+import { EVICTION_KINDS, type Kind, SCHEDULING_KINDS } from "../../../shared/state/kinds.ts";
+import { findClaim, type Reference } from "./subject.ts";
+
+/** The state, and the kinds that the answers rest on. All the pods of a large cluster are read only if they matter. */
+export async function readFor(
+  source: ClusterSource,
+  references: readonly Reference[],
+): Promise<{ state: ClusterState; kinds: readonly Kind[] }> {
+  const state = await source.read({ kinds: ["nodes", "events"] });
+  const claims = references.flatMap((reference) => findClaim(state, reference) ?? []);
+  if (claims.length === references.length && claims.every((claim) => needsOnlyItsPods(state, claim))) {
+    const nodeNames = new Set(claims.flatMap(({ status }) => status?.nodeName ?? []));
+    return { state: state.with(await source.workloadsOn([...nodeNames])), kinds: [...EVICTION_KINDS, "events"] };
+  }
+  const others = SCHEDULING_KINDS.filter((kind) => kind !== "nodes");
+  const lists = await Promise.all(others.map(async (kind) => [kind, await source.list(kind)]));
+  return { state: state.with(Object.fromEntries(lists)), kinds: [...SCHEDULING_KINDS, "events"] };
+}
