@@ -35,7 +35,7 @@ const NAME_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789";
 export type BeforeStart = (replacements: readonly NodeClaim[]) => Promise<void>;
 
 export function executor(context: ControllerContext, metrics: ClaimMetrics, retire: Retire) {
-  const { kube, caches, newClaims, events, clock } = context;
+  const { caches, newClaims, events, clock } = context;
   const explainer = new DriftExplainer();
   const decisions = new Counter({
     name: "karpenter_voluntary_disruption_decisions_total",

@@ -183,7 +183,7 @@ export class ClusterState {
     return attachmentsByNode(this.#list("volumeAttachments")).get(this.#nodeNameOf(object) ?? "") ?? NONE;
   }
 
-  pdbsOf(pod: Pod): PodDisruptionBudget[] {
+  pdbsOf(pod: Pod): readonly PodDisruptionBudget[] {
     return pdbIndex(this.pdbs)(pod);
   }
 

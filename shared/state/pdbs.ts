@@ -1,9 +1,12 @@
 import type { Pod, PodDisruptionBudget } from "../api/objects.ts";
+import { getOrCreate, memoized } from "../util/collections.ts";
+
+const NO_LABELS = {};
 
 type Selector = NonNullable<NonNullable<PodDisruptionBudget["spec"]>["selector"]>;
 
 /** Finds the PDBs that cover a pod. */
-export type PdbIndex = (pod: Pod) => PodDisruptionBudget[];
+export type PdbIndex = (pod: Pod) => readonly PodDisruptionBudget[];
 
 /** Files each PDB under one label that it requires, so that a pod is not tried against its whole namespace. */
 export function indexPdbs(pdbs: readonly PodDisruptionBudget[]): PdbIndex {
@@ -17,10 +20,14 @@ export function indexPdbs(pdbs: readonly PodDisruptionBudget[]): PdbIndex {
     const shelf = choices[0] ?? shelfOf(pdb.metadata.namespace);
     if (!shelves.get(shelf)?.push(pdb)) shelves.set(shelf, [pdb]);
   }
-  return ({ metadata: { namespace, labels = {} } }) =>
-    [[], ...Object.entries(labels)]
+  const covering = (namespace: string | undefined, labels: [string, string][]) =>
+    [[], ...labels]
       .flatMap((label) => shelves.get(shelfOf(namespace, label)) ?? [])
-      .filter((pdb) => pdb.spec?.selector && selects(pdb.spec.selector, new Map(Object.entries(labels))));
+      .filter((pdb) => pdb.spec?.selector && selects(pdb.spec.selector, new Map(labels)));
+  // The replicas of a workload share one object of labels.
+  const byNamespace = memoized((_labels: object) => new Map<string | undefined, PodDisruptionBudget[]>());
+  return ({ metadata: { namespace, labels = NO_LABELS } }) =>
+    getOrCreate(byNamespace(labels), namespace, () => covering(namespace, Object.entries(labels)));
 }
 
 function selects({ matchLabels = {}, matchExpressions = [] }: Selector, labels: Map<string, string>): boolean {

@@ -21,6 +21,11 @@ type PodStatus = NonNullable<Pod["status"]>;
 type Container = PodSpec["containers"][number];
 
 const POD_ANNOTATIONS = [Annotation.doNotDisrupt, "controller.kubernetes.io/pod-deletion-cost"];
+const POD_FIELDS = [
+  ...(["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "schedulingGates"] as const),
+  ...(["overhead", "resources", "resourceClaims", "hostNetwork", "schedulerName"] as const),
+  ...(["priority", "priorityClassName", "terminationGracePeriodSeconds"] as const),
+];
 const VOLUME_CLAIM_ANNOTATIONS = ["pv.kubernetes.io/bind-completed", "volume.kubernetes.io/selected-node"];
 const NODE_CONDITIONS: string[] = Object.values(NodeCondition);
 
@@ -35,8 +40,14 @@ function shared<T extends object | undefined>(value: T): T {
   return known ?? value;
 }
 
+// Pods are built from literals where they can be: a spread takes V8 several times as long, and more memory.
 export const trimMetadata = (metadata: ObjectMeta, annotations: readonly string[] = []): ObjectMeta => ({
-  ...pick(metadata, ["name", "namespace", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp"]),
+  name: metadata.name,
+  namespace: metadata.namespace,
+  uid: metadata.uid,
+  resourceVersion: metadata.resourceVersion,
+  creationTimestamp: metadata.creationTimestamp,
+  deletionTimestamp: metadata.deletionTimestamp,
   labels: shared(metadata.labels),
   annotations: shared(pick(metadata.annotations, annotations)),
 });
@@ -47,24 +58,19 @@ export function trimPod(pod: Pod): Pod {
   // The affinity of a DaemonSet's pod only names its node, and would make each of them unlike all others.
   const isPlacedDaemon = spec?.nodeName !== undefined && isOwnedBy(pod, "DaemonSet");
   return {
-    metadata: {
-      ...trimMetadata(metadata, POD_ANNOTATIONS),
+    metadata: Object.assign(trimMetadata(metadata, POD_ANNOTATIONS), {
       deletionGracePeriodSeconds: metadata.deletionGracePeriodSeconds,
       ownerReferences: shared(metadata.ownerReferences),
-    },
+    }),
     spec: spec && { ...trimPodSpec(isPlacedDaemon ? { ...spec, affinity: undefined } : spec), nodeName: spec.nodeName },
     status: status && trimPodStatus(status, spec),
   };
 }
 
 function trimPodSpec(spec: PodSpec): PodSpec {
-  const common = shared({
-    ...pick(spec, ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "schedulingGates"]),
-    ...pick(spec, ["overhead", "resources", "resourceClaims", "hostNetwork", "schedulerName"]),
-    ...pick(spec, ["priority", "priorityClassName", "terminationGracePeriodSeconds"]),
-    containers: spec.containers.map(trimContainer),
-    initContainers: spec.initContainers?.map(trimContainer),
-  });
+  const containers = spec.containers.map(trimContainer);
+  const initContainers = spec.initContainers?.map(trimContainer);
+  const common = shared(Object.assign(pick(spec, POD_FIELDS), { containers, initContainers }));
   const volumes = spec.volumes?.flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
     const template = ephemeral?.volumeClaimTemplate;
     if (template) return [{ name, ephemeral: { volumeClaimTemplate: { spec: template.spec } } }];
@@ -74,8 +80,9 @@ function trimPodSpec(spec: PodSpec): PodSpec {
 }
 
 function trimContainer(container: Container): Container {
+  const { name, resources, restartPolicy } = container;
   const ports = container.ports?.filter(({ hostPort }) => hostPort);
-  return { ...pick(container, ["name", "resources", "restartPolicy"]), ports: ports?.length ? ports : undefined };
+  return { name, resources, restartPolicy, ports: ports?.length ? ports : undefined };
 }
 
 function trimPodStatus(status: PodStatus, spec: PodSpec | undefined): PodStatus {
@@ -85,7 +92,9 @@ function trimPodStatus(status: PodStatus, spec: PodSpec | undefined): PodStatus 
     return isNews ? [pick(condition, ["type", "status", "reason", "message", "lastTransitionTime"])] : [];
   });
   return {
-    ...pick(status, ["phase", "startTime", "nominatedNodeName"]),
+    phase: status.phase,
+    startTime: status.startTime,
+    nominatedNodeName: status.nominatedNodeName,
     conditions: shared(conditions),
     containerStatuses: resizing(status.containerStatuses, spec?.containers),
     initContainerStatuses: resizing(status.initContainerStatuses, spec?.initContainers),

@@ -12,8 +12,8 @@ import { describeGoing, goingByCause } from "../../../shared/disruption/going.ts
 import { type Outlook, planDisruptions } from "../../../shared/disruption/plan.ts";
 import { type ClusterState, poolNameOf } from "../../../shared/state/cluster-state.ts";
 import { EVICTION_KINDS } from "../../../shared/state/kinds.ts";
-import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { MOST_NODES_ASKED_FOR } from "../../../shared/state/live.ts";
+import { stoppedWarnings } from "../../../shared/state/ownership.ts";
 import { unknownKinds } from "../../../shared/state/unknown.ts";
 import { count, someOf } from "../../../shared/util/words.ts";
 

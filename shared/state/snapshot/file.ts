@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { realpath, rename, rm, stat, writeFile } from "node:fs/promises";
-import { constants, gunzipSync, gzipSync } from "node:zlib";
+import { createReadStream, createWriteStream } from "node:fs";
+import { realpath, rename, rm, stat } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { constants, createGzip, gunzipSync } from "node:zlib";
 import { unreadable } from "../../api/manifests/files.ts";
 import { inMib } from "../../api/manifests/limits.ts";
 import { decodeText } from "../../util/decode.ts";
@@ -53,18 +54,27 @@ async function beginningOf(path: string): Promise<string> {
 
 /** Compressed if the name ends in `.gz`. An earlier file stays whole until the new one is. Returns the size in bytes. */
 export async function writeSnapshot(path: string, snapshot: SnapshotDocument): Promise<number> {
-  const plain = Buffer.from(formatSnapshot(snapshot));
-  if (plain.length > LARGEST_SNAPSHOT_BYTES)
-    throw new UserError(`this cluster takes more than ${LIMIT}; run the commands against the cluster itself`);
-  const bytes = /\.gz$/i.test(path) ? gzipSync(plain) : plain;
   const target = await realpath(path).catch(() => path);
   const partial = `${target}.${randomUUID()}.partial`;
   try {
-    await writeFile(partial, bytes, { flag: "wx" });
+    const file = createWriteStream(partial, { flags: "wx" });
+    const pieces = withinLimit(formatSnapshot(snapshot));
+    await (/\.gz$/i.test(path) ? pipeline(pieces, createGzip(), file) : pipeline(pieces, file));
     await rename(partial, target);
+    return file.bytesWritten;
   } catch (error) {
     await rm(partial, { force: true }).catch(() => {});
+    if (error instanceof UserError) throw error;
     throw new UserError(`cannot write ${path} (${messageOf(error).split(",")[0]}); choose another path`);
   }
-  return bytes.length;
+}
+
+function* withinLimit(pieces: Iterable<string>): Generator<string> {
+  let bytes = 0;
+  for (const piece of pieces) {
+    bytes += Buffer.byteLength(piece);
+    if (bytes > LARGEST_SNAPSHOT_BYTES)
+      throw new UserError(`this cluster takes more than ${LIMIT}; run the commands against the cluster itself`);
+    yield piece;
+  }
 }

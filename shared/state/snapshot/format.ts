@@ -53,18 +53,34 @@ const envelope = z.object({
 
 /** How deep the text is broken into lines: down to one line for each object of the cluster. */
 const LEVELS_ON_LINES = 4;
+const LINES_A_PIECE = 100;
 /** Far more than any object of a cluster has, and far less than would overflow the stack. */
 const DEEPEST = 200;
 
-export function formatSnapshot({ content, ...header }: SnapshotDocument): string {
+/** The text, piece by piece, so that all of it need never be in memory. */
+export function* formatSnapshot({ content, ...header }: SnapshotDocument): Generator<string> {
   const document = { kind: SNAPSHOT_KIND, version: SNAPSHOT_VERSION, ...header, sha256: digestOf(content), content };
-  return `${onLines(document, LEVELS_ON_LINES)}\n`;
+  yield* onLines(document, LEVELS_ON_LINES);
+  yield "\n";
 }
 
-function onLines(value: unknown, levels: number): string {
-  if (levels === 0 || typeof value !== "object" || value === null) return stringifyJson(value ?? null);
-  if (Array.isArray(value)) return `[${value.map((each) => `\n${onLines(each, 0)}`).join()}]`;
-  return `{${definedKeys(value).map((key) => `\n${JSON.stringify(key)}:${onLines(Reflect.get(value, key), levels - 1)}`)}}`;
+function* onLines(value: unknown, levels: number): Generator<string> {
+  if (levels === 0 || typeof value !== "object" || value === null) yield stringifyJson(value ?? null);
+  else if (Array.isArray(value)) {
+    yield "[";
+    for (let at = 0; at < value.length; at += LINES_A_PIECE) {
+      const lines = value.slice(at, at + LINES_A_PIECE).map((each) => `\n${stringifyJson(each ?? null)}`);
+      yield `${at > 0 ? "," : ""}${lines}`;
+    }
+    yield "]";
+  } else {
+    yield "{";
+    for (const [at, key] of definedKeys(value).entries()) {
+      yield `${at > 0 ? "," : ""}\n${JSON.stringify(key)}:`;
+      yield* onLines(Reflect.get(value, key), levels - 1);
+    }
+    yield "}";
+  }
 }
 
 const definedKeys = (value: object) => Object.keys(value).filter((key) => Reflect.get(value, key) !== undefined);

@@ -16,9 +16,10 @@ import { cluster, member, pod, poolOf } from "../../../../support/cluster.ts";
 import { scratchFolder } from "../../../../support/run.ts";
 import { snapshotOf } from "../../../../support/snapshot.ts";
 
+const textOf = (snapshot) => [...formatSnapshot(snapshot)].join("");
 const STATE = cluster([member("a", { pods: [pod("x"), pod("y")] }), member("b", { pods: [pod("z")] })]);
 const SNAPSHOT = snapshotOf(STATE);
-const TEXT = formatSnapshot(SNAPSHOT);
+const TEXT = textOf(SNAPSHOT);
 const STORED = JSON.parse(TEXT);
 
 function fileWith(bytes) {
@@ -97,7 +98,7 @@ describe("reading", () => {
 
   it("keeps an integer that a double would round, as it counts in a hash", () => {
     const huge = snapshotOf(cluster([], { classes: [{ metadata: { name: "a" }, spec: { limit: 2n ** 63n - 1n } }] }));
-    expect(parseSnapshot("f", formatSnapshot(huge))).toEqual(huge);
+    expect(parseSnapshot("f", textOf(huge))).toEqual(huge);
   });
 });
 
@@ -122,7 +123,7 @@ describe("writing", () => {
 
 describe("as a source", () => {
   const other = { ...poolOf(), metadata: { name: "batch" } };
-  const source = new Snapshot(parseSnapshot("f", formatSnapshot(snapshotOf(STATE.with({ pools: [poolOf(), other] })))));
+  const source = new Snapshot(parseSnapshot("f", textOf(snapshotOf(STATE.with({ pools: [poolOf(), other] })))));
 
   it("knows only the kinds that were asked for and could be listed", async () => {
     const state = await source.read({ kinds: ["pdbs", "events"] });
