@@ -12,7 +12,7 @@ export async function freshState(
   labelSelector?: string,
 ): Promise<ClusterState> {
   // Claims first: if one has been orphaned by the deletion of its pool, the later list shows that deletion.
-  const claims = await kube.claims.listAtOnce({ labelSelector, trim: withoutManagedFields, signal });
+  const { items: claims } = await kube.claims.wholeList({ labelSelector, trim: withoutManagedFields, signal });
   return caches.state().with({ claims, pools: await kube.pools.list({ signal }) });
 }
 

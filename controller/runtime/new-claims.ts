@@ -46,7 +46,7 @@ export class NewClaims {
     const doubt = this.#inDoubtUntil;
     if (doubt === undefined && this.#inFlight === 0 && this.#uncached.size === 0) return this.cache.list();
     const [startedAt, earlier] = [this.clock.monotonic(), [...this.#uncached]];
-    const claims = await this.client.listAtOnce({ trim: withoutManagedFields, signal });
+    const { items: claims } = await this.client.wholeList({ trim: withoutManagedFields, signal });
     for (const name of earlier) this.#uncached.delete(name);
     for (const claim of claims) this.#expect(claim);
     if (doubt !== undefined && doubt === this.#inDoubtUntil && startedAt > doubt) this.#inDoubtUntil = undefined;

@@ -20,6 +20,7 @@ export class PodRunner {
   ) {
     this.#pods = new Informer(context.kube.pods, {
       fieldSelector: "spec.nodeName!=",
+      listsCached: true,
       trim: (pod) => (pod.status?.phase === "Pending" ? pod : trimPod(pod)),
       indexes: { node: (pod) => pod.spec?.nodeName },
     });

@@ -76,9 +76,12 @@ export function drainBlockers(state: ClusterState, claim: NodeClaim, now: number
 
 /** The pods and PDBs that keep a drain from ending. */
 export function podBlockers(state: ClusterState, claim: NodeClaim, now: number): Blocker[] {
-  const running = state.podsOn(claim).filter((pod) => !hasEnded(pod) && !isDeleting(pod));
-  const found = running.flatMap((pod) => podBlocker(state, pod, now) ?? []);
-  return [...new Map(found.map((blocker) => [blocker.message, blocker])).values()];
+  const found = new Map<string, Blocker>();
+  for (const pod of state.podsOn(claim)) {
+    const blocker = hasEnded(pod) || isDeleting(pod) ? undefined : podBlocker(state, pod, now);
+    if (blocker) found.set(blocker.message, blocker);
+  }
+  return [...found.values()];
 }
 
 function podBlocker(state: ClusterState, pod: Pod, now: number): Blocker | undefined {
@@ -89,15 +92,14 @@ function podBlocker(state: ClusterState, pod: Pod, now: number): Blocker | undef
     since: pod.status?.startTime ?? pod.metadata.creationTimestamp,
   });
   if (isDoNotDisrupt(pod, now)) return blocker("is do-not-disrupt");
-  if (isUndrainable(pod, now)) return undefined;
 
   const covering = state.pdbsOf(pod);
-  if (covering.length > 1) {
+  const pdb = covering.find((pdb) => refusesEviction(pdb, pod));
+  if ((!pdb && covering.length <= 1) || isUndrainable(pod, now)) return undefined;
+  if (!pdb || covering.length > 1) {
     const names = covering.map(({ metadata }) => metadata.name).sort();
     return blocker(`is under more than one PDB (${names.join(", ")})`);
   }
-  const pdb = covering.find((pdb) => refusesEviction(pdb, pod));
-  if (!pdb) return undefined;
   const since = findCondition(pdb, "DisruptionAllowed")?.lastTransitionTime;
   return { kind: "PodDisruptionBudget", name: keyOf(pdb), message: `PDB ${keyOf(pdb)} allows no disruption`, since };
 }

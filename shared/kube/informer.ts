@@ -1,7 +1,7 @@
 import { type KubeObject, keyOf } from "../api/objects.ts";
 import { backoffMs, type Clock, pause, SECOND, systemClock } from "../util/clock.ts";
 import { KubeError } from "./errors.ts";
-import type { ListOptions, ResourceClient } from "./resource.ts";
+import { ANY_VERSION, type ListOptions, type Page, type ResourceClient } from "./resource.ts";
 import { type Indexes, Store } from "./store.ts";
 
 /** A small page is garbage before V8 moves it to the old generation. 500 Nodes are 10 MB. */
@@ -15,6 +15,8 @@ export interface InformerOptions<T> extends Pick<ListOptions, "labelSelector" | 
   /** Drops what is not worth keeping in memory. `managedFields` goes too, unless it is kept. */
   trim?: (object: T) => T;
   keepManagedFields?: boolean;
+  /** Lists from the API server's cache, which may be a moment behind. For a kind that takes minutes to page through. */
+  listsCached?: boolean;
   /** How long one watch lasts. A silent stall goes unnoticed for at most a quarter longer. */
   watchMs?: number;
   clock?: Clock;
@@ -27,6 +29,8 @@ export class Informer<T extends KubeObject> {
   readonly #store: Store<T>;
   readonly #handlers = new Set<ChangeHandler<T>>();
   #synced = false;
+  /** That of the last list or event. */
+  #seenVersion = ANY_VERSION;
   #following: AbortController | undefined;
 
   constructor(
@@ -99,6 +103,7 @@ export class Informer<T extends KubeObject> {
           if (type === "DELETED") this.#change(keyOf(object), undefined);
           else if (type !== "BOOKMARK" && !isOlder(object, this.get(keyOf(object)))) this.#put(object);
           version = object.metadata.resourceVersion;
+          this.#seenVersion = version ?? ANY_VERSION;
           failures = 0;
         }
         // A server that is shutting down ends each watch at once.
@@ -115,31 +120,43 @@ export class Informer<T extends KubeObject> {
 
   async #relist(scope: ListOptions): Promise<string> {
     const vanished = new Set(this.#store.keys());
-    let version = "";
-    for await (const page of this.resource.pages({ ...scope, pageSize: PAGE_SIZE })) {
+    for await (const { metadata, items } of this.#pages(scope)) {
       scope.signal?.throwIfAborted();
-      version = page.metadata.resourceVersion;
-      for (const object of page.items) {
+      this.#seenVersion = metadata.resourceVersion;
+      for (const object of items) {
         vanished.delete(keyOf(object));
-        this.#put(object);
+        this.#change(keyOf(object), object);
       }
     }
     for (const key of vanished) this.#change(key, undefined);
     this.#synced = true;
-    return version;
+    return this.#seenVersion;
+  }
+
+  async *#pages(scope: ListOptions): AsyncGenerator<Page<T>> {
+    const trim = (object: T) => this.#trimmed(object);
+    if (this.options.listsCached)
+      return yield this.resource.wholeList({ ...scope, trim, notOlderThan: this.#seenVersion });
+    for await (const { metadata, items } of this.resource.pages({ ...scope, pageSize: PAGE_SIZE }))
+      yield { metadata, items: items.map(trim) };
   }
 
   #put(object: T): void {
-    const key = keyOf(object);
-    if (this.get(key)?.metadata.resourceVersion === object.metadata.resourceVersion) return;
+    this.#change(keyOf(object), this.#trimmed(object));
+  }
+
+  /** The very object that is cached, if this is the same version. */
+  #trimmed(object: T): T {
+    const known = this.get(keyOf(object));
+    if (known && known.metadata.resourceVersion === object.metadata.resourceVersion) return known;
     const { managedFields: _, ...metadata } = object.metadata;
     const lean = this.options.keepManagedFields ? object : { ...object, metadata };
-    this.#change(key, this.options.trim?.(lean) ?? lean);
+    return this.options.trim?.(lean) ?? lean;
   }
 
   #change(key: string, object: T | undefined): void {
     const before = this.get(key);
-    if (!object && !before) return;
+    if (object === before) return;
     this.#store.set(key, object);
     for (const handler of this.#handlers) {
       try {

@@ -94,26 +94,28 @@ export class ResourceClient<T extends KubeObject> {
     return pages.flat();
   }
 
-  /** The same in one request, which is quicker than pages. */
-  async listAtOnce(options: WholeListOptions<T> = {}): Promise<T[]> {
+  /** The same from the API server's cache, which is several times quicker than etcd and may be a moment behind. */
+  async listCached(options: WholeListOptions<T> = {}): Promise<T[]> {
+    return (await this.wholeList({ notOlderThan: ANY_VERSION, ...options })).items;
+  }
+
+  /** In one request if that can be done, as it is quicker than pages. */
+  async wholeList(options: WholeListOptions<T> = {}): Promise<Page<T>> {
     const { notOlderThan, trim = (object: T) => object, signal, ...selectors } = options;
     const freshness = notOlderThan && { resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" };
     const request = { path: this.path(), query: { ...selectors, ...freshness }, signal };
-    // 504: the cache has not caught up.
-    const needsPages = (error: unknown) =>
-      error instanceof CutShortError || (error instanceof KubeError && error.code === 504);
-    const whole = await this.#routed(request, (each) => this.transport.requestList(each, trim)).catch(
-      ignoring(needsPages),
-    );
-    if (whole) return whole.items;
-    const pages: T[][] = [];
-    for await (const { items } of this.pages({ ...selectors, signal })) pages.push(items.map(trim));
-    return pages.flat();
-  }
-
-  /** From the API server's cache, which is several times quicker than etcd and may be a moment behind. */
-  listCached(options: WholeListOptions<T> = {}): Promise<T[]> {
-    return this.listAtOnce({ notOlderThan: ANY_VERSION, ...options });
+    try {
+      return (await this.#routed(request, (each) => this.transport.requestList(each, trim))) as Page<T>;
+    } catch (error) {
+      // 504: the cache has not caught up.
+      if (!(error instanceof CutShortError || (error instanceof KubeError && error.code === 504))) throw error;
+    }
+    const whole: Page<T> = { metadata: { resourceVersion: "" }, items: [] };
+    for await (const { metadata, items } of this.pages({ ...selectors, signal })) {
+      whole.metadata = metadata;
+      whole.items.push(...items.map(trim));
+    }
+    return whole;
   }
 
   async *pages(options: ListOptions = {}): AsyncGenerator<Page<T>> {

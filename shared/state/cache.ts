@@ -56,6 +56,7 @@ export function createCache(
       trim: KINDS[kind].trim,
       // They tell who made the edit behind a removal.
       keepManagedFields: kind === "classes" || kind === "pools",
+      listsCached: kind === "pods",
       labelSelector: isPoolMember(kind) ? poolSelector(poolNames) : undefined,
       // A watch takes one selector, so a kind that is read by several is followed whole.
       fieldSelector: KINDS[kind].fieldSelectors?.length === 1 ? KINDS[kind].fieldSelectors[0] : undefined,

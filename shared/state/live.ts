@@ -50,9 +50,9 @@ export class LiveSource implements ClusterSource {
     // Classes and pools are few, and an answer right after an edit must see that edit.
     // Pods are too many for etcd, and have changed again by the time that they are read.
     const isFresh = (fresh && kind !== "pods") || kind === "classes" || kind === "pools";
-    const lists = fieldSelectors.map((fieldSelector) => {
+    const lists = fieldSelectors.map(async (fieldSelector) => {
       const scope = { labelSelector, fieldSelector, trim };
-      return isFresh ? client.listAtOnce(scope) : client.listCached(scope);
+      return isFresh ? (await client.wholeList(scope)).items : client.listCached(scope);
     });
     return (await Promise.all(lists)).flat();
   }

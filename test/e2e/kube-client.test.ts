@@ -119,6 +119,21 @@ describe("the client", () => {
     }
   });
 
+  it("lists in pages when the server cuts a long reply short", async () => {
+    const list = JSON.stringify({ metadata: {}, items: [{ metadata: { name: "a" } }, { metadata: { name: "b" } }] });
+    const server = createServer(({ url }, response) =>
+      url.includes("limit=") ? response.end(list) : response.write(list.slice(0, 60), () => response.destroy()),
+    );
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    const kube = clientFor(
+      kubeconfigWith((config) => {
+        config.clusters[0].cluster = { server: `http://127.0.0.1:${server.address().port}` };
+      }),
+    );
+    expect(await kube.pods.listCached({ trim: ({ metadata }) => metadata.name })).toEqual(["a", "b"]);
+  });
+
   it("lets the first file of a KUBECONFIG list win, and skips missing ones", async () => {
     const broken = kubeconfigWith((config) => {
       config.clusters[0].cluster.server = "https://127.0.0.1:1";
@@ -272,13 +287,14 @@ describe("the plugin takes kubectl's flags", () => {
 
 describe("the informer", () => {
   /** Follows the claims of one group, and records the names that came and went. */
-  async function follow(kube, group) {
+  async function follow(kube, group, more = {}) {
     const stop = new AbortController();
     onTestFinished(() => stop.abort());
     const errors: Error[] = [];
     const options = { labelSelector: `group=${group}`, watchMs: 2000, onError: (error) => errors.push(error) };
     const informer = new Informer(kube.claims, {
       ...options,
+      ...more,
       indexes: { class: ({ spec }) => spec.nodeClassRef.name },
     });
     const seen: string[] = [];
@@ -320,16 +336,18 @@ describe("the informer", () => {
   it("lists again after a restart has expired its version, and notices what was deleted meanwhile", async () => {
     const { relay, kube } = await relayed();
     const { informer, seen, errors, add } = await follow(kube, "gone");
+    const cached = await follow(kube, "gone", { listsCached: true });
     await add("kept");
     await add("doomed");
-    await expect.poll(() => seen).toHaveLength(2);
+    await expect.poll(() => [...seen, ...cached.seen]).toHaveLength(4);
 
     const heal = relay.partition();
     await sandbox.kube.claims.delete("doomed");
     await add("new");
     await sandbox.restart("apiserver");
     heal();
-    await expect.poll(() => seen).toEqual(["+kept", "+doomed", "+new", "-doomed"]);
+    for (const each of [seen, cached.seen])
+      await expect.poll(() => each).toEqual(["+kept", "+doomed", "+new", "-doomed"]);
     expect(errors).toContainEqual(expect.objectContaining({ code: 410 }));
     expect(informer.byIndex("class", "x").map(({ metadata }) => metadata.name)).toEqual(["kept", "new"]);
   });

@@ -22,7 +22,7 @@ beforeEach(() => {
   [stored, cached, lists, answer, clock] = [[], [], 0, async (created) => created, fakeClock()];
   const client = {
     create: (draft) => stored.push(draft) && answer(draft),
-    listAtOnce: async () => ++lists && [...stored],
+    wholeList: async () => ++lists && { items: [...stored] },
   };
   const cache = {
     list: () => cached,
