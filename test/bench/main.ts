@@ -6,7 +6,7 @@ import { hash } from "./benchmarks/hash.ts";
 import { idle } from "./benchmarks/idle.ts";
 import { launch } from "./benchmarks/launch.ts";
 import { packing, planning } from "./benchmarks/packing.ts";
-import { pods } from "./benchmarks/pods.ts";
+import { pods } from "./benchmarks/pods/pods.ts";
 import { rehash } from "./benchmarks/rehash.ts";
 import { reviews } from "./benchmarks/reviews.ts";
 import { scaling } from "./benchmarks/scaling.ts";

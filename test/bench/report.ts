@@ -11,6 +11,8 @@ export interface Row {
   unit: string;
   figure: number;
   baseline?: number;
+  /** Of each round. When they fall on both sides of the goal, the result is within its own noise. */
+  ratios?: number[];
   /** A row without one is for information. */
   goal?: Goal;
 }
@@ -22,7 +24,13 @@ export const NONE: Goal = { text: "0", holds: (value) => value === 0 };
 
 const ratioOf = ({ figure, baseline }: Row) => (baseline === undefined ? undefined : figure / baseline);
 
-export const isMissed = (row: Row): boolean => row.goal !== undefined && !row.goal.holds(ratioOf(row) ?? row.figure);
+function resultOf(row: Row): "met" | "MISSED" | "undecided" | undefined {
+  const verdicts = row.goal && (row.ratios ?? [ratioOf(row) ?? row.figure]).map(row.goal.holds);
+  if (!verdicts) return undefined;
+  return verdicts.every(Boolean) ? "met" : verdicts.some(Boolean) ? "undecided" : "MISSED";
+}
+
+export const isMissed = (row: Row): boolean => resultOf(row) === "MISSED";
 
 const amount = (value: number, unit: string) =>
   `${value.toLocaleString("en", { maximumSignificantDigits: 3 })} ${unit}`.trim();
@@ -33,7 +41,7 @@ const COLUMNS = {
   BASELINE: (row) => row.baseline && amount(row.baseline, row.unit),
   RATIO: (row) => ratioOf(row)?.toFixed(ratioOf(row) < 2 ? 3 : 1),
   GOAL: (row) => row.goal?.text,
-  RESULT: (row) => row.goal && (isMissed(row) ? "MISSED" : "met"),
+  RESULT: resultOf,
 };
 
 export function formatRows(rows: Row[]): string {

@@ -5,6 +5,7 @@ import { sleep, waitUntil } from "../../soak/patience.ts";
 import { NONE, type Row, under } from "../report.ts";
 import type { Cluster } from "../rig/cluster.ts";
 import { peakMegabytes } from "../rig/processes.ts";
+import { requestsDuring, totalOf, WRITES } from "../rig/requests.ts";
 import type { Rig } from "../rig/rig.ts";
 import { POOL } from "../rig/samples.ts";
 
@@ -13,21 +14,11 @@ const WATCHED_MS = 50 * SECOND;
 const HEARTBEAT_MS = 5 * MINUTE;
 
 /** So that all the periodic work comes round several times while we watch. */
-const HURRIED = {
+export const HURRIED = {
   GARBAGE_COLLECTION_INTERVAL: "10s",
   NODECLASS_RECHECK_INTERVAL: "10s",
   IMAGE_CHECK_INTERVAL: "10s",
 };
-
-/** Whoever sent them, and whether or not they changed anything. */
-async function writesSoFar({ kube }: Cluster): Promise<number> {
-  const scrape: string = await kube.request({ path: "/metrics", accept: "text/plain" });
-  return scrape
-    .split("\n")
-    .filter((line) => /^apiserver_request_total\{.*verb="(POST|PUT|PATCH|APPLY|DELETE)/.test(line))
-    .filter((line) => !line.includes('resource="leases"'))
-    .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
-}
 
 /** Stands in for the kubelets for as long as we watch, and gives the number of its writes. */
 async function postHeartbeats({ kube, claimNames, size }: Cluster): Promise<number> {
@@ -41,16 +32,22 @@ async function postHeartbeats({ kube, claimNames, size }: Cluster): Promise<numb
   return due.length;
 }
 
-/** Starts both programs afresh, and gives their peak memory and the writes that nobody asked for. */
-export async function watchIdle(cluster: Cluster) {
+/** By resource, the writes that nobody asked for. */
+export async function idleWrites(cluster: Cluster): Promise<Record<string, number>> {
+  let heartbeats = 0;
+  const watch = async () => (heartbeats = await postHeartbeats(cluster));
+  const { nodes, ...others } = await requestsDuring(cluster, { verbs: WRITES, except: ["leases"] }, watch);
+  return nodes === heartbeats ? others : { ...others, nodes: nodes - heartbeats };
+}
+
+/** Starts both programs afresh, and gives their peak memory and the number of those writes. */
+async function watchIdle(cluster: Cluster) {
   const { kube, size } = cluster;
   await cluster.restart("webhook");
   await cluster.restart("controller", { env: HURRIED });
   await waitUntil("the pool counts its nodes", async () => (await kube.pools.get(POOL)).status.nodes === size);
 
-  const writesBefore = await writesSoFar(cluster);
-  const heartbeats = await postHeartbeats(cluster);
-  const writes = (await writesSoFar(cluster)) - writesBefore - heartbeats;
+  const writes = totalOf(await idleWrites(cluster));
   const [controller, webhook] = [await cluster.pidOf("controller"), await cluster.pidOf("webhook")].map(peakMegabytes);
   await cluster.stop("controller");
   return { controller, webhook, writes };

@@ -10,8 +10,12 @@ export function peakMegabytes(pid: number): number | undefined {
   return kibibytes && (Number(kibibytes) * 1024) / 1e6;
 }
 
-/** Times a program that must succeed. `check` is shown its output once the clock has stopped. */
-export async function timeProgram(program, args, { env = {}, check = (_stdout: string) => {}, watchMemory = false }) {
+/** Times a program that must end with `exitCode`. `check` is shown its output once the clock has stopped. */
+export async function timeProgram(
+  program,
+  args,
+  { env = {}, check = (_stdout: string) => {}, watchMemory = false, exitCode = 0 },
+) {
   const startedAt = performance.now();
   const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
   let megabytes = 0;
@@ -22,7 +26,7 @@ export async function timeProgram(program, args, { env = {}, check = (_stdout: s
   child.on("exit", () => clearInterval(watch));
   const [stdout, stderr, [code]] = await Promise.all([buffer(child.stdout), text(child.stderr), once(child, "close")]);
   const ms = performance.now() - startedAt;
-  if (code !== 0) throw new Error(`${args.join(" ")} ended with ${code}: ${stderr}`);
+  if (code !== exitCode) throw new Error(`${args.join(" ")} ended with ${code}: ${stderr}`);
   check(stdout.toString());
   return { ms, megabytes };
 }

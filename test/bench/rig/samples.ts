@@ -24,6 +24,8 @@ export const TYPICAL_SPEC = {
 
 export const typicalClass = (name = CLASS, metadata = {}) => nodeClass(name, TYPICAL_SPEC, metadata);
 
+export const setDiskSize = ({ kube }, osDiskSizeGB: number) => kube.classes.patch(CLASS, { spec: { osDiskSizeGB } });
+
 export const REQUIREMENTS = [
   requirement("karpenter.azure.com/sku-family", "D"),
   requirement("karpenter.sh/capacity-type", "on-demand"),
