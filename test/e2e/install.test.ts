@@ -165,6 +165,10 @@ describe("install and uninstall", () => {
     expect(await warnings("c11e0000-0000-4000-8000-00000000000c")).not.toContain("has no Azure identity");
   });
 
+  it("warn of the placeholder for the image, which `configure` prints in a command to paste", async () => {
+    expect((await install("--export", "--image", "REPOSITORY:TAG")).stderr).toContain("is a placeholder");
+  });
+
   it("refuse standalone beside another Karpenter", async () => {
     const leases = sandbox.kube.leases.in("kube-system");
     const renewTime = new Date().toISOString().replace("Z", "000Z");

@@ -97,6 +97,7 @@ function omissionsIn(values: Values, defaults: Values): string[] {
     image.repository === defaults.image.repository &&
       !image.repository.includes("/") &&
       "no image is published: build manifests/Dockerfile and pass --image",
+    image.repository === "REPOSITORY" && "REPOSITORY:TAG is a placeholder: pass the image that you built",
     standalone && controller.env.length === 0 && "the controller has no settings: `configure` prints them",
     // An unset $CLIENT_ID in the command that `configure` prints would otherwise show only as a crashing pod.
     standalone &&
