@@ -47,7 +47,7 @@ export interface RingStatus {
   warnings: { reason: string; message: string }[];
 }
 
-export const FOLLOW_REFUSED = "ImageFollowRefused";
+const FOLLOW_REFUSED = "ImageFollowRefused";
 
 /** Where a class stands among its rings. The controller acts on this, and the plugin shows it. */
 export function ringStatus(ring: Ring, rings: Rings, now: number): RingStatus {
@@ -105,7 +105,7 @@ function isWanted({ definition, version }: Image, ring: Ring): boolean {
 }
 
 /** Why this class will have nothing to do with a version, which also keeps it from the rings behind. */
-export function whyRejected(ring: Ring, version: string): string | undefined {
+function whyRejected(ring: Ring, version: string): string | undefined {
   const bad = findTaken(ring.history, version)?.bad;
   if (bad) return `${nameOf(ring)} marked ${version} bad: ${bad.why}`;
   return policyOf(ring).skip.includes(version) ? `${nameOf(ring)} skips ${version}` : undefined;
