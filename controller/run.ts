@@ -6,6 +6,7 @@ import { SCHEDULING_KINDS } from "../shared/state/kinds.ts";
 import { CONTROLLER_LEASE, otherKarpenterFinder } from "../shared/state/ownership.ts";
 import { Observer } from "./observer/observer.ts";
 import { allControllers } from "./reconcilers.ts";
+import type { ControllerContext } from "./runtime/context.ts";
 import { Events } from "./runtime/events.ts";
 import { Election, replicaName } from "./runtime/leader.ts";
 import { Leadership } from "./runtime/leadership.ts";
@@ -46,7 +47,7 @@ export async function runController(service: ServiceContext<ControllerSettings>)
   const newClaims = new NewClaims(kube.claims, caches.claims, clock);
 
   let leaderSince = clock.now();
-  const context = {
+  const context: ControllerContext = {
     kube,
     caches,
     newClaims,
@@ -57,10 +58,11 @@ export async function runController(service: ServiceContext<ControllerSettings>)
     log,
     clock,
     leaderSince: () => leaderSince,
+    recordRemoval: (claim, signal) => observer.writeNow(claim, signal),
   };
   const reconcileAll = manage(allControllers(context), context);
   // A client of its own, so that records neither wait for the work that they tell of nor hold it up.
-  const observer = new Observer({ ...context, kube: connect({ beforeWrite }) });
+  const observer: Observer = new Observer({ ...context, kube: connect({ beforeWrite }) });
 
   health.ready = () => "waiting for the caches to fill; are Karpenter's CRDs installed?";
   await caches.start(shutdown);

@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { Counter } from "prom-client";
 import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { sameId } from "../../shared/azure/ids.ts";
+import { VM_NOT_FOUND } from "../../shared/disruption/removal.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
 import { claimNameOf, type Machine, type Nic } from "../../shared/provider/launch/machine.ts";
 import { findOrphans } from "../../shared/provider/launch/orphans.ts";
@@ -55,7 +56,7 @@ export function garbageCollection(context: ControllerContext, retire: Retire): C
     // It may have been launched since the list was made.
     const vm = await machines.find(name, signal);
     if (vm && vm.state !== "Deleting") return;
-    await retire(claim, { cause: "VmNotFound", message: "its VM was evicted or deleted" }, signal);
+    await retire(claim, VM_NOT_FOUND, signal);
   }
 
   /** One orphan that cannot be deleted, such as a locked VM, must not hold up the others or slow down the passes. */

@@ -4,6 +4,7 @@ import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import { hasFinalizer, isDeleting } from "../../shared/api/objects.ts";
 import { nextDeadline } from "../../shared/disruption/deadline.ts";
 import { lifetimeOf } from "../../shared/disruption/expiry.ts";
+import { type Removal, VM_NOT_FOUND } from "../../shared/disruption/removal.ts";
 import { isConflict } from "../../shared/kube/errors.ts";
 import { claimNameOf } from "../../shared/provider/launch/machine.ts";
 import { isCreatingVm } from "../../shared/provider/launch/progress.ts";
@@ -20,7 +21,7 @@ import { terminationStage } from "./termination/terminate.ts";
 
 /** Takes a claim from creation to a working node, and from deletion to nothing. */
 export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics, retire: Retire): Controller {
-  const { kube, caches, settings, clock } = context;
+  const { kube, caches, operator, settings, clock } = context;
   const launch = launchStage(context);
   const join = joinStage(context, metrics);
   const terminate = terminationStage(context, metrics);
@@ -36,20 +37,37 @@ export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics
     return caches.claims.observe(await kube.claims.patchAsRead(claim, { metadata }, { signal }));
   }
 
-  async function hasLostItsNode(claim: NodeClaim, signal: AbortSignal): Promise<boolean> {
+  /** Why the claim must go, if it has lost its Node. */
+  async function lossOfNode(claim: NodeClaim, signal: AbortSignal): Promise<Removal | undefined> {
     const nodeName = claim.status?.nodeName;
-    if (!nodeName || !isTrue(claim, "Registered")) return false;
+    if (!nodeName || !isTrue(claim, "Registered")) return undefined;
     // The cache may only be behind, so its silence is not enough.
     const node = nodeOf(caches, claim) ?? (await kube.nodes.get(nodeName, { signal }));
-    return !node || isDeleting(node);
+    if (node && !isDeleting(node)) return undefined;
+    // The cloud controller manager deletes the Node of a VM that is gone, often before garbage collection has looked.
+    const isVmGone = await operator.machines.find(claim.metadata.name, signal).then(
+      (vm) => !vm || vm.state === "Deleting",
+      // The drain of a Node that still works need not wait for Azure.
+      (error) => (isTrue(node, "Ready") ? false : Promise.reject(error)),
+    );
+    return isVmGone ? VM_NOT_FOUND : { cause: "NodeDeleted", message: "its Node was deleted" };
+  }
+
+  function hasWorkingNode({ metadata: { name } }: NodeClaim): boolean {
+    const [node] = caches.nodes.byIndex("providerID", operator.machines.providerID(name));
+    return isTrue(node, "Ready") && node?.metadata.labels?.[Label.initialized] === "true";
   }
 
   /** Deletes the claim if its time is up, and otherwise says when it will be. */
   async function enforceDeadline(name: string, signal: AbortSignal): Promise<Outcome> {
     const claim = caches.claims.get(name);
     if (!claim || isDeleting(claim)) return {};
-    const timeouts = { ...settings, leaderSince: context.leaderSince(), isCreatingVm: isCreatingVm(claim) };
-    const deadline = nextDeadline(claim, timeouts);
+    const deadline = nextDeadline(claim, {
+      ...settings,
+      leaderSince: context.leaderSince(),
+      isCreatingVm: isCreatingVm(claim),
+      hasWorkingNode: hasWorkingNode(claim),
+    });
     if (!deadline) return {};
     const { at, ...removal } = deadline;
     if (at > clock.now()) return { requeueAfterMs: at - clock.now() };
@@ -81,8 +99,9 @@ export function claimLifecycle(context: ControllerContext, metrics: ClaimMetrics
       });
       if (!isTrue(claim, "Launched") && lifetimeOf(claim.spec) < settings.shortestLifetimeMs)
         return enforceDeadline(name, signal);
-      if (await hasLostItsNode(claim, signal)) {
-        await retire(claim, { cause: "NodeDeleted", message: "its Node was deleted" }, signal);
+      const loss = await lossOfNode(claim, signal);
+      if (loss) {
+        await retire(claim, loss, signal);
         return {};
       }
       const stage = isTrue(claim, "Launched") ? join : launch;

@@ -1,11 +1,12 @@
 import type { Registry } from "prom-client";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { Lease } from "../../shared/api/objects.ts";
 import { WATCHED, withPeriod } from "../../shared/disruption/history/coverage.ts";
 import { driftReader } from "../../shared/disruption/history/drift.ts";
 import { removalsInEvents } from "../../shared/disruption/history/events.ts";
 import { removedAt } from "../../shared/disruption/history/history.ts";
 import { UNKNOWN } from "../../shared/disruption/history/infer.ts";
-import type { Retention } from "../../shared/disruption/history/record.ts";
+import { type Retention, recordName } from "../../shared/disruption/history/record.ts";
 import { RemovalTracker } from "../../shared/disruption/history/tracker.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import { isConflict, isForbidden, isMissingKind } from "../../shared/kube/errors.ts";
@@ -34,7 +35,7 @@ export interface ObserverOptions {
 
 /**
  * Keeps a NodeRemoval for each claim that goes. Every replica follows the cluster, and the leader writes. Nothing
- * waits for it: where its CRD or its permissions are missing, it says so once and goes on trying.
+ * depends on it: where its CRD or its permissions are missing, it says so once and goes on trying.
  */
 export class Observer {
   readonly #tracker: RemovalTracker;
@@ -98,6 +99,11 @@ export class Observer {
     this.#recordingSince = undefined;
   }
 
+  /** Does not wait for the queue, which goes on trying if this fails. */
+  async writeNow({ metadata }: NodeClaim, signal: AbortSignal): Promise<void> {
+    await this.#write(recordName(metadata), signal).catch(() => {});
+  }
+
   async #write(name: string, signal: AbortSignal) {
     const removal = this.#tracker.get(name);
     try {
@@ -138,7 +144,8 @@ export class Observer {
     for (const record of removalsInEvents(caches.state().with({ events }), clock.now())) {
       const { name } = record.metadata;
       const isNew = isUntracked(name) && !this.#records.has(name);
-      const tellsMore = !record.spec.inferred && this.#tracker.get(name)?.record.spec.cause === UNKNOWN;
+      const tracked = this.#tracker.get(name);
+      const tellsMore = !record.spec.inferred && (tracked?.missed || tracked?.record.spec.cause === UNKNOWN);
       const isRecent = clock.now() - removedAt(record.spec) < settings.maxAgeMs;
       if ((isNew || tellsMore) && isRecent) await this.#records.write(record, false, signal);
     }

@@ -1,4 +1,5 @@
 import type { Registry } from "prom-client";
+import type { NodeClaim } from "../../shared/api/nodeclaim.ts";
 import type { KubeClient } from "../../shared/kube/client.ts";
 import type { Operator } from "../../shared/provider/operator/operator.ts";
 import type { Logger } from "../../shared/service/log.ts";
@@ -24,4 +25,6 @@ export interface ControllerContext {
   clock: Clock;
   /** When this replica last became the leader. */
   leaderSince(): number;
+  /** Stores what is known of a deleted claim's removal. A failure is not the caller's, so it never rejects. */
+  recordRemoval(claim: NodeClaim, signal: AbortSignal): Promise<void>;
 }

@@ -13,6 +13,8 @@ export interface Timeouts {
   leaderSince: number;
   /** Azure is at work on the claim's VM. */
   isCreatingVm: boolean;
+  /** Its Node works, whatever its status says: a claim that is restored from a backup has none until Azure answers. */
+  hasWorkingNode: boolean;
 }
 
 type Deadline = Removal & { at: number };
@@ -22,6 +24,8 @@ export function nextDeadline(claim: NodeClaim, timeouts: Timeouts): Deadline | u
   const waitingSince = Math.max(createdAt(claim), timeouts.leaderSince);
   const { expireAfter = "Never" } = claim.spec;
   const why = whyNotWorking(claim);
+  const isLaunching = !isTrue(claim, "Launched") && !timeouts.hasWorkingNode;
+  const isRegistering = !isTrue(claim, "Registered") && !timeouts.hasWorkingNode;
   const deadlines: (Deadline | false)[] = [
     // Every VM is paid for, and this one would be deleted about as soon as it is up.
     !isTrue(claim, "Launched") &&
@@ -30,13 +34,13 @@ export function nextDeadline(claim: NodeClaim, timeouts: Timeouts): Deadline | u
         cause: "Expired",
         message: `with an expireAfter of ${expireAfter}, its node would expire before it is of use`,
       },
-    !isTrue(claim, "Launched") &&
+    isLaunching &&
       !timeouts.isCreatingVm && {
         at: waitingSince + timeouts.launchTimeoutMs,
         cause: "LaunchTimeout",
         message: `no VM could be launched in time${why ? ` (${why})` : ""}`,
       },
-    !isTrue(claim, "Registered") && {
+    isRegistering && {
       at: waitingSince + timeouts.registrationTimeoutMs,
       cause: "RegistrationTimeout",
       message: "no Node joined in time; /var/log/azure/cluster-provision.log on such a VM says why",

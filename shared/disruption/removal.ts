@@ -44,6 +44,8 @@ export interface Removal {
   deadline?: string;
 }
 
+export const VM_NOT_FOUND: Removal = { cause: "VmNotFound", message: "its VM was evicted or deleted" };
+
 const driftCause = z.object({
   reason: z.string(),
   field: z.optional(z.string()),

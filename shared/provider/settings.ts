@@ -193,6 +193,12 @@ const provisioningSettings = {
     default: "5s",
     describe: "How often a VM in the making is checked when Azure names no pace, and the first wait after a failure",
   },
+  longestAvoidanceMs: {
+    variable: "OFFERING_AVOIDANCE_MAX",
+    schema: duration,
+    default: "24h",
+    describe: "The longest that a size is not launched in a zone, after Azure has refused it there",
+  },
   logsAzureCalls: {
     variable: "ENABLE_AZURE_SDK_LOGGING",
     schema: trueOrFalse,

@@ -110,6 +110,8 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
     // Only now, when no kubelet is left to register it again.
     const node = await findNode(claim, providerID, signal);
     if (node && (await removeNode(kube, node, signal))) metrics.nodeRemoved(claim);
+    // The cause is on the claim, and would go with it if this process were to end before the record is stored.
+    await context.recordRemoval(claim, signal);
     const release = kube.claims.setFinalizer(claim, Finalizer.termination, false, { signal });
     // A cache that is behind brings us here again for a claim that is already gone.
     if (await release.catch(ignoring(isNotFound))) metrics.terminated(claim);

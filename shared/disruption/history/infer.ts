@@ -63,7 +63,8 @@ export function inferCause(evidence: Evidence): Verdict {
     const verdict = rule(evidence);
     if (verdict) return verdict;
   }
-  return evidence.nodeFirst === undefined
+  // Had our controller deleted the claim for the loss of its Node, it would have said so.
+  return evidence.nodeFirst === undefined && !evidence.standalone
     ? oneOf(["NodeClaimDeleted", "NodeDeleted"], "the claim or its Node was deleted while nothing was watching")
     : inferred("NodeClaimDeleted", "not deleted by Karpenter, as far as can be seen");
 }

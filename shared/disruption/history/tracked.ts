@@ -58,7 +58,8 @@ export function recordOf(removal: TrackedRemoval): NodeRemoval {
 export function verdictOn(removal: TrackedRemoval): Verdict {
   const { evidence, missed } = removal;
   const verdict = inferCause({ ...evidence, nodeFirst: missed ? undefined : nodeFirst(removal) });
-  if (!missed || !verdict.inferred) return verdict;
+  // Our controller stores the cause before it lets a claim go, and a stated cause outranks this one.
+  if (!missed || !verdict.inferred || evidence.standalone) return verdict;
   return { cause: UNKNOWN, inferred: true, message: "it went during a break in the watch, some time before this" };
 }
 

@@ -57,9 +57,9 @@ export class RemovalTracker {
   }
 
   /** All that is known of a removal so far. */
-  get(name: string): { record: NodeRemoval; witnessed: boolean } | undefined {
+  get(name: string): { record: NodeRemoval; witnessed: boolean; missed: boolean } | undefined {
     const removal = this.#removals.get(name);
-    return removal && { record: recordOf(removal), witnessed: removal.evidence.witnessed };
+    return removal && { record: recordOf(removal), witnessed: removal.evidence.witnessed, missed: removal.missed };
   }
 
   classChanged(nodeClass: NodeClass | undefined, before: NodeClass | undefined): void {

@@ -139,8 +139,10 @@ export class Planner {
     const size = (await instanceTypes.find({}, build.size))?.size;
     const failure = classifyFailure(error, build, size?.zones ?? []);
     const { mark, reason } = failure;
-    if (mark && "allSpot" in mark) instanceTypes.unavailable.markAllSpot({ reason, ...mark });
-    else if (mark && size) instanceTypes.unavailable.mark(size, { reason, ...mark });
+    if (!mark) return failure;
+    const ttlMs = Math.min(mark.ttlMs, this.parts.settings.longestAvoidanceMs);
+    if ("allSpot" in mark) instanceTypes.unavailable.markAllSpot({ reason, ttlMs });
+    else if (size) instanceTypes.unavailable.mark(size, { ...mark, reason, ttlMs });
     return failure;
   }
 

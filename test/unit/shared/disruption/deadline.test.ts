@@ -26,6 +26,7 @@ it.each([
   ["expiry may come first", "Launched", "2m", {}, "Expired in 1"],
   ["no VM is launched to expire at once", "", "0s", {}, "Expired in -1"],
   ["nor soon after", "", "59s", { leaderSince: NOW }, "Expired in -1"],
+  ["a restored claim keeps its working node", "", "1h", { hasWorkingNode: true }, "Expired in 59"],
   ["initialization is left to repair", "Registered", "Never", {}, undefined],
 ])("%s", (_, reached, expireAfter, overrides, want) => {
   const deadline = nextDeadline(claimAt("a", reached, { spec: { expireAfter } }), { ...timeouts, ...overrides });

@@ -170,6 +170,13 @@ describe("the cause", () => {
       "NodeClaimDeleted",
     ],
     ["unknown for a claim that went during a break in the watch", {}, end, "Unknown"],
+    ["in standalone, somebody else for such a claim", { standalone: true }, end, "NodeClaimDeleted"],
+    [
+      "in standalone, the claim if nobody saw which came first",
+      { standalone: true },
+      steps((s) => s.delete("aks-a"), deletion, restart),
+      "NodeClaimDeleted",
+    ],
   ])("is %s", (_, options, act, want) => {
     const s = scene(options);
     act(s);
