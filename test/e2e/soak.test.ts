@@ -5,21 +5,21 @@ import { report, workIn } from "../soak/report.ts";
 import { excusedPods } from "../soak/rules/pdbs.ts";
 import { MISHAPS, SABOTAGE } from "../soak/sabotage.ts";
 import { soak } from "../soak/soak.ts";
-import { KINDS, totalOf } from "../soak/storm.ts";
+import { kindsMissing, totalOf } from "../soak/storm.ts";
 
-const [SEED, FAULTS] = [1, 40];
+const [SEED, FAULTS] = [1, 15];
 
 let tally;
 let evidence;
 
 beforeAll(async () => {
-  ({ tally, evidence } = await soak({ seed: SEED, faults: FAULTS, limitMs: 5 * MINUTE }));
+  ({ tally, evidence } = await soak({ seed: SEED, faults: FAULTS, scale: 1, isShort: true, limitMs: 5 * MINUTE }));
 }, 15 * MINUTE);
 
 describe("a short soak", () => {
   it("meets every kind of fault while nodes are replaced and pods evicted", () => {
-    expect(KINDS.filter((kind) => !tally[kind])).toEqual([]);
-    expect(totalOf(tally)).toBeGreaterThanOrEqual(FAULTS);
+    expect(kindsMissing(tally)).toEqual([]);
+    expect(totalOf(tally.faults)).toBeGreaterThanOrEqual(FAULTS);
     expect(Object.entries(workIn(evidence)).filter(([, count]) => count === 0)).toEqual([]);
   });
 

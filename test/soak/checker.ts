@@ -1,10 +1,12 @@
 import { budgetsKept } from "./rules/budgets.ts";
 import { atRest, noCrash, noSecretShown, noWriteRefused } from "./rules/conduct.ts";
 import { noFalseDrift, noLostDrift } from "./rules/drift.ts";
+import { noImageLeftBehind, noUnprovedImage } from "./rules/images.ts";
 import { nothingUnclaimed, oneMachineEach, strangersUntouched } from "./rules/machines.ts";
 import { pdbsKept } from "./rules/pdbs.ts";
 import { noFalseCause, oneRecordEach } from "./rules/records.ts";
 import { launchesBounded, noNodeEmpty, noPodPending } from "./rules/spending.ts";
+import { disksDetachedFirst } from "./rules/volumes.ts";
 
 /** Time may yet mend a breach of these. */
 export const END_STATE_RULES = {
@@ -12,6 +14,7 @@ export const END_STATE_RULES = {
   "one VM, NIC and Node for each claim": oneMachineEach,
   "none without a claim": nothingUnclaimed,
   "no drift lost": noLostDrift,
+  "no image left behind": noImageLeftBehind,
   "no pod stays pending": noPodPending,
   "no node stands empty": noNodeEmpty,
   "one record for each removed node": oneRecordEach,
@@ -22,6 +25,8 @@ export const RULES = {
   "no false drift": noFalseDrift,
   "no false cause": noFalseCause,
   "launches stay bounded": launchesBounded,
+  "no follower runs an unproved image": noUnprovedImage,
+  "no VM goes with a disk attached": disksDetachedFirst,
   "no budget broken": budgetsKept,
   "no PDB broken": pdbsKept,
   "no foreign resource touched": strangersUntouched,

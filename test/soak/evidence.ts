@@ -24,9 +24,10 @@ export async function takeNotes({ sandbox: { azure, kube, dir }, notes }): Promi
   }
 }
 
-/** The cluster and Azure as they are now. */
+/** The cluster, Azure and the notes as they are now. */
 export async function presentState({ sandbox: { kube, azure }, notes }) {
-  const [claims, nodes, pods, pdbs, records, vms, nics, webhook] = await Promise.all([
+  const [classes, claims, nodes, pods, pdbs, records, vms, nics, webhook] = await Promise.all([
+    kube.classes.list(),
     kube.claims.list(),
     kube.nodes.list(),
     kube.pods.list(),
@@ -36,14 +37,13 @@ export async function presentState({ sandbox: { kube, azure }, notes }) {
     azure.nics(),
     probeWebhook(kube),
   ]);
-  return { claims, nodes, pods, pdbs, records, vms, nics, webhook, wishes: notes.wishes, deleted: notes.deleted };
+  return { ...notes, classes, claims, nodes, pods, pdbs, records, vms, nics, webhook };
 }
 
 /** What happened on the way. */
-export async function pastEvents({ sandbox, webhook, controllers, notes }) {
-  const logs = Object.fromEntries([webhook, ...controllers].map(({ name }) => [name, sandbox.logs(name)]));
+export async function pastEvents({ sandbox, programs, notes }) {
+  const logs = Object.fromEntries(programs.map(({ name }) => [name, sandbox.logs(name)]));
   return {
-    ...notes,
     secrets: [...notes.secrets],
     logs: { ...logs, events: JSON.stringify(await sandbox.kube.events.list()) },
     requests: (await sandbox.azure.requests()).map(({ body: _, ...request }) => request),

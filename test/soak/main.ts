@@ -4,20 +4,25 @@ import { join } from "node:path";
 import { MINUTE } from "../../shared/util/clock.ts";
 import { flagsOf, runConfined } from "../support/script.ts";
 import { check } from "./checker.ts";
-import { report } from "./report.ts";
+import { report, workIn } from "./report.ts";
 import { soak } from "./soak.ts";
-import { totalOf } from "./storm.ts";
+import { kindsMissing, totalOf } from "./storm.ts";
 
-const FAULTS_PER_PROGRESS_LINE = 100;
+const FAULTS_PER_PROGRESS_LINE = 25;
 
-const { seed, faults, minutes, keep } = flagsOf("soak")
+const { seed, faults, scale, minutes, short, observer, keep } = flagsOf("soak")
   .usage("$0 [options]\n\nCauses faults in a sandbox while its pools scale and roll, then checks it.")
   .option("seed", { type: "number", default: 1, describe: "Decides the order and timing of the faults" })
-  .option("faults", { type: "number", default: 1000, describe: "How many must take effect" })
-  .option("minutes", { type: "number", default: 20, describe: "Fail if they have not after this long" })
+  .option("faults", { type: "number", default: 200, describe: "How many must take effect, beside single bad replies" })
+  .option("scale", { type: "number", default: 4, describe: "Multiplies the pools, which have about 16 nodes at 1" })
+  .option("short", { type: "boolean", default: false, describe: "Leave out all that takes minutes, as npm test does" })
+  .option("observer", { type: "boolean", default: true, describe: "Run the observer beside the controllers" })
+  .option("minutes", { type: "number", default: 30, describe: "Fail if they have not after this long" })
   .option("keep", { type: "boolean", default: false, describe: "Keep the logs and evidence of a run that passes too" })
   .check((flags) => {
-    const bad = ["seed", "faults", "minutes"].find((name) => !Number.isSafeInteger(flags[name]) || flags[name] < 1);
+    const bad = ["seed", "faults", "scale", "minutes"].find(
+      (name) => !Number.isSafeInteger(flags[name]) || flags[name] < 1,
+    );
     return bad ? `--${bad} must be a whole number, 1 or more` : true;
   })
   .parseSync();
@@ -35,16 +40,23 @@ function save({ logs, secrets: _, ...evidence }, journal): string {
 async function main(): Promise<boolean> {
   const startedAt = Date.now();
   const journal = [];
+  let reported = 0;
   const onFault = (fault) => {
     journal.push(JSON.stringify({ time: new Date(), ...fault }));
-    if (fault.total % FAULTS_PER_PROGRESS_LINE === 0) progress(`  ${fault.total} of ${faults}`);
+    if (fault.total < reported + FAULTS_PER_PROGRESS_LINE) return;
+    reported = fault.total;
+    progress(`  ${reported} of ${faults}`);
   };
-  const { tally, evidence } = await soak({ seed, faults, limitMs: minutes * MINUTE, onPhase: progress, onFault });
+  const options = { seed, faults, scale, isShort: short, withObserver: observer, limitMs: minutes * MINUTE };
+  const { tally, evidence } = await soak({ ...options, onPhase: progress, onFault });
   const breaches = check(evidence);
   process.stdout.write(`\n${report({ seed, tally, evidence, breaches, durationMs: Date.now() - startedAt })}\n`);
 
-  const isComplete = totalOf(tally) >= faults && Object.values(tally).every(Boolean);
-  if (!isComplete) progress("\nTime ran out before enough faults, and one of each kind; raise --minutes");
+  const isComplete =
+    totalOf(tally.faults) >= faults &&
+    kindsMissing(tally).length === 0 &&
+    Object.values(workIn(evidence)).every(Boolean);
+  if (!isComplete) progress("\nThere were too few faults, or a count above is 0; raise --minutes or --faults");
   const hasPassed = isComplete && Object.keys(breaches).length === 0;
   if (keep || !hasPassed) progress(`\nLogs and evidence are in ${save(evidence, journal)}`);
   return hasPassed;

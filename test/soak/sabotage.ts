@@ -1,11 +1,11 @@
 // Ways to spoil the evidence of a good run, by the rule that must notice: what is wrong, how, and the breach to expect.
-import { findCondition } from "../../shared/api/conditions.ts";
+import { findCondition, isTrue } from "../../shared/api/conditions.ts";
 import { Annotation, DISRUPTED_TAINT } from "../../shared/api/names.ts";
 import { REMOVAL_ANNOTATION, removalAnnotation } from "../../shared/disruption/removal.ts";
 import { HOUR, timestamp } from "../../shared/util/clock.ts";
 import { sightings } from "./history.ts";
+import { RINGS } from "./releases.ts";
 import { poolOf } from "./rules/objects.ts";
-import { MOST_ELASTIC_NODES, POOLS } from "./scene.ts";
 
 const READY = { type: "Ready", status: "True" };
 
@@ -52,7 +52,7 @@ const endPods =
     const spec = { nodeName: partIn(evidence, "nodes", "rolling").metadata.name };
     const running = (_, at: number) =>
       withConditions({ metadata: { name: `pod-${at}`, labels: { app: "rolling" } }, spec }, READY);
-    const pods = Array.from({ length: POOLS.rolling.pods + surplus }, running);
+    const pods = Array.from({ length: evidence.pools.rolling.pods + surplus }, running);
     append(
       evidence.podHistory,
       pods,
@@ -87,10 +87,43 @@ function stallRoll(evidence): void {
   claimIn(evidence, "rolling").status.conditions.push(findCondition(claimIn(evidence, "frozen"), "Drifted"));
 }
 
-function buyOneTooMany(evidence): void {
-  const copy = (_, at: number) => withMetadata(claimIn(evidence, "elastic"), { name: `copy-${at}` });
-  append(evidence.claimHistory, [], Array.from({ length: 2 * MOST_ELASTIC_NODES + 1 }, copy));
+const buying = (pool: string, length: number) => (evidence) => {
+  const copy = (_, at: number) => withMetadata(claimIn(evidence, pool), { name: `copy-${at}` });
+  append(evidence.claimHistory, [], Array.from({ length }, copy));
+};
+
+const NEW_VERSION = "209912.31.0";
+const newer = (imageID: string) => imageID.replace(/[\d.]+$/, NEW_VERSION);
+
+/** A node of the pool runs a new image, which a node of the canary has worked on for `provedMs`, or not at all. */
+const takeImage = (pool: string, provedMs?: number) => (evidence) => {
+  const upgraded = (claim) => ({ ...claim, status: { ...claim.status, imageID: newer(claim.status.imageID) } });
+  const lastTransitionTime = timestamp(Date.now() + HOUR - (provedMs ?? 0));
+  const initialized = { type: "Initialized", status: provedMs ? "True" : "Unknown", lastTransitionTime };
+  const canary = withConditions(upgraded(claimIn(evidence, RINGS.canary)), initialized);
+  append(evidence.claimHistory, [canary, upgraded(claimIn(evidence, pool))], []);
+};
+
+const moveClass = (name: string) => (evidence) => {
+  const { status } = evidence.classes.find(({ metadata }) => metadata.name === name);
+  for (const image of status.images) image.id = newer(image.id);
+};
+
+function detachLate({ claimHistory, attachmentHistory }): void {
+  const { metadata } = sightings(claimHistory).find(({ object }) => isTrue(object, "InstanceTerminating")).object;
+  const spec = { nodeName: `aks-${metadata.name}`, source: { persistentVolumeName: "data" } };
+  append(
+    attachmentHistory,
+    [{ metadata: { resourceVersion: String(Number(metadata.resourceVersion) + 1) }, spec }],
+    [],
+  );
 }
+
+/** By the soak's notes a node was lost in one way, and its record names `cause`. */
+const mistaking = (list: string, prefix: string, cause: string) => (evidence) => {
+  evidence[list].push(prefix + driftRecord(evidence).spec.nodeClaim);
+  blaming(cause)(evidence);
+};
 
 const driftRecord = ({ records }) =>
   records.find(({ spec }) => spec.nodePool === "rolling" && spec.cause === "Drifted");
@@ -139,9 +172,25 @@ export const SABOTAGE = {
   ],
   "no false cause": [
     ["a roll that is blamed on the admin", blaming("NodeClaimDeleted"), /recorded as NodeClaimDeleted/],
-    ["a roll whose cause is not known", blaming("Unknown"), /recorded as Unknown/],
+    ["an admin's deletion whose cause is not known", mistaking("deletedClaims", "", "Unknown"), /as Unknown/],
+    ["an eviction taken for a deleted Node", mistaking("evicted", "aks-", "NodeDeleted"), /as NodeDeleted/],
+    ["a young node recorded as expired", blaming("Expired"), /as Expired/],
+    ["a working node that timed out", blaming("LaunchTimeout"), /as LaunchTimeout/],
   ],
-  "launches stay bounded": [["a loop that buys nodes", buyOneTooMany, /claims at once/]],
+  "launches stay bounded": [
+    ["a loop that buys nodes for pods", buying("elastic", 11), /elastic has 11 claims at once/],
+    ["a loop that buys replicas", buying("steady", 5), /steady has 5 claims at once/],
+  ],
+  "no follower runs an unproved image": [
+    ["an image on which no canary worked", takeImage(RINGS.follower), /before rolling has proved it/],
+    ["a soak that was cut short", takeImage(RINGS.follower, RINGS.soakMs / 2), /before rolling has proved it/],
+    ["a pin that was left", takeImage("steady", 2 * RINGS.soakMs), /is pinned/],
+  ],
+  "no image left behind": [
+    ["a node that stays on an old image", moveClass(RINGS.follower), /which its class has left/],
+    ["a follower that never follows", moveClass(RINGS.canary), /has not followed/],
+  ],
+  "no VM goes with a disk attached": [["a disk that was detached too late", detachLate, /still attached/]],
   "no false drift": [["a current node that was marked for a moment", driftSteadyClaim, /was up to date/]],
   "no budget broken": [
     ["one drain more than the budget", roll("rolling", 3, 0), /on a budget of 2/],

@@ -1,55 +1,69 @@
 import { MINUTE, pause, SECOND, systemClock } from "../../shared/util/clock.ts";
-import { sweepPods } from "./admin.ts";
+import { stopExpiry, sweepPods } from "./admin.ts";
 import { check, END_STATE_RULES } from "./checker.ts";
 import { pastEvents, presentState, takeNotes } from "./evidence.ts";
 import { record } from "./history.ts";
 import { persist, sleep } from "./patience.ts";
+import { formRings, noteFirstRelease } from "./releases.ts";
 import { plantStrangers, seedCluster } from "./scene.ts";
 import { openStage } from "./stage.ts";
 import { storm } from "./storm.ts";
 
-const LONGEST_SETTLING_MS = 5 * MINUTE;
-/** Longer than an orphan's grace, so that a state which the controller is about to change does not pass for the end. */
-const CALM_LOOKS = 4;
+/** Even the short calm is longer than an orphan's grace, so that a state which is about to change is not the end. */
+const SETTLING = { short: { looks: 4, withinMs: 5 * MINUTE }, long: { looks: 30, withinMs: 10 * MINUTE } };
 
-/** One run, from an empty sandbox to the evidence. Faults stop after `limitMs` even if there have not been enough. */
-export async function soak({ seed, faults, limitMs, onPhase = (_phase) => {}, onFault = (_fault) => {} }) {
+/**
+ * One run, from an empty sandbox to the evidence. Faults stop after `limitMs` even if there have not been enough.
+ * A run that `isShort` leaves out all that takes minutes: outages, expiry, releases and restores.
+ */
+export async function soak({ limitMs, onPhase = (_phase) => {}, onFault = (_fault) => {}, ...options }) {
   onPhase("Starting a sandbox");
-  const stage = await openStage();
+  const stage = await openStage(options);
   const { sandbox } = stage;
+  const { kube } = sandbox;
+  const settling = SETTLING[options.isShort ? "short" : "long"];
   const end = new AbortController();
   try {
-    const claimHistory = record(sandbox.kube.claims, end.signal);
-    const nodeHistory = record(sandbox.kube.nodes, end.signal);
-    const podHistory = record(sandbox.kube.pods, end.signal);
-    const past = { claimHistory, nodeHistory, podHistory, strangers: await plantStrangers(sandbox, stage.clusterName) };
+    const past = {
+      classHistory: record(kube.classes, end.signal),
+      claimHistory: record(kube.claims, end.signal),
+      nodeHistory: record(kube.nodes, end.signal),
+      podHistory: record(kube.pods, end.signal),
+      attachmentHistory: record(kube.volumeAttachments, end.signal),
+      strangers: await plantStrangers(sandbox, stage.clusterName),
+    };
     for (const job of [takeNotes, sweepPods]) void everySecond(() => job(stage), end.signal);
 
     onPhase("Filling the pools");
-    await seedCluster(sandbox);
-    const unready = check(await settle(stage, past, 1), END_STATE_RULES);
+    await seedCluster(sandbox, stage.notes.pools);
+    const unready = check(await settle(stage, past, { ...settling, looks: 1 }), END_STATE_RULES);
     if (Object.keys(unready).length > 0) throw new Error(`the pools did not fill: ${Object.values(unready).flat()}`);
+    await noteFirstRelease(stage);
+    if (!options.isShort) await formRings(stage);
 
     onPhase("Causing faults");
-    const tally = await storm(stage, { seed, faults, limit: AbortSignal.timeout(limitMs), onFault });
+    const filledAt = Date.now();
+    const tally = await storm(stage, { ...options, limit: AbortSignal.timeout(limitMs), onFault });
+    await stopExpiry(stage);
 
     onPhase("Waiting for it to settle");
-    const state = await settle(stage, past, CALM_LOOKS);
+    const state = await settle(stage, past, settling);
     await takeNotes(stage);
-    return { tally, evidence: { ...state, ...(await pastEvents(stage)) } };
+    return { tally, evidence: { ...state, ...(await pastEvents(stage)), filledAt } };
   } finally {
     end.abort();
     await stage.close();
   }
 }
 
-/** The state once it has been in order for `looks` looks in a row, or else as it is when time runs out. */
-async function settle(stage, past, looks: number) {
-  const deadline = Date.now() + LONGEST_SETTLING_MS;
+/** The state once it has been in order for `looks` looks in a row, or else the first that is not after `withinMs`. */
+async function settle(stage, past, { looks, withinMs }) {
+  const deadline = Date.now() + withinMs;
   for (let calm = 0; ; await sleep(SECOND)) {
     const state = { ...(await persist(() => presentState(stage))), ...past };
     calm = Object.keys(check(state, END_STATE_RULES)).length === 0 ? calm + 1 : 0;
-    if (calm === looks || Date.now() > deadline) return state;
+    // A cluster that never rests must not pass for being in order at the one look at which time ran out.
+    if (calm === looks || (calm === 0 && Date.now() > deadline)) return state;
   }
 }
 

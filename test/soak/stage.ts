@@ -1,36 +1,39 @@
 // The running system, and the soak's own notes on what it has done to it.
+import pLimit from "p-limit";
 import { startRelay } from "../support/relay.ts";
 import { startSandbox } from "../support/start-sandbox.ts";
-import { FIRST_SPEC, POOLS } from "./scene.ts";
+import { FIRST_SPEC, poolsFor } from "./scene.ts";
 
 const LEASE_MS = 6000;
 const WATCH_MS = 6000;
 
 const COMMON = { LOG_LEVEL: "debug", KUBE_WATCH_TIMEOUT: `${WATCH_MS}ms` };
+const LEASED = { ...COMMON, LEADER_ELECTION_LEASE_DURATION: `${LEASE_MS}ms` };
 const OPTIONS = {
   workloads: true,
   // Both replicas are started below, each behind a relay.
   controller: false,
   controllerEnv: {
-    ...COMMON,
-    LEADER_ELECTION_LEASE_DURATION: `${LEASE_MS}ms`,
+    ...LEASED,
     LAUNCH_TIMEOUT: "60s",
     REGISTRATION_TIMEOUT: "90s",
     GARBAGE_COLLECTION_INTERVAL: "1s",
     GARBAGE_COLLECTION_GRACE_PERIOD: "3s",
     NODECLASS_RECHECK_INTERVAL: "10s",
     LAUNCH_BACKOFF_MAX: "10s",
+    OFFERING_AVOIDANCE_MAX: "1m",
     CONSOLIDATION_INTERVAL: "1s",
     CONSOLIDATION_VALIDATION_PERIOD: "2s",
     CONSOLIDATION_MIN_NODE_AGE: "3s",
     CONSOLIDATION_BACKOFF: "2s",
   },
+  observerEnv: LEASED,
   webhookEnv: { ...COMMON, WEBHOOK_CERT_LIFETIME: "45s" },
   // The SDK renews a token two minutes before it ends, so this is every ten seconds.
   timings: { tokenSeconds: 130 },
 };
 
-export async function openStage() {
+export async function openStage({ scale, isShort, withObserver }) {
   const sandbox = await startSandbox(OPTIONS);
   const relays = [];
   const close = async () => {
@@ -52,20 +55,26 @@ export async function openStage() {
 
   try {
     const [webhook, ...controllers] = await Promise.all(["webhook", "controller", "controller"].map(behindRelay));
+    const observers = withObserver ? [await behindRelay("observer")] : [];
     const clusterName = sandbox.programEnv("controller").CLUSTER_NAME;
     // Short pages, so that a list can also fail halfway.
-    await sandbox.azure.setLimits({ pageSize: 12 });
-    return { sandbox, webhook, controllers, clusterName, notes: blankNotes(), close };
+    await sandbox.azure.setLimits({ pageSize: 12 * scale });
+    const programs = [webhook, ...controllers, ...observers];
+    // Two faults must not stop and start the same process at once, and an edit must not fall into a restore.
+    const turns = { controllers: pLimit(1), controlPlane: pLimit(1), objects: pLimit(1) };
+    const notes = blankNotes(poolsFor({ scale, isShort }));
+    return { sandbox, webhook, controllers, observers, programs, turns, clusterName, notes, close };
   } catch (error) {
     await close();
     throw error;
   }
 }
 
-const blankNotes = () => ({
+const blankNotes = (pools) => ({
+  pools,
   /** For each pool, everything that the admin has asked of it so far, each with the time just before asking. */
   wishes: Object.fromEntries(
-    Object.entries(POOLS).map(([name, { replicas }]) => [name, [{ at: 0, replicas, ...FIRST_SPEC }]]),
+    Object.entries(pools).map(([name, { replicas }]) => [name, [{ at: 0, replicas, ...FIRST_SPEC }]]),
   ),
   /** The disk size of each VM that has been seen. */
   disks: {},
@@ -73,8 +82,16 @@ const blankNotes = () => ({
   evicted: [],
   /** VMs whose kubelets it broke. */
   broken: [],
-  /** Claims that the admin deleted, or whose Nodes. */
-  deleted: [],
+  /** Each loss of a zone: its VMs, and `from` and `until` when. */
+  lostZones: [],
+  /** Claims that the admin deleted; whose Nodes; and those that were also stripped of their finalizer. */
+  deletedClaims: [],
+  deletedNodes: [],
+  strippedClaims: [],
+  /** Each restore from a backup: of which pool, and when it began. */
+  restores: [],
+  /** The versions of the node images, oldest first, each with the time just before it was published. */
+  releases: [],
   /** What the API server said of each write that it refused. */
   refusals: [],
   secrets: new Set<string>(),

@@ -1,46 +1,49 @@
 import { pause, SECOND, systemClock } from "../../shared/util/clock.ts";
-import { CHORES } from "./admin.ts";
+import { CHORES, LONG_CHORES } from "./admin.ts";
 import { diceFor } from "./dice.ts";
-import { AZURE_KINDS, troubleAzure } from "./faults/azure.ts";
-import { CREDENTIAL_FAULTS } from "./faults/credentials.ts";
-import { MACHINE_FAULTS } from "./faults/machines.ts";
-import { CONTROL_PLANE_FAULTS, CONTROLLER_FAULTS, NETWORK_FAULTS } from "./faults/processes.ts";
+import { BAD_REPLIES, troubleAzure } from "./faults/azure.ts";
+import { lanesFor } from "./faults/lanes.ts";
 
-/** Lanes run side by side. Within one, a fault is over before the next begins. */
-const LANES = {
-  controller: { faults: CONTROLLER_FAULTS, longestRestMs: 25 * SECOND },
-  "control plane": { faults: CONTROL_PLANE_FAULTS, longestRestMs: 50 * SECOND },
-  network: { faults: NETWORK_FAULTS, longestRestMs: 25 * SECOND },
-  credentials: { faults: CREDENTIAL_FAULTS, longestRestMs: 20 * SECOND },
-  machines: { faults: MACHINE_FAULTS, longestRestMs: 12 * SECOND },
-};
 const LONGEST_CHORE_REST_MS = 6 * SECOND;
 /** Until each of a lane's faults has taken effect once, so that a short run meets them all. */
 const HURRIED_REST_MS = 2 * SECOND;
 
-export const KINDS = [...AZURE_KINDS, ...Object.values(LANES).flatMap(({ faults }) => Object.keys(faults))];
+export const totalOf = (counts: Record<string, number>) => Object.values(counts).reduce((sum, each) => sum + each, 0);
 
-export const totalOf = (tally: Record<string, number>) => Object.values(tally).reduce((sum, each) => sum + each, 0);
+/** The kinds of fault that have yet to take effect. */
+export const kindsMissing = ({ faults, badReplies }) =>
+  Object.entries({ ...faults, ...badReplies }).flatMap(([kind, count]) => (count === 0 ? kind : []));
 
-/** Causes faults until `faults` of them, and one of every kind, have taken effect, or until `limit` aborts. */
-export async function storm(stage, { seed, faults, limit, onFault }) {
-  const tally = Object.fromEntries(KINDS.map((kind) => [kind, 0]));
+const zeros = (kinds: string[]) => Object.fromEntries(kinds.map((kind) => [kind, 0]));
+
+/**
+ * Causes faults until `faults` of them, and one of every kind, have taken effect, or until `limit` aborts.
+ * Azure's single bad replies are counted apart, and do not count towards that number.
+ */
+export async function storm(stage, { seed, faults, limit, onFault, ...options }) {
+  const lanes = lanesFor(options);
+  const kinds = Object.values(lanes).flatMap((lane) => Object.keys(lane.faults));
+  const tally = { faults: zeros(kinds), badReplies: zeros(BAD_REPLIES) };
   const enough = new AbortController();
   const signal = AbortSignal.any([enough.signal, limit]);
   const rest = (ms: number) => pause(systemClock, ms, signal);
 
-  function count(kind: string, detail?: string): void {
-    tally[kind]++;
-    onFault({ kind, detail, total: totalOf(tally) });
-    if (totalOf(tally) >= faults && KINDS.every((each) => tally[each] > 0)) enough.abort();
+  function count(kind: string, detail): void {
+    tally[kind in tally.faults ? "faults" : "badReplies"][kind]++;
+    onFault({ kind, detail, total: totalOf(tally.faults) });
+    if (totalOf(tally.faults) >= faults && kindsMissing(tally).length === 0) enough.abort();
   }
 
-  async function runLane([name, lane]): Promise<void> {
-    const [dice, kinds] = [diceFor(seed, name), Object.keys(lane.faults)];
+  async function runLane([name, { faults, shortestRestMs = 0, longestRestMs, turn }]): Promise<void> {
+    const [dice, kinds] = [diceFor(seed, name), Object.keys(faults)];
+    const inTurn = stage.turns[turn] ?? ((cause) => cause());
     for (const kind of dice.deal(kinds)) {
-      const isHurried = kinds.some((each) => tally[each] === 0);
-      if (!(await rest(dice.between(0, isHurried ? HURRIED_REST_MS : lane.longestRestMs)))) return;
-      if (await lane.faults[kind](stage, dice)) count(kind);
+      const isHurried = shortestRestMs === 0 && kinds.some((each) => tally.faults[each] === 0);
+      if (!(await rest(dice.between(shortestRestMs, isHurried ? HURRIED_REST_MS : longestRestMs)))) return;
+      await inTurn(async () => {
+        const began = new Date();
+        if (await faults[kind](stage, dice)) count(kind, { began });
+      });
     }
   }
 
@@ -48,16 +51,16 @@ export async function storm(stage, { seed, faults, limit, onFault }) {
     const dice = diceFor(seed, "admin");
     // A roll, a frozen drift and nodes to consolidate come first, so that even the shortest run has them.
     for (const chore of CHORES.slice(0, 4)) await chore(stage, dice);
-    for (const chore of dice.deal(CHORES)) {
+    for (const chore of dice.deal(options.isShort ? CHORES : LONG_CHORES)) {
       if (!(await rest(dice.between(0, LONGEST_CHORE_REST_MS)))) return;
-      await chore(stage, dice);
+      await stage.turns.objects(() => chore(stage, dice));
     }
   }
 
   const actors = [
     administer(),
     troubleAzure(stage, (operation) => diceFor(seed, operation), count, signal),
-    ...Object.entries(LANES).map(runLane),
+    ...Object.entries(lanes).map(runLane),
   ];
   const results = await Promise.allSettled(actors.map((actor) => actor.finally(() => enough.abort())));
   const failure = results.find(({ status }) => status === "rejected");

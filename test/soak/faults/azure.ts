@@ -23,7 +23,8 @@ const LATER = {
 };
 const KINDS = { ...ANSWERS, ...LATER };
 
-export const AZURE_KINDS = Object.keys(KINDS);
+export const OPERATIONS = [...POLLED, ...OTHERS];
+export const BAD_REPLIES = Object.keys(KINDS);
 
 const LOOK_MS = 200;
 /** Without a rest after each fault, no call would ever succeed. */
@@ -31,7 +32,7 @@ const LONGEST_REST_MS = 2500;
 
 /** Keeps one fault lying in wait for each operation. A fault counts only once a request has run into it. */
 export async function troubleAzure({ sandbox: { azure } }, diceOf, count, signal: AbortSignal): Promise<void> {
-  const traps = [...POLLED, ...OTHERS].map((operation) => {
+  const traps = OPERATIONS.map((operation) => {
     const dice = diceOf(operation);
     const kinds = dice.deal(Object.keys(POLLED.includes(operation) ? KINDS : ANSWERS));
     return { operation, dice, kinds, restsUntil: 0, set: undefined };

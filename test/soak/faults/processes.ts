@@ -19,8 +19,8 @@ const leaderOf = (stage) =>
 const untilSucceeded = (stage, leader) =>
   waitUntil("the standby leads", async () => ![leader.identity, null, undefined].includes(await holderOf(stage)));
 
-const kill = ({ sandbox }, { name }) => sandbox.stop(name, { kill: true });
-const start = ({ sandbox }, { name, env }) => sandbox.restart(name, { env });
+export const kill = ({ sandbox }, { name }) => sandbox.stop(name, { kill: true });
+export const start = ({ sandbox }, { name, env }) => sandbox.restart(name, { env });
 
 export const CONTROLLER_FAULTS = {
   async "controller killed, and the standby takes over"(stage) {
@@ -71,15 +71,42 @@ export const CONTROL_PLANE_FAULTS = {
   },
 };
 
+export const ETCD_FAULTS = {
+  async "etcd killed"({ sandbox }, dice) {
+    await sandbox.stop("etcd", { kill: true });
+    await sleep(dice.between(0, 10_000));
+    await sandbox.restart("etcd");
+    return true;
+  },
+};
+
+export const OBSERVER_FAULTS = {
+  async "observer killed"(stage, dice) {
+    const [observer] = stage.observers;
+    await kill(stage, observer);
+    await sleep(dice.between(0, 4000));
+    await start(stage, observer);
+    return true;
+  },
+};
+
+/** Runs `meanwhile` with nothing that acts on claims or records their removal. */
+export async function withoutControllers(stage, meanwhile: () => Promise<unknown>): Promise<void> {
+  const programs = [...stage.controllers, ...stage.observers];
+  await Promise.all(programs.map((program) => kill(stage, program)));
+  await meanwhile();
+  await Promise.all(programs.map((program) => start(stage, program)));
+}
+
 export const NETWORK_FAULTS = {
-  async "watches stalled"({ webhook, controllers }, dice) {
-    const { relay } = dice.pick([webhook, ...controllers]);
+  async "watches stalled"({ programs }, dice) {
+    const { relay } = dice.pick(programs);
     relay.silence();
     return relay.connectionsOpen() > 0;
   },
 
-  async "cut off from the API server"({ webhook, controllers }, dice) {
-    const { relay } = dice.pick([webhook, ...controllers]);
+  async "cut off from the API server"({ programs }, dice) {
+    const { relay } = dice.pick(programs);
     const wasConnected = relay.connectionsOpen() > 0;
     const heal = relay.partition();
     await sleep(dice.between(500, 5000));

@@ -3,7 +3,8 @@ import { DISRUPTED_TAINT } from "../../../shared/api/names.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
 import { MINUTE } from "../../../shared/util/clock.ts";
 import { replay, sightings } from "../history.ts";
-import { BURST, POOLS } from "../scene.ts";
+import { BURST } from "../scene.ts";
+import { wasInLostZone } from "./objects.ts";
 
 const isServing = (pod) => isTrue(pod, "Ready") && !isDeleting(pod);
 const appOf = (pod) => pod.metadata.labels.app;
@@ -12,7 +13,8 @@ const disruptionOf = (pod) => findCondition(pod, "DisruptionTarget")?.reason;
 export const wasEvicted = (pod): boolean => disruptionOf(pod) === "EvictionByEvictionAPI";
 
 /** Names the cause of a pod's end, if it is one that the controller can neither bring about nor prevent. */
-function excusesFor({ claimHistory, nodeHistory, evicted, broken }) {
+function excusesFor(evidence) {
+  const { claimHistory, nodeHistory, evicted, broken } = evidence;
   const deletedAt = new Map(
     sightings(claimHistory).map(({ object: { metadata } }) => [`aks-${metadata.name}`, metadata.deletionTimestamp]),
   );
@@ -21,10 +23,11 @@ function excusesFor({ claimHistory, nodeHistory, evicted, broken }) {
       .filter(({ object }) => object.spec.taints?.some(({ key }) => key === DISRUPTED_TAINT.key))
       .map(({ object }) => object.metadata.name),
   );
-  return (pod, isSurplus: boolean): string | undefined => {
+  return (pod, at: number, isSurplus: boolean): string | undefined => {
     const { nodeName } = pod.spec;
     if (evicted.includes(nodeName)) return "on a VM that Azure took away";
     if (broken.includes(nodeName)) return "on a node that fell ill";
+    if (wasInLostZone(evidence, nodeName, at)) return "in a zone that was lost";
     if (wasEvicted(pod) || disruptionOf(pod) === "DeletionByTaintManager") return undefined;
     if (isSurplus) return "created twice by their ReplicaSet";
     const wasBoundLate = findCondition(pod, "PodScheduled")?.lastTransitionTime >= deletedAt.get(nodeName);
@@ -40,14 +43,14 @@ function* judge(evidence) {
 
   for (const { at, before, object: pod, isGone, all } of replay(evidence.podHistory)) {
     const [app, { name }] = [appOf(pod), pod.metadata];
-    if (app === BURST.app) continue;
-    const { pods, minAvailable } = POOLS[app];
+    if (app === BURST) continue;
+    const { pods, minAvailable } = evidence.pools[app];
     const others = all.filter((each) => each !== pod && appOf(each) === app && !isDeleting(each));
     if (!isDeleting(before ?? pod) && others.length >= pods) lastSurplusAt[app] = at;
     if (!before || !isServing(before) || (isServing(pod) && !isGone)) continue;
 
     // A ReplicaSet removes a pod that it has created twice, and may be late in hearing that others have gone.
-    const excuse = excuseOf(pod, isDeleting(pod) && !disruptionOf(pod) && at - lastSurplusAt[app] < MINUTE);
+    const excuse = excuseOf(pod, at, isDeleting(pod) && !disruptionOf(pod) && at - lastSurplusAt[app] < MINUTE);
     const left = others.filter(isServing).length;
     if (excuse) {
       lastExcusedAt[app] = at;

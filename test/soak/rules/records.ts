@@ -1,41 +1,49 @@
 // The truth here is what the soak did. The controller's own word on the claim is not consulted.
 import { isTrue } from "../../../shared/api/conditions.ts";
 import { sightings } from "../history.ts";
-import { namesOf } from "./objects.ts";
+import { isInRing } from "../releases.ts";
+import { namesOf, wasInLostZone } from "./objects.ts";
 
-export function* oneRecordEach({ claimHistory, claims, records, deleted }) {
-  const worked = sightings(claimHistory).flatMap(({ object }) => (isTrue(object, "Initialized") ? object : []));
+const claimsThatWorked = (claimHistory) =>
+  new Set(namesOf(sightings(claimHistory).flatMap(({ object }) => (isTrue(object, "Initialized") ? object : []))));
+
+export function* oneRecordEach({ claimHistory, claims, records, strippedClaims }) {
   const present = namesOf(claims);
-  for (const name of new Set([...namesOf(worked), ...present])) {
+  for (const name of new Set([...claimsThatWorked(claimHistory), ...present])) {
     const { length } = records.filter(({ spec }) => spec.nodeClaim === name);
     // Stripped of its finalizer while no controller leads, a claim leaves no trace.
-    const allowed = present.includes(name) ? [0] : deleted.includes(name) ? [0, 1] : [1];
+    const allowed = present.includes(name) ? [0] : strippedClaims.includes(name) ? [0, 1] : [1];
     if (!allowed.includes(length)) yield `claim ${name} has ${length} records`;
   }
 }
 
-export function* noFalseCause({ records, evicted, broken, deleted, wishes }) {
-  for (const { nodeClaim, nodePool, cause } of records.map(({ spec }) => spec)) {
-    const wished = wishes[nodePool] ?? [];
+export function* noFalseCause(evidence) {
+  const { records, pools, wishes, evicted, broken, deletedClaims, deletedNodes, strippedClaims } = evidence;
+  const worked = claimsThatWorked(evidence.claimHistory);
+  for (const { nodeClaim, nodePool, cause, createdAt, removedAt } of records.map(({ spec }) => spec)) {
+    const [vm, wished, { replicas, unruly, lifetimeMs }] = [`aks-${nodeClaim}`, wishes[nodePool], pools[nodePool]];
     const wasEdited = wished.some(({ diskGB, revision }) => diskGB > wished[0].diskGB || revision > wished[0].revision);
-    const isReplacement = wasEdited || nodePool === "elastic";
+    const mayDrift = (wasEdited && nodePool !== "frozen") || (isInRing(nodePool) && evidence.releases.length > 1);
+    const isReplacement = mayDrift || !replicas;
+    const wasDeleted = [...deletedClaims, ...strippedClaims].includes(nodeClaim);
     const isPossible = {
-      Drifted: wasEdited && nodePool !== "frozen",
-      Empty: nodePool === "elastic",
-      Underutilized: nodePool === "elastic",
-      ScaledDown: nodePool === "spot" || isReplacement,
-      Unhealthy: broken.includes(`aks-${nodeClaim}`),
-      SpotInterruption: evicted.includes(`aks-${nodeClaim}`),
-      VmNotFound: evicted.includes(`aks-${nodeClaim}`),
-      NodeDeleted: deleted.includes(nodeClaim) || evicted.includes(`aks-${nodeClaim}`),
-      NodeClaimDeleted: deleted.includes(nodeClaim),
-      // With no finalizer, or no VM to wait for, a claim can go during a break in the watch.
-      Unknown: deleted.includes(nodeClaim) || evicted.includes(`aks-${nodeClaim}`),
+      Drifted: mayDrift,
+      // No replacement begins in the first half of a node's life.
+      Expired: Date.parse(removedAt) - Date.parse(createdAt) >= lifetimeMs / 2,
+      Empty: !replicas,
+      Underutilized: !replicas,
+      ScaledDown: replicas && (unruly || isReplacement),
+      Unhealthy: broken.includes(vm) || wasInLostZone(evidence, vm, Date.parse(removedAt)),
+      SpotInterruption: evicted.includes(vm),
+      VmNotFound: evicted.includes(vm),
+      // The Node of an evicted VM is deleted too, and the admin may get to its claim before the controller does.
+      NodeDeleted: deletedNodes.includes(nodeClaim) || (evicted.includes(vm) && wasDeleted),
+      NodeClaimDeleted: wasDeleted,
       RollCalledOff: isReplacement,
-      ReplacementDrifted: wasEdited,
+      ReplacementDrifted: mayDrift,
       // Azure's faults can bring these on any launch.
-      LaunchTimeout: true,
-      RegistrationTimeout: true,
+      LaunchTimeout: !worked.has(nodeClaim),
+      RegistrationTimeout: !worked.has(nodeClaim),
       ReplacementTimeout: isReplacement,
     };
     if (!isPossible[cause]) yield `claim ${nodeClaim} is recorded as ${cause}, which did not befall it`;
