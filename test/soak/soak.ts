@@ -10,7 +10,10 @@ import { openStage } from "./stage.ts";
 import { storm } from "./storm.ts";
 
 /** Even the short calm is longer than an orphan's grace, so that a state which is about to change is not the end. */
-const SETTLING = { short: { looks: 4, withinMs: 5 * MINUTE }, long: { looks: 30, withinMs: 10 * MINUTE } };
+const SETTLING = {
+  short: { looks: 4, everyMs: SECOND, withinMs: 5 * MINUTE },
+  long: { looks: 10, everyMs: 4 * SECOND, withinMs: 10 * MINUTE },
+};
 
 /**
  * One run, from an empty sandbox to the evidence. Faults stop after `limitMs` even if there have not been enough.
@@ -32,7 +35,7 @@ export async function soak({ limitMs, onPhase = (_phase) => {}, onFault = (_faul
       attachmentHistory: record(kube.volumeAttachments, end.signal),
       strangers: await plantStrangers(sandbox, stage.clusterName),
     };
-    for (const job of [takeNotes, sweepPods]) void everySecond(() => job(stage), end.signal);
+    for (const job of [takeNotes, sweepPods]) void repeat(() => job(stage), options.scale * SECOND, end.signal);
 
     onPhase("Filling the pools");
     await seedCluster(sandbox, stage.notes.pools);
@@ -57,9 +60,9 @@ export async function soak({ limitMs, onPhase = (_phase) => {}, onFault = (_faul
 }
 
 /** The state once it has been in order for `looks` looks in a row, or else the first that is not after `withinMs`. */
-async function settle(stage, past, { looks, withinMs }) {
+async function settle(stage, past, { looks, everyMs, withinMs }) {
   const deadline = Date.now() + withinMs;
-  for (let calm = 0; ; await sleep(SECOND)) {
+  for (let calm = 0; ; await sleep(everyMs)) {
     const state = { ...(await persist(() => presentState(stage))), ...past };
     calm = Object.keys(check(state, END_STATE_RULES)).length === 0 ? calm + 1 : 0;
     // A cluster that never rests must not pass for being in order at the one look at which time ran out.
@@ -67,8 +70,8 @@ async function settle(stage, past, { looks, withinMs }) {
   }
 }
 
-async function everySecond(job: () => Promise<void>, signal: AbortSignal): Promise<void> {
+async function repeat(job: () => Promise<void>, everyMs: number, signal: AbortSignal): Promise<void> {
   // What an outage spoils is made up for by the next round.
   do await job().catch(() => {});
-  while (await pause(systemClock, SECOND, signal));
+  while (await pause(systemClock, everyMs, signal));
 }

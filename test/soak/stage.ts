@@ -4,37 +4,40 @@ import { startRelay } from "../support/relay.ts";
 import { startSandbox } from "../support/start-sandbox.ts";
 import { FIRST_SPEC, poolsFor } from "./scene.ts";
 
-const LEASE_MS = 6000;
-const WATCH_MS = 6000;
-
-const COMMON = { LOG_LEVEL: "debug", KUBE_WATCH_TIMEOUT: `${WATCH_MS}ms` };
-const LEASED = { ...COMMON, LEADER_ELECTION_LEASE_DURATION: `${LEASE_MS}ms` };
-const OPTIONS = {
-  workloads: true,
-  // Both replicas are started below, each behind a relay.
-  controller: false,
-  controllerEnv: {
-    ...LEASED,
-    LAUNCH_TIMEOUT: "60s",
-    REGISTRATION_TIMEOUT: "90s",
-    GARBAGE_COLLECTION_INTERVAL: "1s",
-    GARBAGE_COLLECTION_GRACE_PERIOD: "3s",
-    NODECLASS_RECHECK_INTERVAL: "10s",
-    LAUNCH_BACKOFF_MAX: "10s",
-    OFFERING_AVOIDANCE_MAX: "1m",
-    CONSOLIDATION_INTERVAL: "1s",
-    CONSOLIDATION_VALIDATION_PERIOD: "2s",
-    CONSOLIDATION_MIN_NODE_AGE: "3s",
-    CONSOLIDATION_BACKOFF: "2s",
-  },
-  observerEnv: LEASED,
-  webhookEnv: { ...COMMON, WEBHOOK_CERT_LIFETIME: "45s" },
-  // The SDK renews a token two minutes before it ends, so this is every ten seconds.
-  timings: { tokenSeconds: 130 },
-};
+/** A larger cluster is looked at less often, so that it fits on the same machine. */
+function sandboxPlan(scale: number) {
+  const paced = (ms: number) => `${ms * scale}ms`;
+  const common = { LOG_LEVEL: "debug", KUBE_WATCH_TIMEOUT: `${Math.min(6 * scale, 15)}s` };
+  const leased = { ...common, LEADER_ELECTION_LEASE_DURATION: `${Math.min(6 * scale, 15)}s` };
+  return {
+    workloads: true,
+    // Both replicas are started below, each behind a relay.
+    controller: false,
+    controllerEnv: {
+      ...leased,
+      LAUNCH_POLL_INTERVAL: paced(250),
+      TERMINATION_POLL_INTERVAL: paced(500),
+      LAUNCH_TIMEOUT: "60s",
+      REGISTRATION_TIMEOUT: "90s",
+      GARBAGE_COLLECTION_INTERVAL: paced(1000),
+      GARBAGE_COLLECTION_GRACE_PERIOD: paced(3000),
+      NODECLASS_RECHECK_INTERVAL: paced(10_000),
+      LAUNCH_BACKOFF_MAX: "10s",
+      OFFERING_AVOIDANCE_MAX: "1m",
+      CONSOLIDATION_INTERVAL: paced(1000),
+      CONSOLIDATION_VALIDATION_PERIOD: "2s",
+      CONSOLIDATION_MIN_NODE_AGE: "3s",
+      CONSOLIDATION_BACKOFF: "2s",
+    },
+    observerEnv: leased,
+    webhookEnv: { ...common, WEBHOOK_CERT_LIFETIME: paced(45_000) },
+    // The SDK renews a token two minutes before it ends.
+    timings: { tokenSeconds: 120 + 10 * scale },
+  };
+}
 
 export async function openStage({ scale, isShort, withObserver }) {
-  const sandbox = await startSandbox(OPTIONS);
+  const sandbox = await startSandbox(sandboxPlan(scale));
   const relays = [];
   const close = async () => {
     for (const relay of relays) relay.close();

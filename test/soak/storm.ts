@@ -4,7 +4,7 @@ import { diceFor } from "./dice.ts";
 import { BAD_REPLIES, troubleAzure } from "./faults/azure.ts";
 import { lanesFor } from "./faults/lanes.ts";
 
-const LONGEST_CHORE_REST_MS = 6 * SECOND;
+const LONGEST_CHORE_REST_MS = { short: 6 * SECOND, long: 15 * SECOND };
 /** Until each of a lane's faults has taken effect once, so that a short run meets them all. */
 const HURRIED_REST_MS = 2 * SECOND;
 
@@ -52,7 +52,7 @@ export async function storm(stage, { seed, faults, limit, onFault, ...options })
     // A roll, a frozen drift and nodes to consolidate come first, so that even the shortest run has them.
     for (const chore of CHORES.slice(0, 4)) await chore(stage, dice);
     for (const chore of dice.deal(options.isShort ? CHORES : LONG_CHORES)) {
-      if (!(await rest(dice.between(0, LONGEST_CHORE_REST_MS)))) return;
+      if (!(await rest(dice.between(0, LONGEST_CHORE_REST_MS[options.isShort ? "short" : "long"])))) return;
       await stage.turns.objects(() => chore(stage, dice));
     }
   }
