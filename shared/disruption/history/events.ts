@@ -23,15 +23,19 @@ export function removalsInEvents(state: ClusterState, now: number): NodeRemoval[
   const about = (kind: string) =>
     state.events.filter(({ involvedObject }) => involvedObject.kind === kind && involvedObject.name);
   const onNodes = groupBy(about("Node"), ({ involvedObject }) => involvedObject.name);
-  const onClaims = groupBy(about("NodeClaim"), ({ involvedObject: { name, uid } }) => `${name} ${uid}`);
+  const inOrder = about("NodeClaim").sort((a, b) => firstSeen(a) - firstSeen(b));
+  const onClaims = groupBy(inOrder, ({ involvedObject: { name, uid } }) => `${name} ${uid}`);
+  const lastUidOf = new Map(inOrder.map(({ involvedObject: { name, uid } }) => [name, uid]));
 
   return [...onClaims.values()].flatMap((own) => {
     const { name = "", uid } = own[0]?.involvedObject ?? {};
     const live = state.claim(name);
     if (live && (!uid || live.metadata.uid === uid)) return [];
     const node = machineName(name);
-    const events = [...own, ...((!live && onNodes.get(node)) || [])].sort((a, b) => firstSeen(a) - firstSeen(b));
-    const ending = endingIn(events, now);
+    const isSucceeded = live !== undefined || lastUidOf.get(name) !== uid;
+    const events = [...own, ...((!isSucceeded && onNodes.get(node)) || [])].sort((a, b) => firstSeen(a) - firstSeen(b));
+    // A claim that is restored from a backup has a new uid and keeps its node, so silence alone does not tell.
+    const ending = statedEnding(events, now) ?? (isSucceeded ? undefined : silentEnding(events, now));
     // A pool's claims are named after it, with five random characters.
     const nodePool = state.pools.get(name.replace(/-[a-z0-9]{5}$/, ""))?.metadata.name;
     if (!ending) return [];
@@ -44,19 +48,25 @@ export function removalsInEvents(state: ClusterState, now: number): NodeRemoval[
   });
 }
 
-function endingIn(events: Event[], now: number): (Verdict & Pick<NodeRemovalSpec, "removedAt" | "goneAt">) | undefined {
-  const lastAt = Math.max(...events.map(lastSeen));
-  const at = (removedAt: number) => ({ removedAt: timestamp(removedAt), goneAt: timestamp(now) });
+type Ending = Verdict & Pick<NodeRemovalSpec, "removedAt" | "goneAt">;
+
+const times = (removedAt: number, now: number) => ({ removedAt: timestamp(removedAt), goneAt: timestamp(now) });
+const unknown = (message: string): Verdict => ({ cause: UNKNOWN, inferred: true, message });
+
+function statedEnding(events: Event[], now: number): Ending | undefined {
   for (const event of events) {
     const verdict = statementIn(event);
-    if (verdict) return { ...verdict, ...at(firstSeen(event)) };
+    if (verdict) return { ...verdict, ...times(firstSeen(event), now) };
   }
-  const unknown = (message: string) => ({ cause: UNKNOWN, inferred: true, message });
   const leaving = events.find(({ reason = "" }) => LEAVING.includes(reason));
-  if (leaving) return { ...unknown("its Events show that it went, but not why"), ...at(firstSeen(leaving)) };
+  return leaving && { ...unknown("its Events show that it went, but not why"), ...times(firstSeen(leaving), now) };
+}
+
+function silentEnding(events: Event[], now: number): Ending | undefined {
+  const lastAt = Math.max(...events.map(lastSeen));
   // The Event of a claim that is newer than the list of claims is no sign of a removal.
   if (!(now - lastAt > MINUTE)) return undefined;
-  return { ...unknown("it went some time after this, its last Event"), ...at(lastAt) };
+  return { ...unknown("it went some time after this, its last Event"), ...times(lastAt, now) };
 }
 
 function statementIn({ reason = "", message = "", involvedObject }: Event): Verdict | undefined {
