@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { pause, SECOND, systemClock } from "../../shared/util/clock.ts";
 import { CHORES, LONG_CHORES } from "./admin.ts";
 import { diceFor } from "./dice.ts";
@@ -26,6 +27,7 @@ export async function storm(stage, { seed, faults, limit, onFault, ...options })
   const tally = { faults: zeros(kinds), badReplies: zeros(BAD_REPLIES) };
   const enough = new AbortController();
   const signal = AbortSignal.any([enough.signal, limit]);
+  setMaxListeners(0, signal);
   const rest = (ms: number) => pause(systemClock, ms, signal);
 
   function count(kind: string, detail): void {

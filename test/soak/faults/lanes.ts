@@ -7,26 +7,29 @@ import { CONTROL_PLANE_FAULTS, CONTROLLER_FAULTS, ETCD_FAULTS, NETWORK_FAULTS, O
 import { REGION_FAULTS } from "./region.ts";
 import { RESTORE_FAULTS } from "./restore.ts";
 
-/** `turn` is the one of the stage's turns that the lane's faults must wait for. */
-const SHORT = {
-  controller: { faults: CONTROLLER_FAULTS, longestRestMs: 25 * SECOND, turn: "controllers" },
-  "control plane": { faults: CONTROL_PLANE_FAULTS, longestRestMs: 50 * SECOND, turn: "controlPlane" },
+/**
+ * `turn` is the one of the stage's turns that the lane's faults must wait for. A larger cluster takes longer to
+ * recover, and a controller that is stopped as often as in a small one would get nothing done for the rules to judge.
+ */
+const everyRun = (scale: number) => ({
+  controller: { faults: CONTROLLER_FAULTS, longestRestMs: 25 * SECOND * scale, turn: "controllers" },
+  "control plane": { faults: CONTROL_PLANE_FAULTS, longestRestMs: 50 * SECOND * scale, turn: "controlPlane" },
   network: { faults: NETWORK_FAULTS, longestRestMs: 25 * SECOND },
   credentials: { faults: CREDENTIAL_FAULTS, longestRestMs: 20 * SECOND },
-  machines: { faults: MACHINE_FAULTS, longestRestMs: 12 * SECOND },
-};
+  machines: { faults: MACHINE_FAULTS, longestRestMs: 12 * SECOND * Math.sqrt(scale) },
+});
 
 const LONG = {
   outages: { faults: OUTAGES, shortestRestMs: 1.5 * MINUTE, longestRestMs: 2 * MINUTE },
   region: { faults: REGION_FAULTS, shortestRestMs: 2 * MINUTE, longestRestMs: 3 * MINUTE },
-  etcd: { faults: ETCD_FAULTS, shortestRestMs: MINUTE, longestRestMs: 4 * MINUTE, turn: "controlPlane" },
-  restores: { faults: RESTORE_FAULTS, shortestRestMs: MINUTE, longestRestMs: 2 * MINUTE, turn: "controllers" },
+  etcd: { faults: ETCD_FAULTS, shortestRestMs: 3 * MINUTE, longestRestMs: 6 * MINUTE, turn: "controlPlane" },
+  restores: { faults: RESTORE_FAULTS, shortestRestMs: 2 * MINUTE, longestRestMs: 4 * MINUTE, turn: "controllers" },
 };
 
 const OBSERVER = { faults: OBSERVER_FAULTS, longestRestMs: 2 * MINUTE, turn: "controllers" };
 
-export const lanesFor = ({ isShort, withObserver }) => ({
-  ...SHORT,
+export const lanesFor = ({ scale, isShort, withObserver }) => ({
+  ...everyRun(scale),
   ...(!isShort && LONG),
   ...(withObserver && { observer: OBSERVER }),
 });

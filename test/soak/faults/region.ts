@@ -1,6 +1,6 @@
 // What befalls many machines at once. Each fault resolves, once it is over, with whether it took effect.
 import { HOUR } from "../../../shared/util/clock.ts";
-import { persist, sleep } from "../patience.ts";
+import { persist, sleep, waitUntil } from "../patience.ts";
 import { nextVersion, release } from "../releases.ts";
 import { OUTAGE_MS, whileFailing } from "./outages.ts";
 
@@ -38,7 +38,11 @@ export const REGION_FAULTS = {
       await release(stage);
       return imageVersion;
     });
-    await sleep(OUTAGE_MS);
-    return (await azure.requests({ operation: "create-vm", imageVersion })).some(({ status }) => status < 300);
+    const isAccepted = ({ status }) => status < 300;
+    const wasLaunched = async () => (await azure.requests({ operation: "create-vm", imageVersion })).some(isAccepted);
+    return waitUntil("a VM is on the new image", wasLaunched).then(
+      () => true,
+      () => false,
+    );
   },
 };
