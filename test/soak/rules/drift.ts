@@ -1,6 +1,6 @@
 // The truth here is what Azure built and what the admin asked for. No hash is consulted.
 import { findCondition, isTrue } from "../../../shared/api/conditions.ts";
-import { historyOf } from "../../../shared/provider/images/history.ts";
+import { imageHistoryOf } from "../../../shared/provider/images/history.ts";
 import { sightings } from "../history.ts";
 import { isInRing, versionOf } from "../releases.ts";
 import { REVISION_LABEL } from "../scene.ts";
@@ -11,7 +11,7 @@ const isBuiltAsWished = (claim, diskGB: number | undefined, wish) =>
 
 /** At no moment. */
 export function* noFalseDrift({ claimHistory, classHistory, wishes, disks, releases }) {
-  const taken = sightings(classHistory).flatMap(({ object }) => historyOf(object).versions);
+  const taken = sightings(classHistory).flatMap(({ object }) => imageHistoryOf(object).versions);
   const markedBad = new Set(taken.filter(({ bad }) => bad).map(({ version }) => version));
   const hasOldImage = (claim, at: number) => {
     const version = versionOf(claim.status.imageID);
