@@ -78,6 +78,13 @@ describe("diff --offline", () => {
     expect(await offline(was, now, ...PLAIN)).toMatchObject({ code: 2, stderr: expect.stringContaining("use -k") });
   });
 
+  it("does not take a base that it could not use for one that had nothing", async () => {
+    const exported = await offline({ "all.yaml": "" }, FILES, "-f", "now/prod", "--base", "was/all.yaml");
+    expect(exported).toMatchObject({ code: 2, stderr: expect.stringContaining("--base was/all.yaml is empty") });
+    const misspelt = { ...FILES, "prod/web.yaml": { ...nodePool("web"), kind: "Nodepool" } };
+    expect((await offline(misspelt, FILES, ...PLAIN)).stderr).toContain("left out of the base: kind: must be NodePool");
+  });
+
   it.each([
     [["-f", "now/prod"], "--offline needs --base"],
     [["--base", "was/prod"], "--base needs -f or -k"],

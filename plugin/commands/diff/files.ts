@@ -77,11 +77,22 @@ export async function readFiles(
     throw hint && error instanceof UserError ? new UserError(`${error.message}\n${hint}`) : error;
   });
   const wasBuilt = (path: string) => kustomize.length > 0 && KUSTOMIZATIONS.some((it) => existsSync(join(path, it)));
+  let baseDocuments = 0;
   const earlier = await read(
     base.filter((path) => !wasBuilt(path)),
     base.filter(wasBuilt),
-    leniently,
+    (document) => {
+      baseDocuments++;
+      return leniently(document);
+    },
   );
+  // An export that failed leaves an empty file, against which every change would pass as an addition.
+  const empty = baseDocuments === 0 && base.find((path) => !isFolder(path));
+  if (empty) {
+    throw new UserError(
+      `--base ${nameOfFile(empty)} is empty; check what wrote it, or give an empty folder if there was nothing before`,
+    );
+  }
 
   if (given.length > 0 && manifests.length + earlier.length === 0) {
     const names = given.map(nameOfFile).join(", ");
@@ -103,12 +114,14 @@ async function strictly(document: ManifestDocument, readCrds: () => Promise<Admi
 
 function leniently(document: ManifestDocument): Admission<Earlier> {
   const { value: written, source, file } = document;
-  if (!isRecord(written)) return {};
+  const { manifest, problems = [] } = admit(document);
+  const skipped = { warnings: problems.map((problem) => `left out of the base: ${problem}`) };
+  if (!isRecord(written)) return skipped;
   const { kind, apiVersion, metadata } = written;
-  if (kind !== CLASS_KIND && kind !== "NodePool") return {};
+  if (kind !== CLASS_KIND && kind !== "NodePool") return skipped;
   const { name } = nameOf(metadata);
-  if (!name || !String(apiVersion).startsWith(`${kind === CLASS_KIND ? CLASS_GROUP : "karpenter.sh"}/`)) return {};
-  return { manifest: { kind, name, source, file, written, object: admit(document).manifest?.object } };
+  if (!name || !String(apiVersion).startsWith(`${kind === CLASS_KIND ? CLASS_GROUP : "karpenter.sh"}/`)) return skipped;
+  return { manifest: { kind, name, source, file, written, object: manifest?.object } };
 }
 
 async function kustomized(folder: string, { host }: Context): Promise<[string, Buffer]> {
