@@ -135,8 +135,12 @@ describe("launch --dry-run", () => {
       stderr: expect.stringContaining("export them"),
     });
 
+    const configMapKeyRef = { name: "cluster", key: "name" };
+    await sandbox.kube.configMaps
+      .in("aks-karpenter")
+      .create({ metadata: { name: "cluster" }, data: { name: "installed" } });
     const env = [
-      { name: operatorSettings.clusterName.variable, value: "installed" },
+      { name: operatorSettings.clusterName.variable, valueFrom: { configMapKeyRef } },
       { name: operatorSettings.federatedTokenFile.variable, value: "/only/in/the/pod" },
     ];
     const labels = { app: "controller" };

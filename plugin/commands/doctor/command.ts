@@ -4,8 +4,8 @@ import { namespaceFlag } from "../../cli/installation.ts";
 import { CHECK_NAMES } from "./checks.ts";
 import { printReport, tally } from "./report.ts";
 import { runCheck } from "./run.ts";
-import { plannedVariables } from "./support/container-env.ts";
 import { Examination } from "./support/examination.ts";
+import { plannedVariables } from "./support/planned-variables.ts";
 
 export default defineCommand({
   usage: "doctor [checks..]",

@@ -13,6 +13,7 @@ import { readSettings } from "../../../shared/service/settings.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { userAgent } from "../../../shared/util/version.ts";
 import { LONGEST_PAUSE_MS } from "../../cli/azure.ts";
+import { containerEnv } from "../../cli/container-env.ts";
 import type { Context } from "../../cli/context.ts";
 import { describeOutcome, type Outcome } from "./outcome.ts";
 
@@ -71,18 +72,15 @@ const withoutFlags = <Table extends object>(table: Table) =>
 
 /** The installed controller's settings. The login stays the admin's own, and so does the place that it is sent to. */
 async function controllerVariables(kube: KubeClient): Promise<NodeJS.ProcessEnv> {
-  const found = await kube.deployments
-    .list({ fieldSelector: `metadata.name=${CONTROLLER}` })
-    .catch(ignoring(isForbidden));
-  const variables = found?.[0]?.spec?.template.spec?.containers[0]?.env;
-  if (!variables) {
-    throw new UserError(
-      `a dry run needs the controller's settings, and no Deployment ${CONTROLLER} can be read; ` +
-        "export them (CLUSTER_NAME, VNET_SUBNET_ID and the others) and try again",
-    );
-  }
   const { namedCloud: _, ...personal } = loginSettings;
-  const kept = new Set(Object.values(personal).map(({ variable }) => variable));
-  const literals = variables.filter(({ name, valueFrom }) => !valueFrom && !kept.has(name));
-  return Object.fromEntries(literals.map(({ name, value = "" }) => [name, value]));
+  const unwanted = new Set([...Object.values(personal), operatorSettings.fixedBootstrapToken].map((it) => it.variable));
+  const variables = await kube.deployments
+    .list({ fieldSelector: `metadata.name=${CONTROLLER}` })
+    .then(([deployment]) => deployment && containerEnv(kube, deployment, (name) => !unwanted.has(name)))
+    .catch(ignoring(isForbidden));
+  if (variables) return variables;
+  throw new UserError(
+    `a dry run needs the controller's settings, and those of Deployment ${CONTROLLER} cannot be read; ` +
+      "export them (CLUSTER_NAME, VNET_SUBNET_ID and the others) and try again",
+  );
 }

@@ -5,9 +5,9 @@ import {
   listBootstrapTokens,
 } from "../../../../shared/provider/bootstrap/token.ts";
 import { DAY } from "../../../../shared/util/clock.ts";
+import { containerEnv } from "../../../cli/container-env.ts";
 import { age } from "../../../output/text.ts";
 import { type Check, type CheckResult, ok, skipped } from "../support/check.ts";
-import { containerEnv } from "../support/container-env.ts";
 import type { Examination } from "../support/examination.ts";
 
 const SOON_MS = 7 * DAY;

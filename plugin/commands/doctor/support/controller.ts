@@ -8,9 +8,9 @@ import { readSettings } from "../../../../shared/service/settings.ts";
 import { MINUTE } from "../../../../shared/util/clock.ts";
 import { messageOf } from "../../../../shared/util/errors.ts";
 import { connectAzure } from "../../../cli/azure.ts";
+import { containerEnv, containerOf } from "../../../cli/container-env.ts";
 import { Context } from "../../../cli/context.ts";
 import { EarlyResult, notApplicable, skipped } from "./check.ts";
-import { containerEnv, containerOf } from "./container-env.ts";
 import type { Examination } from "./examination.ts";
 
 const AZURE_PATIENCE_MS = MINUTE;

@@ -1,11 +1,6 @@
-import * as z from "zod";
-import type { Deployment } from "../../../../shared/api/objects.ts";
-import type { KubeClient } from "../../../../shared/kube/client.ts";
-import { fromBase64 } from "../../../../shared/util/base64.ts";
-import { UserError } from "../../../../shared/util/errors.ts";
-import type { Context } from "../../../cli/context.ts";
-import { nameOfFile } from "../../../cli/manifests.ts";
-import { readValues } from "../../../cli/values-file.ts";
+import type { Deployment } from "../../shared/api/objects.ts";
+import type { KubeClient } from "../../shared/kube/client.ts";
+import { fromBase64 } from "../../shared/util/base64.ts";
 
 export const containerOf = ({ spec }: Deployment) => spec?.template.spec?.containers[0];
 
@@ -36,18 +31,4 @@ export async function containerEnv(
     if (found !== undefined) variables.push([name, found]);
   }
   return Object.fromEntries(variables.filter(([name]) => isWanted(name)));
-}
-
-const withEnv = z.object({
-  controller: z.object({ env: z.array(z.object({ name: z.string(), value: z.string().optional() })) }),
-});
-
-/** The variables that a file of chart values would give the controller, but for those that it only refers to. */
-export async function plannedVariables(path: string, context: Context): Promise<Record<string, string>> {
-  const layers = await readValues(path, context);
-  const env = layers.map((layer) => withEnv.safeParse(layer).data?.controller.env).findLast(Boolean);
-  if (!env) {
-    throw new UserError(`${nameOfFile(path)} has no controller.env of names and text values; write it with configure`);
-  }
-  return Object.fromEntries(env.flatMap(({ name, value }) => (value === undefined ? [] : [[name, value]])));
 }
