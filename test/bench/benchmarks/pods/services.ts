@@ -36,9 +36,9 @@ async function probed(env, work: () => Promise<object>) {
 }
 
 /** From its start until it leads and has been idle for a while. */
-async function startIdle(cluster: Cluster, env: object) {
+async function startIdle(cluster: Cluster, program: string, env = {}) {
   let replica;
-  const ms = await elapsedMs(async () => (replica = await cluster.spawnReplica("controller", env)));
+  const ms = await elapsedMs(async () => (replica = await cluster.spawnReplica(program, env)));
   await waitUntil("it records", async () => replica.logs().includes("recording removals"));
   await waitUntil("its queues are empty", async () => !/^workqueue_depth\S+ [1-9]/m.test(await replica.metrics()));
   const watched = await probed(replica.env, async () => ({ writes: await idleWrites(cluster) }));
@@ -89,10 +89,10 @@ export async function timePendingPodAlone(): Promise<number> {
 
 /** Leaves the controller running, as `replica`. */
 export async function watchServices(cluster: Cluster) {
-  const observer = await startIdle(cluster, { OBSERVE: "true" });
+  const observer = await startIdle(cluster, "observer");
   await observer.replica.stop();
   await addDynamicPool(cluster);
-  const controller = await startIdle(cluster, HURRIED);
+  const controller = await startIdle(cluster, "controller", HURRIED);
   return {
     replica: controller.replica,
     observer: observer.idle,
