@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { type KubeObject, keyOf } from "../api/objects.ts";
 import { backoffMs, type Clock, pause, SECOND, systemClock } from "../util/clock.ts";
 import { KubeError } from "./errors.ts";
@@ -73,7 +74,11 @@ export class Informer<T extends KubeObject> {
   observe(object: T): T {
     // An unknown object may have been deleted meanwhile, and no event would come to remove it again.
     const known = this.get(keyOf(object));
-    if (known && known.metadata.uid === object.metadata.uid && !isOlder(object, known)) this.#put(object);
+    if (!known || known === object || known.metadata.uid !== object.metadata.uid || isOlder(object, known))
+      return object;
+    // Even at the same version: just after a CRD is upgraded, an open watch still leaves out the fields that it added.
+    const written = this.#lean(object);
+    if (!isDeepStrictEqual(written, known)) this.#change(keyOf(object), written);
     return object;
   }
 
@@ -101,7 +106,8 @@ export class Informer<T extends KubeObject> {
         for await (const { type, object } of this.resource.watch(version, watchMs, scope)) {
           if (signal.aborted) return;
           if (type === "DELETED") this.#change(keyOf(object), undefined);
-          else if (type !== "BOOKMARK" && !isOlder(object, this.get(keyOf(object)))) this.#put(object);
+          else if (type !== "BOOKMARK" && !isOlder(object, this.get(keyOf(object))))
+            this.#change(keyOf(object), this.#trimmed(object));
           version = object.metadata.resourceVersion;
           this.#seenVersion = version ?? ANY_VERSION;
           failures = 0;
@@ -141,14 +147,13 @@ export class Informer<T extends KubeObject> {
       yield { metadata, items: items.map(trim) };
   }
 
-  #put(object: T): void {
-    this.#change(keyOf(object), this.#trimmed(object));
-  }
-
   /** The very object that is cached, if this is the same version. */
   #trimmed(object: T): T {
     const known = this.get(keyOf(object));
-    if (known && known.metadata.resourceVersion === object.metadata.resourceVersion) return known;
+    return known && known.metadata.resourceVersion === object.metadata.resourceVersion ? known : this.#lean(object);
+  }
+
+  #lean(object: T): T {
     const { managedFields: _, ...metadata } = object.metadata;
     const lean = this.options.keepManagedFields ? object : { ...object, metadata };
     return this.options.trim?.(lean) ?? lean;

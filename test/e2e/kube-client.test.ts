@@ -376,4 +376,15 @@ describe("the informer", () => {
     informer.observe(patched);
     expect(informer.get("own")).toBeUndefined();
   });
+
+  it("believes the reply to our write over a watch that left out a field of the same version", async () => {
+    const { informer, seen, add } = await follow(sandbox.kube, "pruned");
+    const created = await add("pruned");
+    await expect.poll(() => seen).toHaveLength(1);
+    informer.observe(created);
+    expect(seen).toHaveLength(1);
+    informer.observe({ ...created, spec: { ...created.spec, newer: true } });
+    expect(informer.get("pruned").spec.newer).toBe(true);
+    expect(seen).toHaveLength(2);
+  });
 });
