@@ -168,6 +168,27 @@ describe("in standalone", () => {
     expect(await recordOf(name)).toMatchObject({ cause: "NodeClaimDeleted", pods: ["default/unseen"] });
   });
 
+  it("a claim that was forced out, and of which only Events are left, is recorded with no guess", async () => {
+    const { claims, events, pods, pdbs } = sandbox.kube;
+    const name = await poolOfOne("forced");
+    const labels = { app: "forced" };
+    await pods.in("default").patch("forced", { metadata: { labels } });
+    await pdbs
+      .in("default")
+      .create({ metadata: { name }, spec: { minAvailable: 1, selector: { matchLabels: labels } } });
+    await until(async () => (await pdbs.in("default").get(name)).status.currentHealthy, 1);
+    await claims.delete(name);
+    const fieldSelector = `reason=FailedDraining,involvedObject.name=aks-${name}`;
+    await until(async () => (await events.list({ fieldSelector })).length > 0, true);
+    await sandbox.stop("controller", { kill: true });
+    await claims.patch(name, { metadata: { finalizers: null } });
+    await sandbox.kubectl(["delete", "noderemovals", "--selector", "karpenter.sh/nodepool=forced"]);
+    await sandbox.restart("controller");
+    await hasEnded(name);
+    expect(await recordOf(name)).toMatchObject({ cause: "Unknown", message: expect.stringContaining("its Events") });
+    expect(await recordOf(name)).not.toHaveProperty("createdAt");
+  });
+
   it("nodes come and go without the CRD, and their records are written once it is there", async () => {
     await sandbox.stop("controller");
     await sandbox.kubectl(["delete", "crd", "noderemovals.aks-karpenter.io"]);

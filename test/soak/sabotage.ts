@@ -166,13 +166,15 @@ export const SABOTAGE = {
     ["a removal with two", (evidence) => evidence.records.push(driftRecord(evidence)), /has 2 records/],
     [
       "a record of a node that is still there",
-      (evidence) => evidence.records.push({ spec: { nodeClaim: claimIn(evidence, "steady").metadata.name } }),
+      (evidence) =>
+        evidence.records.push({ spec: { nodeClaim: claimIn(evidence, "steady").metadata.name, nodePool: "steady" } }),
       /steady-\w+ has 1 records/,
     ],
   ],
   "no false cause": [
     ["a roll that is blamed on the admin", blaming("NodeClaimDeleted"), /recorded as NodeClaimDeleted/],
     ["an admin's deletion whose cause is not known", mistaking("deletedClaims", "", "Unknown"), /as Unknown/],
+    ["a stripped claim that was seen, and has no cause", mistaking("strippedClaims", "", "Unknown"), /as Unknown/],
     ["an eviction taken for a deleted Node", mistaking("evicted", "aks-", "NodeDeleted"), /as NodeDeleted/],
     ["a young node recorded as expired", blaming("Expired"), /as Expired/],
     ["a working node that timed out", blaming("LaunchTimeout"), /as LaunchTimeout/],

@@ -20,7 +20,7 @@ export function* oneRecordEach({ claimHistory, claims, records, strippedClaims }
 export function* noFalseCause(evidence) {
   const { records, pools, wishes, evicted, broken, deletedClaims, deletedNodes, strippedClaims } = evidence;
   const worked = claimsThatWorked(evidence.claimHistory);
-  for (const { nodeClaim, nodePool, cause, createdAt, removedAt } of records.map(({ spec }) => spec)) {
+  for (const { nodeClaim, nodePool, cause, message, createdAt, removedAt } of records.map(({ spec }) => spec)) {
     const [vm, wished, { replicas, unruly, lifetimeMs }] = [`aks-${nodeClaim}`, wishes[nodePool], pools[nodePool]];
     const wasEdited = wished.some(({ diskGB, revision }) => diskGB > wished[0].diskGB || revision > wished[0].revision);
     const mayDrift = (wasEdited && nodePool !== "frozen") || (isInRing(nodePool) && evidence.releases.length > 1);
@@ -39,6 +39,8 @@ export function* noFalseCause(evidence) {
       // The Node of an evicted VM is deleted too, and the admin may get to its claim before the controller does.
       NodeDeleted: deletedNodes.includes(nodeClaim) || (evicted.includes(vm) && wasDeleted),
       NodeClaimDeleted: wasDeleted,
+      // Stripped of its finalizer while no controller was watching, a claim leaves only Events, which lack its age.
+      Unknown: strippedClaims.includes(nodeClaim) && createdAt === undefined,
       RollCalledOff: isReplacement,
       ReplacementDrifted: mayDrift,
       // Azure's faults can bring these on any launch.
@@ -46,6 +48,6 @@ export function* noFalseCause(evidence) {
       RegistrationTimeout: !worked.has(nodeClaim),
       ReplacementTimeout: isReplacement,
     };
-    if (!isPossible[cause]) yield `claim ${nodeClaim} is recorded as ${cause}, which did not befall it`;
+    if (!isPossible[cause]) yield `claim ${nodeClaim} is recorded as ${cause}, which did not befall it: ${message}`;
   }
 }
