@@ -60,7 +60,7 @@ async function main(): Promise<boolean> {
   try {
     for (const name of NAMES.filter((name) => names.includes(name))) {
       progress(name);
-      rows.push(...(await BENCHMARKS[name](rig)));
+      for await (const row of await BENCHMARKS[name](rig)) rows.push(row);
     }
   } finally {
     if (rows.length > 0) console.log(`\n${formatRows(rows)}\n`);

@@ -74,12 +74,14 @@ function growthRows(large, small): Row[] {
   });
 }
 
-export async function pods(rig: Rig): Promise<Row[]> {
+/** Gives each size's rows as it goes, so that a machine too small for the last size still reports the others. */
+export async function* pods(rig: Rig): AsyncGenerator<Row> {
   const aloneMs = await timePendingPodAlone();
   const results = [];
-  for (const share of SHARES_OF_NODES) results.push(await measure(Math.ceil(rig.nodes * share), rig, share >= 1 / 5));
-  return results.flatMap((result) => {
+  for (const share of SHARES_OF_NODES) {
+    const result = await measure(Math.ceil(rig.nodes * share), rig, share >= 1 / 5);
     const tenth = results.find(({ size }) => size === Math.ceil(result.size / SCALE));
-    return [...commandRows(result), ...serviceRows(result, aloneMs), ...(tenth ? growthRows(result, tenth) : [])];
-  });
+    results.push(result);
+    yield* [...commandRows(result), ...serviceRows(result, aloneMs), ...(tenth ? growthRows(result, tenth) : [])];
+  }
 }
