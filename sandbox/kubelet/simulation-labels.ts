@@ -4,7 +4,7 @@ import type { KubeletSetup } from "./provision.ts";
 import { BootFailure } from "./script.ts";
 
 /** A quantity: the node has this much less memory, as with a hungrier kernel or hypervisor. */
-export const LOST_MEMORY = "sandbox.aks-karpenter.io/lost-memory";
+const LOST_MEMORY = "sandbox.aks-karpenter.io/lost-memory";
 
 /** With the label at `held`, Cilium and the GPU's device plugin start once the Node has it as an annotation too. */
 export const ADD_ONS = "sandbox.aks-karpenter.io/add-ons";

@@ -4,8 +4,8 @@ import type { PodSpec } from "../api/objects.ts";
 import { jsonOf } from "../util/json.ts";
 import { specRequests } from "./requests.ts";
 
-export const MOST_RULES = 200;
-export const MOST_CONSTRAINT_BYTES = 64 * 1024;
+const MOST_RULES = 200;
+const MOST_CONSTRAINT_BYTES = 64 * 1024;
 
 /** Why the pod's constraints are too large to simulate, if they are. */
 export function whyTooComplex(spec: PodSpec | undefined): string | undefined {

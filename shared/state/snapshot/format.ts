@@ -11,8 +11,8 @@ import { KARPENTER_KINDS, type Lists } from "../kinds.ts";
 import type { Ownership } from "../ownership.ts";
 import type { StoredPod } from "./pods.ts";
 
-export const SNAPSHOT_KIND = "aks-karpenter.io/snapshot";
-export const SNAPSHOT_VERSION = 1;
+const SNAPSHOT_KIND = "aks-karpenter.io/snapshot";
+const SNAPSHOT_VERSION = 1;
 
 /** Something that could not be had when the snapshot was taken. */
 export interface Missing {
