@@ -1,4 +1,4 @@
-import { isTrue } from "../../../../shared/api/conditions.ts";
+import { isCurrentlyTrue, isTrue } from "../../../../shared/api/conditions.ts";
 import { Label } from "../../../../shared/api/names.ts";
 import { Informer } from "../../../../shared/kube/informer.ts";
 import { SECOND } from "../../../../shared/util/clock.ts";
@@ -35,11 +35,20 @@ async function probed(env, work: () => Promise<object>) {
   return { ...result, slowestProbeMs };
 }
 
+/** The class was edited, and a pool added, while no controller ran. Their statuses are owed, and are no idle writes. */
+async function hasCaughtUp({ kube }: Cluster): Promise<boolean> {
+  const [nodeClass, pools] = await Promise.all([kube.classes.get(CLASS), kube.pools.list()]);
+  const isCurrent = (pool) =>
+    isCurrentlyTrue(pool, "Ready") && pool.status.nodeClassObservedGeneration === nodeClass.metadata.generation;
+  return isCurrentlyTrue(nodeClass, "Ready") && pools.every(isCurrent);
+}
+
 /** From its start until it leads and has been idle for a while. */
 async function startIdle(cluster: Cluster, program: string, env = {}) {
   let replica;
   const ms = await elapsedMs(async () => (replica = await cluster.spawnReplica(program, env)));
   await waitUntil("it records", async () => replica.logs().includes("recording removals"));
+  if (program === "controller") await waitUntil("it has caught up", () => hasCaughtUp(cluster));
   await waitUntil("its queues are empty", async () => !/^workqueue_depth\S+ [1-9]/m.test(await replica.metrics()));
   const watched = await probed(replica.env, async () => ({ writes: await idleWrites(cluster) }));
   return { replica, idle: { ...watched, ms, megabytes: peakMegabytes(replica.pid) } };
@@ -110,10 +119,11 @@ export async function watchBlockedRoll(cluster: Cluster, replica) {
     sleep(5 * SECOND).then(async () => allDrifted.test(await replica.metrics())),
   );
   for (const name of claimNames.slice(1, 1 + BLOCKED_DRAINS)) await kube.claims.delete(name);
-  await waitUntil(
-    "their successors are up",
-    async () => (await kube.pools.get(POOL)).status.nodes === size + BLOCKED_DRAINS,
-  );
+  await waitUntil("their successors are up", async () => {
+    await sleep(5 * SECOND);
+    const claims = await kube.claims.listCached({ labelSelector: `${Label.nodePool}=${POOL}` });
+    return claims.filter((claim) => isTrue(claim, "Initialized")).length === size + BLOCKED_DRAINS;
+  });
   await sleep(BLOCKED_FOR_MS / 2);
   return probed(replica.env, async () => ({
     lists: await requestsDuring(cluster, { verbs: ["LIST"], except: SIGNS_OF_A_KARPENTER }, () =>
