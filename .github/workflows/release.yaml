@@ -30,6 +30,7 @@ jobs:
         run: diff <(echo "$GITHUB_REF_NAME") <(jq --raw-output '"v" + .version' package.json)
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+      - run: npm run test:package
       - name: Make the published image the chart's default
         run: yq --inplace ".image.repository = \"ghcr.io/${GITHUB_REPOSITORY,,}\"" manifests/chart/values.yaml
       - run: npm run release -- --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
