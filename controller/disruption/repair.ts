@@ -17,9 +17,10 @@ const NAME = "node.health";
 export function repairController(context: ControllerContext, retire: Retire): Controller {
   const { kube, caches, operator, events, settings, clock } = context;
 
-  const isDue = ({ claim, removal, dueAt, blockers }: ForcedRemoval) => {
+  const isDue = (state: ClusterState, { claim, removal, dueAt, blockers }: ForcedRemoval) => {
     if (dueAt > clock.now() || blockers.length > 0) return false;
-    return !isDeleting(claim) || Date.parse(removal.deadline ?? "") < (drainDeadline(claim) ?? Infinity);
+    if (!isDeleting(claim)) return true;
+    return Date.parse(removal.deadline ?? "") < (drainDeadline(claim, state.nodeOf(claim)) ?? Infinity);
   };
 
   /** The next node should not be one that Azure wants back too. */
@@ -34,7 +35,8 @@ export function repairController(context: ControllerContext, retire: Retire): Co
   async function remove(state: ClusterState, { claim, removal }: ForcedRemoval, signal: AbortSignal): Promise<void> {
     if (removal.cause === "SpotInterruption") await avoidOffering(state, claim);
     if (!isDeleting(claim)) return retire(claim, removal, signal);
-    await annotateClaim(context, claim, { [Annotation.terminationDeadline]: removal.deadline ?? null }, signal);
+    const annotation = removal.cause === "Unhealthy" ? Annotation.repairDeadline : Annotation.terminationDeadline;
+    await annotateClaim(context, claim, { [annotation]: removal.deadline ?? null }, signal);
   }
 
   return {
@@ -47,7 +49,7 @@ export function repairController(context: ControllerContext, retire: Retire): Co
     async reconcile(_, signal) {
       let state = caches.state();
       let ill = forcedRemovals(state, settings, clock.now());
-      if (ill.some((each) => isDue(each) && each.removal.cause !== "SpotInterruption")) {
+      if (ill.some((each) => isDue(state, each) && each.removal.cause !== "SpotInterruption")) {
         // Behind a stalled watch, a node that has recovered would look dead for ever.
         state = state.with({ nodes: await kube.nodes.listCached({ trim: trimNode, signal }) });
         ill = forcedRemovals(state, settings, clock.now());
@@ -55,7 +57,8 @@ export function repairController(context: ControllerContext, retire: Retire): Co
       for (const { claim, dueAt, blockers } of settings.repairsNodes ? ill : []) {
         if (blockers[0] && dueAt <= clock.now()) events.warning(claim, "NodeRepairBlocked", blockers[0].message);
       }
-      await tryEach(ill.filter(isDue), (each) => remove(state, each, signal));
+      const due = ill.filter((each) => isDue(state, each));
+      await tryEach(due, (each) => remove(state, each, signal));
       const waits = ill.map(({ dueAt }) => dueAt - clock.now()).filter((waitMs) => waitMs > 0);
       // A node that is starting becomes ill by time alone.
       const lookAgainMs = Math.min(MINUTE, settings.initializationTimeoutMs);

@@ -49,6 +49,8 @@ export const Annotation = {
   rollTarget: ours("roll-target"),
   /** On an old claim, from release 0.1.0: the same digest. Without a replacement, it shows that the attempt failed. */
   replacementAttempted: ours("replacement-attempted"),
+  /** On a claim whose node fell ill in mid-drain: when that drain must end, unless the node recovers. */
+  repairDeadline: ours("repair-deadline"),
   /** On a pool: `old-first` deletes a node before its replacement is launched. */
   rollOrder: ours("roll-order"),
 } as const;

@@ -1,12 +1,13 @@
 import { parseDurationMs } from "../api/duration.ts";
 import { Annotation } from "../api/names.ts";
 import type { NodeClaim } from "../api/nodeclaim.ts";
-import { isDeleting, type Pod } from "../api/objects.ts";
+import { isDeleting, type Node, type Pod } from "../api/objects.ts";
 import { hasEnded, isDoNotDisrupt, isOwnedBy, isUndrainable } from "../api/pods.ts";
 import { podRequests } from "../scheduling/requests.ts";
 import { hardSpreadOf } from "../scheduling/topology-terms.ts";
 import { SECOND } from "../util/clock.ts";
 import { GIB } from "../util/units.ts";
+import { hasBeenIllSince } from "./node-health.ts";
 import { removalOf } from "./removal.ts";
 
 const CRITICAL_CLASSES = ["system-cluster-critical", "system-node-critical"];
@@ -24,16 +25,31 @@ export interface DrainPlan {
   held: Pod[];
 }
 
-/** When the drain of a deleted claim must have ended. The annotation, once it is there, has the last word. */
-export function drainDeadline(claim: NodeClaim): number | undefined {
+/** When the drain of a deleted claim must have ended. */
+export const drainDeadline = (claim: NodeClaim, node: Node | undefined): number | undefined =>
+  earliest(firmDeadline(claim), node && repairDeadline(claim, node));
+
+/** The deadline that holds whatever becomes of the node. The annotation, once it is there, has the last word. */
+export function firmDeadline(claim: NodeClaim): number | undefined {
   const { annotations, deletionTimestamp = "" } = claim.metadata;
   const byGrace =
     Date.parse(deletionTimestamp) + (parseDurationMs(claim.spec.terminationGracePeriod ?? "") ?? Infinity);
-  const earliest = Math.min(byGrace, Date.parse(removalOf(claim)?.deadline ?? "") || Infinity);
-  return (
-    Date.parse(annotations?.[Annotation.terminationDeadline] ?? "") ||
-    (Number.isFinite(earliest) ? earliest : undefined)
-  );
+  const removal = removalOf(claim);
+  const byCause = removal?.cause === "Unhealthy" ? undefined : Date.parse(removal?.deadline ?? "");
+  return Date.parse(annotations?.[Annotation.terminationDeadline] ?? "") || earliest(byGrace, byCause);
+}
+
+/** It ends with the illness: the pods of a node that has recovered are serving again, and their PDBs count. */
+export function repairDeadline(claim: NodeClaim, node: Node): number | undefined {
+  const removal = removalOf(claim);
+  const first = removal?.cause === "Unhealthy" ? removal.deadline : undefined;
+  const deadline = Date.parse(claim.metadata.annotations?.[Annotation.repairDeadline] ?? first ?? "");
+  return deadline && hasBeenIllSince(node, deadline) ? deadline : undefined;
+}
+
+function earliest(...times: (number | undefined)[]): number | undefined {
+  const time = Math.min(...times.map((each) => each || Infinity));
+  return Number.isFinite(time) ? time : undefined;
 }
 
 /** The next step of draining a node. `deadline` is that of `drainDeadline`. */

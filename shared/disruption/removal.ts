@@ -40,7 +40,7 @@ export interface Removal {
   replacedBy?: string[];
   /** In US dollars, for all the claims that go together. */
   hourlySaving?: number;
-  /** When its drain must have ended, whatever protects its pods. */
+  /** When its drain must have ended, whatever protects its pods. For `Unhealthy`, only if the node stays so. */
   deadline?: string;
 }
 

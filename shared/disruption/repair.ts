@@ -7,6 +7,7 @@ import { type ClusterState, poolNameOf } from "../state/cluster-state.ts";
 import { SECOND, timestamp } from "../util/clock.ts";
 import { groupBy } from "../util/collections.ts";
 import type { Blocker } from "./blockers.ts";
+import { hasJustRecovered, transitionOf } from "./node-health.ts";
 import type { Removal } from "./removal.ts";
 import type { DisruptionSettings } from "./settings.ts";
 
@@ -29,12 +30,18 @@ export function forcedRemovals(state: ClusterState, settings: DisruptionSettings
   const notices = state.claims.flatMap((claim) => spotNotice(claim, state.nodeOf(claim), now) ?? []);
   const noticed = new Set(notices.map(({ claim }) => claim));
   const joined = state.claims.filter((claim) => state.nodeOf(claim) && !noticed.has(claim));
-  const outage = clusterOutage(state);
+  const recovered = new Set<Node | undefined>(
+    [...state.nodes.values()].filter((node) => hasJustRecovered(node, state.claimOf(node), now)),
+  );
+  const outage = clusterOutage(state, recovered);
 
   const repairs = [...groupBy(joined, poolNameOf)].flatMap(([pool = "", claims]) => {
     const ill = claims.flatMap((claim) => illnessOf(state, claim, settings, now) ?? []);
-    const most = Math.ceil(claims.length * MOST_ILL);
-    const tooMany = ill.length > most && `${ill.length} of its pool's ${claims.length} nodes are ill`;
+    const lately = claims.filter((claim) => recovered.has(state.nodeOf(claim)));
+    const affected = new Set([...ill.map(({ claim }) => claim), ...lately]).size;
+    const tooMany =
+      affected > Math.ceil(claims.length * MOST_ILL) &&
+      `${affected} of its pool's ${claims.length} nodes are ill${orRecovered(affected > ill.length)}`;
     const stopped = settings.repairsNodes ? outage || tooMany : "it is turned off";
     return ill.map(({ claim, cause, message, since, dueAt }): ForcedRemoval => {
       const blocker = { kind: "NodePool", name: pool, message: `repair has stopped, as ${stopped}` } as const;
@@ -46,10 +53,14 @@ export function forcedRemovals(state: ClusterState, settings: DisruptionSettings
 }
 
 /** When the control plane or the network fails, every node looks dead. */
-function clusterOutage({ nodes }: ClusterState): string | false {
-  const down = [...nodes.values()].filter((node) => !isTrue(node, NodeCondition.ready)).length;
-  return down > nodes.size / 2 && `${down} of the cluster's ${nodes.size} Nodes are not Ready`;
+function clusterOutage({ nodes }: ClusterState, recovered: ReadonlySet<Node | undefined>): string | false {
+  const down = [...nodes.values()].filter((node) => !isTrue(node, NodeCondition.ready));
+  const affected = new Set([...down, ...recovered]).size;
+  const how = `not Ready${orRecovered(affected > down.length)}`;
+  return affected > nodes.size / 2 && `${affected} of the cluster's ${nodes.size} Nodes are ${how}`;
 }
+
+const orRecovered = (someHave: boolean): string => (someHave ? " or have only just recovered" : "");
 
 function illnessOf(
   state: ClusterState,
@@ -60,17 +71,21 @@ function illnessOf(
   // Its kubelet stops because we are deleting its VM.
   if (isTrue(claim, "InstanceTerminating")) return undefined;
   const node = state.nodeOf(claim);
-  const since = (condition?: { lastTransitionTime?: string }) => Date.parse(condition?.lastTransitionTime ?? "");
   const illness = (cause: Illness["cause"], message: string, began: number, toleratedMs: number) =>
     Number.isNaN(began) ? undefined : { claim, cause, message, since: began, dueAt: began + toleratedMs };
 
   const health = findCondition(node, NodeCondition.healthy);
   if (health?.status === "False") {
-    return illness("Unhealthy", `its Node is unhealthy (${health.reason ?? health.type})`, since(health) || now, 0);
+    return illness(
+      "Unhealthy",
+      `its Node is unhealthy (${health.reason ?? health.type})`,
+      transitionOf(node, health.type) || now,
+      0,
+    );
   }
   if (!state.isInitialized(claim)) {
     const why = findCondition(claim, "Initialized")?.message;
-    const registeredAt = isTrue(claim, "Registered") ? since(findCondition(claim, "Registered")) : Number.NaN;
+    const registeredAt = isTrue(claim, "Registered") ? transitionOf(claim, "Registered") : Number.NaN;
     const message = `its Node never became a working one${why ? `: ${why}` : ""}`;
     const overdue = illness("NeverInitialized", message, registeredAt, settings.initializationTimeoutMs);
     // Until its time is up, a node that is starting is not ill.
@@ -79,7 +94,7 @@ function illnessOf(
   const ready = findCondition(node, NodeCondition.ready);
   if (!ready || ready.status === "True") return undefined;
   const message = `its Node has not been Ready since ${ready.lastTransitionTime}`;
-  return illness("Unhealthy", message, since(ready), settings.notReadyTimeoutMs);
+  return illness("Unhealthy", message, transitionOf(node, ready.type), settings.notReadyTimeoutMs);
 }
 
 /** Azure takes the VM whatever we do, so this goes ahead even where repair has stopped or is turned off. */

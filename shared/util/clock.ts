@@ -16,6 +16,9 @@ export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
+/** Allowed between times from two clocks: a controller's, a kubelet's or the API server's. */
+export const CLOCK_SKEW_MS = 5 * SECOND;
+
 /** Node fires a timer at once when its delay is longer than this, about 25 days. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -3,8 +3,9 @@ import { afterAll, beforeAll, describe, it } from "vitest";
 import { isTrue } from "../../shared/api/conditions.ts";
 import { Label } from "../../shared/api/names.ts";
 import { isDeleting } from "../../shared/api/objects.ts";
-import { removalOf } from "../../shared/disruption/removal.ts";
+import { REMOVAL_ANNOTATION, removalAnnotation, removalOf } from "../../shared/disruption/removal.ts";
 import { Informer } from "../../shared/kube/informer.ts";
+import { MINUTE, timestamp } from "../../shared/util/clock.ts";
 import { readJson } from "../support/drift/stage.ts";
 import { namesOf, podOn, until } from "../support/fleet.ts";
 import { launchesOf, onDemand, QUICK, spot } from "../support/launching.ts";
@@ -140,6 +141,27 @@ describe.concurrent("a node", () => {
     await fleet.settles("dead", 3, { replaced: claims, timeout: 100_000 });
     expect(deletions.get(claimOfPod(pod)).removal.cause).toBe("Unhealthy");
     expect(await fleet.partsOf(claimOfPod(pod))).toEqual([]);
+  });
+
+  it("that recovers from its repair keeps to its PDB, until it falls ill again", async ({ expect }) => {
+    await addPool("revived", { replicas: 1 });
+    const [name] = namesOf(await fleet.settles("revived", 1));
+    const [pod] = await addWorkload("revived", 1);
+    await addPdb("revived", { minAvailable: 1 }, 0);
+
+    // As a repair leaves it, had the node come back and the deadline passed while no controller could act.
+    const removal = { cause: "Unhealthy", message: "not Ready", deadline: timestamp(Date.now() - MINUTE) };
+    const annotations = { [REMOVAL_ANNOTATION]: removalAnnotation(removal, Date.now()) };
+    await sandbox.kube.claims.patch(name, { metadata: { annotations } });
+    await sandbox.kube.claims.delete(name);
+    await until(
+      () => fleet.eventsOf(pod.spec.nodeName),
+      expect.arrayContaining([expect.stringMatching(/^FailedDraining: .*disruption budget/)]),
+    );
+    expect(namesOf(await running("revived"))).toEqual([pod.metadata.name]);
+
+    await sandbox.azure.setHealth({ name: pod.spec.nodeName, health: "unhealthy" });
+    await until(() => fleet.partsOf(name), []);
   });
 
   it("that was born with two others is replaced before they expire, one at a time and new node first", async ({

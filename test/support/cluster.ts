@@ -42,7 +42,7 @@ export const pod = (name, cpu = "100m", { labels = {}, annotations = {}, ...spec
 
 /**
  * A claim of four vCPUs that has got as far as `reached`, with its Node and pods. Times are in minutes before `NOW`:
- * `age`, and since when it is `drifted`, `notReady`, `chosen` for a disruption or `deleted`.
+ * `age`, and since when it is `drifted`, `notReady`, `readyAgain`, `chosen` for a disruption or `deleted`.
  */
 export const member = (name, traits = {}) => ({ name, ...traits });
 
@@ -78,11 +78,12 @@ function objectsOf(pool, traits) {
   const ready = {
     type: "Ready",
     status: notReady === undefined ? "True" : "Unknown",
-    lastTransitionTime: ago(notReady ?? age),
+    lastTransitionTime: ago(notReady ?? traits.readyAgain ?? age),
   };
   const node = {
     metadata: {
       ...metadata,
+      creationTimestamp: ago(age),
       labels: {
         ...claim.metadata.labels,
         ...(reached === "Initialized" && metadata.labels),

@@ -10,7 +10,7 @@ import { Annotation, Finalizer } from "../../../shared/api/names.ts";
 import type { NodeClaim } from "../../../shared/api/nodeclaim.ts";
 import { isDeleting, type Node } from "../../../shared/api/objects.ts";
 import { sameId } from "../../../shared/azure/ids.ts";
-import { drainDeadline } from "../../../shared/disruption/drain.ts";
+import { drainDeadline, firmDeadline, repairDeadline } from "../../../shared/disruption/drain.ts";
 import { failureOf } from "../../../shared/disruption/launch-backoff.ts";
 import { removalOf } from "../../../shared/disruption/removal.ts";
 import { ignoring, isNotFound } from "../../../shared/kube/errors.ts";
@@ -40,7 +40,7 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
   }
 
   function withDeadline(claim: NodeClaim, signal: AbortSignal): Promise<NodeClaim> {
-    const deadline = drainDeadline(claim);
+    const deadline = firmDeadline(claim);
     return annotateClaim(
       context,
       claim,
@@ -58,8 +58,10 @@ export function terminationStage(context: ControllerContext, metrics: ClaimMetri
   }
 
   /** Takes the drain one step further. Returns the claim's conditions, and whether its VM may go. */
-  async function drainNode(claim: NodeClaim, node: Node, signal: AbortSignal) {
-    const deadline = drainDeadline(claim);
+  async function drainNode(claim: NodeClaim, cached: Node, signal: AbortSignal) {
+    // Behind a stalled watch, a node that has recovered would still look ill.
+    const node = (repairDeadline(claim, cached) && (await kube.nodes.get(cached.metadata.name, { signal }))) || cached;
+    const deadline = drainDeadline(claim, node);
     await drain.cordon(node, signal);
     const isOverdue = deadline !== undefined && clock.now() > deadline;
     const left = await drain.evictPods(node, { deadline, cause: removalOf(claim)?.cause }, signal);

@@ -5,13 +5,11 @@ import { Annotation, NodeCondition } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/nodeclaim.ts";
 import type { NodeRemovalSpec } from "../../api/noderemoval.ts";
 import { createdAt, type Node } from "../../api/objects.ts";
-import { MINUTE, SECOND } from "../../util/clock.ts";
+import { CLOCK_SKEW_MS, MINUTE } from "../../util/clock.ts";
 import { count } from "../../util/words.ts";
 import { expiresAt } from "../expiry.ts";
 import { REMOVAL_CAUSES, removalOf } from "../removal.ts";
 
-/** Karpenter decides by its own clock, and the API server notes the time of deletion by another. */
-const CLOCK_SKEW_MS = 5 * SECOND;
 const LAUNCH_TIMEOUT_MS = 5 * MINUTE;
 const REGISTRATION_TIMEOUT_MS = 15 * MINUTE;
 

@@ -1,12 +1,14 @@
 import { describe, expect, it } from "vitest";
+import { drainDeadline } from "../../../../shared/disruption/drain.ts";
 import { forcedRemovals } from "../../../../shared/disruption/repair.ts";
 import { DEFAULT_SETTINGS } from "../../../../shared/disruption/settings.ts";
 import { MINUTE } from "../../../../shared/util/clock.ts";
 import { ago, cluster, member, members, NOW } from "../../../support/cluster.ts";
 
-const UNHEALTHY = {
-  nodeConditions: [{ type: "kubernetes.azure.com/NodeHealthy", status: "False", lastTransitionTime: ago(0) }],
-};
+const health = (status, minutes) => ({
+  nodeConditions: [{ type: "kubernetes.azure.com/NodeHealthy", status, lastTransitionTime: ago(minutes) }],
+});
+const UNHEALTHY = health("False", 0);
 const notice = (message) => ({
   nodeConditions: [{ type: "PreemptionScheduled", status: "True", message, lastTransitionTime: ago(0) }],
 });
@@ -35,6 +37,22 @@ describe("repair", () => {
       "counts a node that it is still draining",
       poolWith(5, DEAD, { ...DEAD, deleted: 1 }),
       Array(2).fill("repair has stopped, as 2 of its pool's 5 nodes are ill"),
+    ],
+    [
+      "waits for the last node of an outage",
+      poolWith(10, DEAD, { readyAgain: 1 }, health("True", 4)),
+      ["repair has stopped, as 3 of its pool's 10 nodes are ill or have only just recovered"],
+    ],
+    [
+      "waits for the last node of the whole cluster's outage",
+      poolWith(3, DEAD, { readyAgain: 1 }),
+      ["repair has stopped, as 2 of the cluster's 3 Nodes are not Ready or have only just recovered"],
+    ],
+    ["waits for five minutes only", poolWith(10, DEAD, { readyAgain: 5 }, health("True", 5)), ["a: Unhealthy"]],
+    [
+      "does not take a new node for one that has recovered",
+      poolWith(3, DEAD, { age: 1, readyAgain: 0.95 }, { age: 3, ...health("True", 1) }),
+      ["a: Unhealthy"],
     ],
     [
       "stops when no Node of the cluster is Ready",
@@ -70,4 +88,26 @@ describe("repair", () => {
   ])("bounds the drain of %s", (_, traits, seconds) =>
     expect(removalsOf(poolWith(3, traits))[0].removal.deadline).toBe(ago(-seconds / 60)),
   );
+});
+
+describe("the drain's deadline, in minutes ago", () => {
+  const removed = (cause) => ({
+    "aks-karpenter.io/removal": JSON.stringify({ cause, message: cause, at: ago(30), deadline: ago(28) }),
+  });
+  const [REPAIRED, SET_LATER] = [removed("Unhealthy"), { "aks-karpenter.io/repair-deadline": ago(9) }];
+  it.each([
+    ["holds for a node that is still not Ready", REPAIRED, { notReady: 40 }, 28],
+    ["holds for one that is still unhealthy", REPAIRED, health("False", 30), 28],
+    ["is lifted for one that has recovered", REPAIRED, { readyAgain: 29 }, undefined],
+    ["is not revived by a later illness", REPAIRED, { notReady: 1 }, undefined],
+    ["is set anew by a later repair", { ...REPAIRED, ...SET_LATER }, { notReady: 21 }, 9],
+    ["is lifted too when it was set in mid-drain", SET_LATER, { readyAgain: 10 }, undefined],
+    ["falls back on the claim's grace period", REPAIRED, { spec: { terminationGracePeriod: "10m" } }, 20],
+    ["holds for a spot notice, on a healthy node", removed("SpotInterruption"), {}, 28],
+    ["holds for a node that never initialized", removed("NeverInitialized"), { reached: "Registered" }, 28],
+  ])("%s", (_, annotations, traits, want) => {
+    const state = cluster([member("a", { deleted: 30, annotations, ...traits })]);
+    const deadline = drainDeadline(state.claims[0], state.nodeOf(state.claims[0]));
+    expect(deadline && (NOW - deadline) / MINUTE).toBe(want);
+  });
 });
