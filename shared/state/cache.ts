@@ -21,6 +21,7 @@ const INDEXES: { [K in Kind]?: Indexes<ObjectOf<K>> } = {
   pools: { class: classNameOfPool },
   nodes: { providerID: (node) => node.spec?.providerID },
   pods: { node: (pod) => pod.spec?.nodeName },
+  pdbs: { namespace: (pdb) => pdb.metadata.namespace },
   volumeAttachments: { node: (attachment) => attachment.spec.nodeName },
 };
 

@@ -9,6 +9,7 @@ import { MINUTE, timestamp } from "../../shared/util/clock.ts";
 import { readJson } from "../support/drift/stage.ts";
 import { namesOf, podOn, until } from "../support/fleet.ts";
 import { launchesOf, onDemand, QUICK, spot } from "../support/launching.ts";
+import { sumOfSeries } from "../support/metrics.ts";
 import { nodeClaim, nodePool, requirement } from "../support/objects.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
@@ -247,6 +248,27 @@ describe.concurrent("a node", () => {
       "terminating: PDB default/half allows no disruption",
     );
   });
+});
+
+it("a refused eviction is not tried again until its PDB changes", async ({ expect }) => {
+  const total = async (name, labels) => sumOfSeries(await sandbox.metrics("controller"), name, labels);
+  const refusals = () => total("karpenter_pods_eviction_requests_total", { code: "429" });
+  const passes = () => total("controller_runtime_reconcile_total", { controller: "nodeclaim.lifecycle" });
+  const afterMorePasses = async () => {
+    const from = await passes();
+    await until(async () => (await passes()) >= from + 5, true);
+    return refusals();
+  };
+  await until(
+    async () => (await sandbox.kube.pdbs.in("default").get("half")).status,
+    expect.objectContaining({ expectedPods: 1, disruptionsAllowed: 0 }),
+  );
+  const before = await afterMorePasses();
+  expect(before).toBeGreaterThan(0);
+  expect(await afterMorePasses()).toBe(before);
+
+  await sandbox.kube.pdbs.in("default").patch("half", { spec: { minAvailable: 0 } });
+  await until(() => running("half"), []);
 });
 
 it("a new node takes no pod while the taint manager still sees its boot taint", async ({ expect, onTestFinished }) => {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { request } from "node:https";
 import { text } from "node:stream/consumers";
 import { fromBase64 } from "../../shared/util/base64.ts";
+import { sumOfSeries } from "./metrics.ts";
 
 export const HASH = "karpenter.azure.com/aksnodeclass-hash";
 export const VERSION = "karpenter.azure.com/aksnodeclass-hash-version";
@@ -38,15 +39,7 @@ export async function callWebhook(port, body, { headers = {}, ...options } = {})
   return { status: response.statusCode, headers: response.headers, body: await text(response) };
 }
 
-/** The sum of a webhook metric's series that have all of `labels`. */
-export function metricTotal(scrape, name, labels = {}) {
-  const wanted = Object.entries(labels).map(([label, value]) => `${label}="${value}"`);
-  return scrape
-    .split("\n")
-    .filter((line) => line.split(/[{ ]/)[0] === `aks_karpenter_webhook_${name}`)
-    .filter((line) => wanted.every((pair) => line.includes(pair)))
-    .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
-}
+export const metricTotal = (scrape, name, labels = {}) => sumOfSeries(scrape, `aks_karpenter_webhook_${name}`, labels);
 
 export const configurationOf = (kube) => kube.webhookConfigurations.get("aks-karpenter");
 

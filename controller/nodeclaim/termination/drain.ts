@@ -1,21 +1,38 @@
 import pMap from "p-map";
 import { DISRUPTED_TAINT } from "../../../shared/api/names.ts";
-import { keyOf, type Node, type Pod } from "../../../shared/api/objects.ts";
+import { keyOf, type Node, type Pod, type PodDisruptionBudget } from "../../../shared/api/objects.ts";
 import { isUndrainable } from "../../../shared/api/pods.ts";
 import { isSameTaint } from "../../../shared/api/taints.ts";
 import { planDrain } from "../../../shared/disruption/drain.ts";
 import { ignoring, isConflict, KubeError } from "../../../shared/kube/errors.ts";
 import { listPodsOn } from "../../../shared/state/live.ts";
+import { indexPdbs } from "../../../shared/state/pdbs.ts";
+import { MINUTE } from "../../../shared/util/clock.ts";
 import type { ClaimMetrics } from "../../runtime/claim-metrics.ts";
 import type { ControllerContext } from "../../runtime/context.ts";
 
 const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
+const ASK_AGAIN_MS = 10 * MINUTE;
 
 /** Empties a node, a step at a call. Each step says what it still waits for, or nothing when it is done. */
 export function drainer({ kube, caches, events, clock }: ControllerContext, metrics: ClaimMetrics) {
   const podsOn = (node: Node) => caches.pods.byIndex("node", node.metadata.name);
   const eventOn = (pod: Pod, reason: string, message: string) =>
     events.normal({ ...pod, kind: "Pod" }, reason, message);
+
+  // For each eviction the API server lists its namespace's PDBs. A cached object is replaced whenever it changes.
+  const refusals = new WeakMap<Pod, { pdb: PodDisruptionBudget; at: number }>();
+
+  function noteRefusal(pod: Pod): void {
+    const covering = indexPdbs(caches.pdbs.byIndex("namespace", pod.metadata.namespace))(pod);
+    const pdb = covering.find(({ status }) => !status?.disruptionsAllowed);
+    if (pdb) refusals.set(pod, { pdb, at: clock.monotonic() });
+  }
+
+  function isWorthAsking(pod: Pod): boolean {
+    const last = refusals.get(pod);
+    return !last || caches.pdbs.get(keyOf(last.pdb)) !== last.pdb || clock.monotonic() - last.at > ASK_AGAIN_MS;
+  }
 
   async function evict(pod: Pod, node: Node, why: string, signal: AbortSignal): Promise<void> {
     const { name, namespace, uid } = pod.metadata;
@@ -33,6 +50,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
     } catch (error) {
       if (!(error instanceof KubeError)) throw error;
       metrics.evictionAnswered(error.code);
+      if (error.code === 429) noteRefusal(pod);
       const isGone = error.code === 404 || error.code === 409;
       if (!isGone) events.warning(node, "FailedDraining", `pod ${keyOf(pod)} was not evicted: ${error.message}`);
     }
@@ -81,7 +99,7 @@ export function drainer({ kube, caches, events, clock }: ControllerContext, metr
         events.warning(node, "TerminationGracePeriodExpiring", `deleted pod ${keyOf(pod)}, as the node is out of time`);
         eventOn(pod, "Disrupted", `Deleted pod, as the drain is out of time: ${why}`);
       }
-      await pMap(plan.evict, (pod) => evict(pod, node, why, signal), { concurrency: 10 });
+      await pMap(plan.evict.filter(isWorthAsking), (pod) => evict(pod, node, why, signal), { concurrency: 10 });
       const [held] = plan.held;
       if (held) return `pod ${keyOf(held)} is marked do-not-disrupt`;
       const [first] = plan.remaining;
