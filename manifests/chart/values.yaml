@@ -38,9 +38,10 @@ controller:
   replicas: 2
   # Its settings, which `kubectl aks-karpenter configure` works out for a cluster.
   env: []
+  # The request covers 1,000 nodes with 30,000 pods. Five times that take about 576Mi.
   resources:
     requests: { cpu: 100m, memory: 256Mi }
-    limits: { memory: 768Mi }
+    limits: { memory: 1536Mi }
   ports: { metrics: 8080, health: 8081 }
   volumes: []
   volumeMounts: []
@@ -70,9 +71,10 @@ observer:
   replicas: 1
   # HISTORY_MAX_AGE (720h) and HISTORY_MAX_RECORDS (10000), among others.
   env: []
+  # It takes about as much memory as the controller.
   resources:
-    requests: { cpu: 50m, memory: 192Mi }
-    limits: { memory: 768Mi }
+    requests: { cpu: 50m, memory: 256Mi }
+    limits: { memory: 1536Mi }
   ports: { metrics: 8080, health: 8081 }
   volumes: []
   volumeMounts: []
