@@ -1,4 +1,4 @@
-import { timestamp } from "../util/clock.ts";
+import { parseTime, timestamp } from "../util/clock.ts";
 
 export interface Condition {
   type: string;
@@ -97,4 +97,4 @@ export const initializedAt = (claim: Conditioned<Condition>): number | undefined
 export const transitionOf = (
   object: Conditioned<AnyCondition & { lastTransitionTime?: string }> | undefined,
   type: string,
-): number => Date.parse(findCondition(object, type)?.lastTransitionTime ?? "");
+): number => parseTime(findCondition(object, type)?.lastTransitionTime);

@@ -1,5 +1,6 @@
 import type * as k8s from "@kubernetes/client-node";
 import type * as z from "zod/mini";
+import { parseTime } from "../util/clock.ts";
 import { isRecord, isTooDeep, parseJson } from "../util/json.ts";
 import type { capacityBufferSchema } from "./capacitybuffer.ts";
 import { Annotation } from "./names.ts";
@@ -70,10 +71,10 @@ export const isDeleting = (object: KubeObject): boolean => object.metadata.delet
 export const hasFinalizer = (object: KubeObject, finalizer: string): boolean =>
   object.metadata.finalizers?.includes(finalizer) ?? false;
 
-export const createdAt = (object: KubeObject): number => Date.parse(object.metadata.creationTimestamp ?? "");
+export const createdAt = (object: KubeObject): number => parseTime(object.metadata.creationTimestamp);
 
 /** NaN unless it is being deleted. */
-export const deletedAt = (object: KubeObject): number => Date.parse(object.metadata.deletionTimestamp ?? "");
+export const deletedAt = (object: KubeObject): number => parseTime(object.metadata.deletionTimestamp);
 
 export function withoutManagedFields<T extends KubeObject>(object: T): T {
   const { managedFields: _, ...metadata } = object.metadata;

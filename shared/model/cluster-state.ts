@@ -69,7 +69,7 @@ const claimsByPool = memoized((claims: readonly NodeClaim[]) => groupBy(claims, 
 /** By its first pod. A node that keeps its pods from one state to the next keeps the list, and all that is derived from it. */
 const earlierLists = new WeakMap<Pod, Pod[]>();
 const podsByNode = memoized((pods: readonly Pod[]) => {
-  const lists = groupBy(pods, (pod) => pod.spec?.nodeName);
+  const lists = groupBy(pods, (pod) => pod.spec?.nodeName || undefined);
   for (const [name, list] of lists) {
     const earlier = earlierLists.get(list[0] as Pod);
     if (earlier?.length === list.length && earlier.every((pod, at) => pod === list[at])) lists.set(name, earlier);
@@ -233,6 +233,10 @@ export class ClusterState {
   podsOn(object: NodeClaim | Node | undefined): readonly Pod[] {
     const name = this.#nodeNameOf(object);
     return (name && podsByNode(this.pods).get(name)) || NONE;
+  }
+
+  get unboundPods(): readonly Pod[] {
+    return podsByNode(this.pods).get(undefined) ?? NONE;
   }
 
   attachmentsOn(object: NodeClaim | Node) {

@@ -23,7 +23,7 @@ export const isPending = (pod: Pod): boolean =>
 
 const pendingOf = memoized((pods: readonly Pod[]): readonly Pod[] => pods.filter(isPending));
 
-export const pendingPods = (state: ClusterState): readonly Pod[] => pendingOf(state.pods);
+export const pendingPods = (state: ClusterState): readonly Pod[] => pendingOf(state.unboundPods);
 
 /** It will need another node when its own is removed. A terminating pod has a successor already, unless it is a StatefulSet's. */
 export const isMovable = (pod: Pod): boolean =>

@@ -24,7 +24,7 @@ export interface CarriedTerm extends AffinityTerm {
   carriers: BoundPod[];
 }
 
-// These belong to the list of pods, which many states share that differ only in their claims or Nodes.
+// These belong to a list of pods, which many states share.
 const withAntiAffinity = memoized((pods: readonly Pod[]) =>
   pods.filter(({ spec }) => spec?.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution),
 );
@@ -49,7 +49,7 @@ class BoundPods {
     this.antiAffinity = new SelectorIndex(this.namespaceLabels);
     // A bound pod's terms are final, so they depend only on what it has written and on its namespace.
     const carriedBy = memoized((_: object) => new Map<string, CarriedTerm[]>());
-    for (const bound of this.#boundAmong(withAntiAffinity(state.pods))) {
+    for (const bound of this.#boundAmong(nodes.all.flatMap(({ pods }) => withAntiAffinity(pods)))) {
       const { pod } = bound;
       const read = () => antiAffinityOf(pod, "merged").map((term) => this.#register(term));
       const terms = getOrCreate(carriedBy(pod.spec?.affinity?.podAntiAffinity ?? pod), namespaceOf(pod), read);

@@ -16,10 +16,11 @@ export interface Departures {
 export function departuresOf({ state, offerings, pods, without, lingering }: SchedulingRequest): Departures {
   const nodes = existingNodes(state, offerings);
   const lifted = new Map<Pod, ExistingNode>();
-  for (const { metadata, spec, status } of pods) {
+  for (const asked of pods) {
+    const { metadata, spec, status } = asked;
     const node = nodes.byName.get(spec?.nodeName ?? status?.nominatedNodeName ?? "");
     const isSame = (pod: Pod) => pod.metadata.name === metadata.name && pod.metadata.namespace === metadata.namespace;
-    const pod = node?.pods.find(isSame);
+    const pod = node?.pods.includes(asked) ? asked : node?.pods.find(isSame);
     if (node && pod) lifted.set(pod, node);
   }
   const named = (names: Iterable<string> = []) => new Set([...names].flatMap((name) => nodes.byName.get(name) ?? []));

@@ -10,7 +10,7 @@ import { sizesFor } from "../model/prices.ts";
 import { offeringLabels, requiredLabels } from "../provider/instance-types/labels.ts";
 import { groupBy, memoized } from "../util/collections.ts";
 import { ownValue } from "../util/json.ts";
-import { amountsOf, correctionsOf } from "./allocatable.ts";
+import { AZURE_DISK_DRIVER, amountsOf, correctionsOf } from "./allocatable.ts";
 import { type Daemon, daemonSetKeyOf, daemonsOf, overheadOf, runsOn } from "./daemon-sets.ts";
 import { DISK_ZONE, futureLabels, labelOrAlias } from "./future-labels.ts";
 import { type HostPort, hostPortsOf } from "./host-ports.ts";
@@ -30,12 +30,7 @@ export interface Host extends NodeView {
   readonly daemons: readonly Daemon[];
 }
 
-const preemptors = memoized((pods: readonly Pod[]) =>
-  groupBy(
-    pods.filter(({ spec, status }) => status?.nominatedNodeName && !spec?.nodeName),
-    ({ status }) => status?.nominatedNodeName,
-  ),
-);
+const preemptors = memoized((unbound: readonly Pod[]) => groupBy(unbound, ({ status }) => status?.nominatedNodeName));
 
 /** What a Node's pods take. */
 const loadOf = memoized((pods: readonly Pod[]) => ({
@@ -86,7 +81,7 @@ export class ExistingNode implements Host {
   /** Those that are bound to it, and those that are making room for themselves there by preemption. */
   get pods(): readonly Pod[] {
     const bound = this.state.podsOn(this.node);
-    const coming = preemptors(this.state.pods).get(this.name);
+    const coming = preemptors(this.state.unboundPods).get(this.name);
     return coming ? [...bound, ...coming] : bound;
   }
 
@@ -122,11 +117,15 @@ export class ExistingNode implements Host {
   #allocatable(): Record<string, number> {
     const { state, node, claim } = this;
     const allocatable = { ...amountsOf(node?.status?.allocatable ?? {}) };
+    const drivers = state.csiNodes.get(this.name)?.spec.drivers ?? [];
     // GPUs and disk slots are advertised only some time after the Node.
-    for (const [resource, amount] of Object.entries(claim ? this.#expectedAllocatable(claim) : {})) {
+    const isComplete =
+      !this.destination.isStarting &&
+      drivers.some((it) => it.name === AZURE_DISK_DRIVER && it.allocatable?.count !== undefined);
+    for (const [resource, amount] of Object.entries(claim && !isComplete ? this.#expectedAllocatable(claim) : {})) {
       if (this.destination.isStarting || isAttachments(resource)) allocatable[resource] ||= amount;
     }
-    for (const { name, allocatable: limit } of state.csiNodes.get(this.name)?.spec.drivers ?? []) {
+    for (const { name, allocatable: limit } of drivers) {
       if (limit?.count !== undefined) allocatable[attachmentsOf(name)] = limit.count;
     }
     return allocatable;

@@ -40,12 +40,13 @@ export interface ScoredHost extends NodeView {
 
 const replicasAmong = memoized((pods: readonly Pod[]) => countByWorkload(pods));
 
+const bufferPodsAmong = memoized((pods: readonly Pod[]) => pods.filter(isBufferPod));
+
 /** kube-scheduler knows nothing of CapacityBuffers, and sees their room as free. */
 export const roomOn = (state: ClusterState, node: Node): Record<string, number> =>
-  state
-    .podsOn(node)
-    .filter(isBufferPod)
-    .reduce((free, pod) => addTo(free, podRequests(pod)), { ...freeResources(state, node) });
+  bufferPodsAmong(state.podsOn(node)).reduce((free, pod) => addTo(free, podRequests(pod)), {
+    ...freeResources(state, node),
+  });
 
 export const scoredHost = (state: ClusterState, node: Node): ScoredHost => ({
   ...viewOf(node),
@@ -78,8 +79,6 @@ const defaultZoneSkew = memoized(({ nodes }: ClusterState): number => {
   const isEarlier = [...nodes.values()].every((node) => minorOf(node) < DEFAULT_SPREAD.loweredInMinor);
   return isEarlier ? DEFAULT_SPREAD.earlierZoneSkew : DEFAULT_SPREAD.zoneSkew;
 });
-
-const preferredTopologyOf = memoized(preferredTopologyTermsOf);
 
 /** Scores hosts for one pod after another, and counts the pods that have been bound since `departures`. */
 export class KubeScheduler<Host extends ScoredHost = ScoredHost> {
@@ -119,7 +118,7 @@ export class KubeScheduler<Host extends ScoredHost = ScoredHost> {
 
   /** To add to those: for the pod's own spreads, its preferred affinities, and taints that it would rather avoid. */
   preferenceScores(pod: Pod, feasible: readonly Host[]): number[] {
-    const { spread, affinity } = preferredTopologyOf(pod);
+    const { spread, affinity } = preferredTopologyTermsOf(pod);
     const preferences = preferredTerms(pod.spec);
     if (spread.length + affinity.length + preferences.length === 0 && feasible.every(({ taints }) => !taints.length))
       return feasible.map(() => WEIGHTS.spread);

@@ -5,6 +5,7 @@ import { Label } from "../api/names.ts";
 import type { Draft, NodeClaim, NodePool } from "../api/objects.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { isWellKnown, newClaim } from "../model/new-claim.ts";
+import type { Offerings } from "../model/prices.ts";
 import { byPreference, type Candidate, demandOf, matchingOfferings } from "../provider/instance-types/allocate.ts";
 import type { InstanceType } from "../provider/instance-types/instance-type.ts";
 import { offeringLabels, requiredLabels } from "../provider/instance-types/labels.ts";
@@ -15,6 +16,7 @@ import { correctionsOf } from "./allocatable.ts";
 import { daemonsOf, overheadOf, runsOn } from "./daemon-sets.ts";
 import type { Host } from "./existing-nodes.ts";
 import { futureLabels, labelOrAlias } from "./future-labels.ts";
+import { sizesFor } from "../model/prices.ts";
 import { type Amounts, ROUNDING, subtractFrom } from "./requests.ts";
 import { UNNAMED } from "./topology.ts";
 
@@ -118,4 +120,12 @@ export function nodeTemplate(
     const options = instanceTypes.flatMap(optionsOf).sort(byPreference);
     return { choice, options, bySize: groupBy(options, ({ instanceType }) => instanceType) };
   });
+}
+
+/** What the pool could launch now, for pods that ask for no label that it leaves open. */
+export function optionsOf(state: ClusterState, offerings: Offerings, pool: NodePool): NodeOption[] {
+  const instanceTypes = sizesFor(offerings, state.classNameOf(pool), pool.metadata.name);
+  return instanceTypes
+    ? nodeTemplate(state, pool, instanceTypes, {}).options.filter(({ offering }) => offering.available)
+    : [];
 }

@@ -3,7 +3,7 @@ import { ours } from "../api/names.ts";
 import { createdAt, type Draft, isDeleting, type NodeClaim, type NodePool, type Pod } from "../api/objects.ts";
 import { belongsToNode } from "../api/pods.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
-import { MINUTE } from "../util/clock.ts";
+import { MINUTE, parseTime } from "../util/clock.ts";
 import { addToList, getOrCreate, groupBy, memoized } from "../util/collections.ts";
 import { type BoundPod, boundPodsOf } from "./bound-pods.ts";
 import { type ExistingNodes, knownNodes } from "./existing-nodes.ts";
@@ -69,7 +69,7 @@ export function hasWaitedForNode(state: ClusterState, pod: Pod, now: number): bo
 
 export const wasBoughtForPods = (claim: NodeClaim): boolean => nominatedUids(claim).length > 0;
 
-export const startedAt = (pod: Pod, now: number): number => Date.parse(pod.status?.startTime ?? "") || now;
+export const startedAt = (pod: Pod, now: number): number => parseTime(pod.status?.startTime) || now;
 
 /** A replica that shares a domain with another, while they have fewer domains than they should. */
 export interface Crowding {

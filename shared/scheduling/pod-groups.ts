@@ -91,13 +91,15 @@ let lastId = 0;
 const identityOf = memoized((_: object) => ++lastId);
 
 /** Equal for pods that share their parts, as the replicas in a state do. It spares reading each of them. */
-function replicaKey({ metadata, spec }: Pod, volumes: readonly PodVolume[]): string {
+const replicaKey = memoized(({ metadata, spec }: Pod): string => {
   const parts = [spec?.containers, spec?.initContainers, spec?.overhead, spec?.resources, spec?.nodeSelector];
   const more = [spec?.affinity, spec?.tolerations, spec?.topologySpreadConstraints, metadata.labels];
   const identities = [...parts, ...more].map((part) => part && identityOf(part));
-  const reach = volumes.map(({ driver, terms }) => `${driver}${jsonOf(terms)}`);
-  return `${identities} ${metadata.namespace} ${spec?.priority} ${spec?.hostNetwork} ${reach}`;
-}
+  return [...identities, metadata.namespace, spec?.priority, spec?.hostNetwork].join();
+});
+
+const reachOf = (volumes: readonly PodVolume[]): string =>
+  volumes.map(({ driver, terms }) => `${driver}${jsonOf(terms)}`).join();
 
 type Replicas = Omit<PodGroup, "selectedBy" | "repelledBy"> & { sample: Pod; id: string };
 
@@ -223,7 +225,7 @@ export function groupPods(pods: readonly Pod[], departures: Departures, options:
   const setting = `${options.preferencePolicy} ${identityOf(departures.nodes.state.namespaces)}`;
   for (const [pod, volumes] of withVolumes) {
     const situation = situationOf(pod, volumes);
-    const key = replicaKey(pod, volumes) + situationKey(situation);
+    const key = replicaKey(pod) + reachOf(volumes) + situationKey(situation);
     const alike = replicas.get(key);
     const known = alike ?? shapes.get(key + setting);
     const message = known ? undefined : whyTooComplex(pod.spec);
@@ -252,11 +254,14 @@ function merge(all: readonly Replicas[], { nodes }: Departures): PodGroup[] {
   }
 
   const groups = new Map<string, PodGroup>();
+  // An ID is too long to be put into a key for each workload.
+  const numbers = new Map<string, number>();
   for (const replicas of all) {
     const { sample, id, pods } = replicas;
     const selectedBy = selectors.find(sample).sort();
     const repelledBy = bound.antiAffinity.find(sample);
-    const key = `${id} ${situationKey(replicas)} ${selectedBy} ${repelledBy.map(termId).sort()}`;
+    const number = getOrCreate(numbers, id, () => numbers.size);
+    const key = `${number} ${situationKey(replicas)} ${selectedBy} ${repelledBy.map(termId).sort()}`;
     const group = groups.get(key);
     if (group) for (const pod of pods) group.pods.push(pod);
     else groups.set(key, Object.assign(replicas, { selectedBy: new Set(selectedBy), repelledBy }));

@@ -104,13 +104,15 @@ function spreadOf(pod: Pod, constraint: NonNullable<PodSpec["topologySpreadConst
   };
 }
 
-export const topologyTermsOf = (pod: Pod): TopologyTerms => ({
-  spread: hardSpreadOf(pod).map((constraint) => spreadOf(pod, constraint)),
-  affinity: requiredOf(pod, pod.spec?.affinity?.podAffinity),
-  antiAffinity: antiAffinityOf(pod),
-});
+export const topologyTermsOf = memoized(
+  (pod: Pod): TopologyTerms => ({
+    spread: hardSpreadOf(pod).map((constraint) => spreadOf(pod, constraint)),
+    affinity: requiredOf(pod, pod.spec?.affinity?.podAffinity),
+    antiAffinity: antiAffinityOf(pod),
+  }),
+);
 
-export function preferredTopologyTermsOf(pod: Pod): PreferredTopologyTerms {
+export const preferredTopologyTermsOf = memoized((pod: Pod): PreferredTopologyTerms => {
   const { topologySpreadConstraints = [], affinity } = pod.spec ?? {};
   const weighted = (rules: PodAffinity | undefined, sign: number) =>
     (rules?.preferredDuringSchedulingIgnoredDuringExecution ?? []).map(({ weight, podAffinityTerm: term }) => ({
@@ -124,7 +126,7 @@ export function preferredTopologyTermsOf(pod: Pod): PreferredTopologyTerms {
       .map((it) => spreadOf(pod, it)),
     affinity: [...weighted(affinity?.podAffinity, 1), ...weighted(affinity?.podAntiAffinity, -1)],
   };
-}
+});
 
 export const termId = ({ topologyKey, selector }: AffinityTerm): string => `${topologyKey} ${selector.id}`;
 

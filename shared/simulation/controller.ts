@@ -208,7 +208,8 @@ export class Controller {
     const [{ policy }, { isRough, times }] = [this.start, this.limits];
     if (name === "consolidation") return isRough && policy.rules === "ours" ? MINUTE : policy.consolidationIntervalMs;
     if (!isRough) return 0;
-    const isIdle = name === "drift" || (provisioning?.pods.length && !provisioning.pods.some(isPending));
+    const isIdle =
+      name === "drift" || name === "rebalancing" || (provisioning?.pods.length && !provisioning.pods.some(isPending));
     return isIdle && actions.length === 0 ? times.bootMs : Number(READS_PODS.includes(name));
   }
 

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
+import { getOrCreate } from "./collections.ts";
 
 export interface Clock {
   /** Milliseconds since 1970. */
@@ -49,6 +50,15 @@ export const aborted = (signal: AbortSignal): Promise<unknown> =>
 
 /** RFC 3339 in whole seconds, as Kubernetes writes times. */
 export const timestamp = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
+
+const parsedTimes = new Map<string, number>();
+const MOST_PARSED_TIMES = 20_000;
+
+/** NaN where there is none. Every pass reads the same times again, and `Date.parse` is slow. */
+export function parseTime(text: string | undefined): number {
+  if (parsedTimes.size > MOST_PARSED_TIMES) parsedTimes.clear();
+  return text ? getOrCreate(parsedTimes, text, () => Date.parse(text)) : NaN;
+}
 
 /** The delay after `failures` failures in a row: `firstMs`, doubling up to `longestMs`. */
 export const backoffMs = (failures: number, firstMs: number, longestMs: number): number =>

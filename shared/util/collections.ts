@@ -25,8 +25,11 @@ export function getOrCreate<Key, Value>(
 export function memoized<From extends object, To>(derive: (from: From) => To): (from: From) => To {
   const known = new WeakMap<From, To>();
   return (from) => {
-    if (!known.has(from)) known.set(from, derive(from));
-    return known.get(from) as To;
+    const found = known.get(from);
+    if (found !== undefined || known.has(from)) return found as To;
+    const derived = derive(from);
+    known.set(from, derived);
+    return derived;
   };
 }
 

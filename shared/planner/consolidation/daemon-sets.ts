@@ -21,7 +21,7 @@ const refusedByNode = memoized((pods: readonly Pod[]) => groupBy(pods.filter(isU
 
 /** The DaemonSets that we find no room for on the Node, and whose pod kube-scheduler has refused there too. */
 export function daemonSetsLackingRoom(state: ClusterState, node: Node): UnfitDaemonSet[] {
-  const refused = refusedByNode(state.pods).get(node.metadata.name)?.map(daemonSetKeyOf);
+  const refused = refusedByNode(state.unboundPods).get(node.metadata.name)?.map(daemonSetKeyOf);
   return refused ? unfitDaemonSets(state, node).filter(({ daemonSet }) => refused.includes(keyOf(daemonSet))) : [];
 }
 

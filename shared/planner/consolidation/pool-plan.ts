@@ -14,6 +14,7 @@ import type { BudgetReason } from "../budgets/rules.ts";
 import { isMarkedForLater } from "./candidates.ts";
 import { isOnSpot, roundedSaving } from "./cost.ts";
 import { daemonSetsLackingRoom, describeLack, whyNotMakeRoom } from "./daemon-sets.ts";
+import { leastPriceFor } from "./estimate.ts";
 import { bounded, search } from "./search.ts";
 import type { Option, RemovalSimulation } from "./simulation.ts";
 import type { Candidate, ConsolidationMove, ConsolidationPlan } from "./types.ts";
@@ -170,7 +171,10 @@ export class PoolPlan {
     const groups = [...alike.values()].filter(({ length }) => length < nodes.length);
     const merges: Option[] = [];
     for (const group of [nodes, ...groups].filter(({ length }) => length > 1)) {
-      const option = yield* this.simulation.remove(bounded(group), { onto: "new" });
+      const going = bounded(group);
+      const mostToPay = sum(going, ({ price }) => price) * (1 - this.#leastPercentIfFull / 100);
+      if (leastPriceFor(this.simulation.request, going) > mostToPay) continue;
+      const option = yield* this.simulation.remove(going, { onto: "new" });
       if (this.#paysThoughFull(option)) merges.push(option);
       if (this.simulation.effort > effortLimit) break;
     }

@@ -60,14 +60,12 @@ const isOnePerNode = memoized(
 
 /** The pod's required spreads on a key, unless another rule or a volume ties it to that key too. */
 function spreadsOnlyOn(pod: Pod, key: string) {
-  const { spread, affinity, antiAffinity } = requiredTopologyOf(pod);
+  const { spread, affinity, antiAffinity } = topologyTermsOf(pod);
   const isTied =
     [...affinity, ...antiAffinity].some(({ topologyKey }) => topologyKey === key) ||
     (key === Label.zone && pod.spec?.volumes?.length);
   return isTied ? [] : spread.filter(({ topologyKey }) => topologyKey === key);
 }
-
-const requiredTopologyOf = memoized(topologyTermsOf);
 
 const termsOf = memoized((pod: Pod) => requiredTerms(pod.spec));
 

@@ -180,7 +180,7 @@ export class RemovalSimulation {
       if (option.refusal && !terms.isExact && option.net + evictions.cost >= option.required.saving) {
         return yield* this.remove(nodes, { ...terms, isExact: true });
       }
-      if (option.refusal && nodes.length === 1) {
+      if (option.refusal && nodes.length === 1 && this.savedBy(nodes) >= option.required.saving) {
         const refusal = this.#whyKeptApart(evictions, { ...request, pods }, terms);
         if (refusal) return { ...option, refusal };
       }
