@@ -12,7 +12,7 @@ import type { PodGroup } from "./pod-groups.ts";
 import { type Amounts, amountIn } from "./requests.ts";
 
 /** In US dollars an hour, for what a node costs beside its VM and disk: addresses, a boot. It keeps plans from tiny nodes. */
-const NODE_CHARGE = 0.01;
+const NODE_CHARGE = 0.03;
 /**
  * The share of its cost that a prepaid node keeps in the packer's eyes. It is below any spot price, and above nothing, so
  * that a commitment is still spent on the sizes that suit the pods.

@@ -1,12 +1,10 @@
 // The sets of nodes that are worth simulating next, given the best one so far.
 
-import type { Steps } from "../../util/steps.ts";
 import { type Estimate, plus, type Totals } from "./estimate.ts";
 import type { Candidate } from "./types.ts";
 
-/** Swaps and trades are tried only for this many nodes, or there would be too many to rank. */
-const MOST_TRADED = 16;
-const LONGEST_TRADE = 12;
+/** Swaps are tried only for this many nodes, or there would be too many to rank. */
+const MOST_SWAPPED = 16;
 
 type Ranked = Estimate["ranked"][number];
 
@@ -17,46 +15,28 @@ export interface Change {
 }
 
 /**
- * The sets with one node more, one fewer or one other, and those that trade one expensive node for several others.
+ * The sets with one node more, one fewer or one other.
  * From no nodes, the pairs. The most promising come first.
  */
-export function* changesTo(
+export function changesTo(
   chosen: ReadonlySet<Candidate>,
   ranked: readonly Ranked[],
   most: number,
   worth: (totals: Totals) => number,
-): Steps<Change[]> {
+): Change[] {
   const inside = ranked.filter(({ node }) => chosen.has(node));
   const outside = ranked.filter(({ node }) => !chosen.has(node));
   const total = inside.reduce<Totals>((sum, { totals }) => plus(sum, totals), []);
   const flip = (sum: Totals, { node, totals }: Ranked) => plus(sum, totals, chosen.has(node) ? -1 : 1);
   const expectedOf = (flipped: readonly Ranked[]) => worth(flipped.reduce(flip, total));
 
-  /** Flips `first`, and then one node after another for as long as the estimate rises. */
-  function trade(first: Ranked): Ranked[] {
-    const flipped = [first];
-    for (let sum = flip(total, first); flipped.length < LONGEST_TRADE; ) {
-      const others = ranked.filter((each) => !flipped.includes(each));
-      const estimates = others.map((each) => worth(flip(sum, each)));
-      const highest = Math.max(...estimates);
-      const next = others[estimates.indexOf(highest)];
-      if (!next || highest <= worth(sum)) break;
-      flipped.push(next);
-      sum = flip(sum, next);
-    }
-    return flipped;
-  }
-
-  const nearest = outside.slice(0, MOST_TRADED);
-  const partners = (added: number) => (inside.length > 0 ? inside.slice(-MOST_TRADED) : nearest.slice(added + 1));
+  const nearest = outside.slice(0, MOST_SWAPPED);
+  const partners = (added: number) => (inside.length > 0 ? inside.slice(-MOST_SWAPPED) : nearest.slice(added + 1));
   const all = [
     ...ranked.map((each) => [each]),
     ...nearest.flatMap((added, at) => partners(at).map((other) => [added, other])),
   ];
-  for (const expensive of ranked.toSorted((a, b) => b.node.price - a.node.price).slice(0, MOST_TRADED)) {
-    all.push(trade(expensive));
-    yield;
-  }
+
   const sizeAfter = (flipped: readonly Ranked[]) =>
     flipped.reduce((size, { node }) => size + (chosen.has(node) ? -1 : 1), inside.length);
   return all

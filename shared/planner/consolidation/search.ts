@@ -14,7 +14,7 @@ const MOST_PODS = 1500;
 /** How far down the ranking to try: shares of the length that the estimate likes best, and then of the rest. */
 const SHORTER_PREFIXES = [1, 0.8, 0.5, 0.25];
 const LONGER_PREFIXES = [0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 1];
-const SMALL_POOL = 12;
+
 /** The search ends when this many of the most promising changes in a row bring nothing. With a move to make, it tries harder. */
 const PATIENCE = { idle: 24, moving: 60 };
 /** In steps, deleting is preferred to a layout with new nodes if it gains this share of what that would. */
@@ -146,18 +146,12 @@ function* bestLayout(input: Search, most: number, terms: RemovalTerms): Steps<Op
     if ((estimates[length] ?? 0) > (best?.net ?? 0)) yield* attempt(ranked.slice(0, length).map(({ node }) => node));
   }
   yield* attempt(singles.flatMap(({ nodes }) => nodes));
-  // Try all nodes but one: replacing all gives the best price, and the one that stays spares its workloads downtime.
-  if (ranked.length <= Math.min(most, SMALL_POOL)) {
-    for (const { node, totals } of ranked.toReversed()) {
-      const expected = worth(plus(prefixes.at(-1) ?? [], totals, -1));
-      if (expected > (best?.net ?? 0)) yield* attempt(input.nodes.filter((other) => other !== node));
-    }
-  }
 
   for (let isImproving = true; isImproving && simulation.effort < effortLimit; ) {
     const toBeat = best?.net ?? 0;
     const open = ranked.filter(({ node }) => !stuck.has(node));
-    const changes = yield* changesTo(new Set(best?.nodes), open, most, worth);
+    const changes = changesTo(new Set(best?.nodes), open, most, worth);
+    yield;
     isImproving = false;
     let misses = 0;
     for (const { nodes } of changes.filter(({ expected }) => expected > toBeat)) {

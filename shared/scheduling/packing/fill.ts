@@ -1,6 +1,6 @@
 // Fills one bin from the pods that are left.
 
-import { addScaled, at, type Bin, dot, type Item, mostInOneBin, timesIn } from "./problem.ts";
+import { addScaled, at, type Bin, dot, type Item, timesIn } from "./problem.ts";
 
 /** An item, and how many of its pods still have no bin. */
 export interface Stock {
@@ -48,41 +48,6 @@ export class Filling {
     for (const [counter, cap] of item.caps) this.#caps.set(counter, Math.min(this.#caps.get(counter) ?? cap, cap));
     return count;
   }
-}
-
-/** Tries ways to put all the pods into the two bins, until one works or the effort is used up. */
-export function divide(
-  stocks: readonly Stock[],
-  bins: readonly Bin[],
-  effort: { left: number },
-): Filling[] | undefined {
-  const [first, second] = bins;
-  if (!first || !second) return undefined;
-  const mostIn = ({ kind }: Bin, room: readonly number[], { item, left }: Stock) =>
-    item.kinds.has(kind) ? Math.min(timesIn(room, item.size), left, mostInOneBin(item)) : 0;
-
-  const search = (inFirst: readonly number[], a: readonly number[], b: readonly number[]): Filling[] | undefined => {
-    const stock = stocks[inFirst.length];
-    if (!stock) {
-      const [one, other] = [new Filling(first), new Filling(second)];
-      const fits = stocks.every(
-        (each, index) => one.add(each, inFirst[index]) + other.add(each, each.left - at(inFirst, index)) === each.left,
-      );
-      return fits ? [one, other] : undefined;
-    }
-    const { item, left } = stock;
-    const least = left - mostIn(second, b, stock);
-    for (let count = mostIn(first, a, stock); count >= least && effort.left-- > 0; count--) {
-      const found = search(
-        [...inFirst, count],
-        addScaled([...a], item.size, -count),
-        addScaled([...b], item.size, count - left),
-      );
-      if (found) return found;
-    }
-    return undefined;
-  };
-  return search([], first.room, second.room);
 }
 
 /** Above 0.5, small pods would go first. They are better kept for the last gaps. */

@@ -1,15 +1,14 @@
 // Buys one bin after another: for the hardest pod that is left, the bin whose filling is worth the most for its cost.
 
-import { getOrCreate, sum } from "../../util/collections.ts";
-import { divide, Filling, fill, type Stock } from "./fill.ts";
+import { getOrCreate } from "../../util/collections.ts";
+import { Filling, fill, type Stock } from "./fill.ts";
 import { addScaled, at, type Bin, dot, mostInOneBin, type PackedBin, type Problem, timesIn } from "./problem.ts";
 import { unitPrices } from "./unit-prices.ts";
 
 /** Bins are tried until about so many items have been looked at. */
 const EFFORT = 200;
 const FEWEST_TRIES = 3;
-/** The ways to divide the last pods between two bins that are tried. It comes to about a millisecond. */
-const PAIR_EFFORT = 1000;
+
 /** Even a resource that is in surplus is worth this share, or the pods that need much of it would all be left to the end. */
 const SURPLUS_WORTH = 0.02;
 
@@ -53,25 +52,25 @@ export class Packer {
     return copy;
   }
 
-  /** The best bins to buy next, the best first. Empty when no pod is left. */
-  choices(wanted = 1): PackedBin[] {
+  /** The best bin to buy next. Undefined when no pod is left. */
+  choice(): PackedBin | undefined {
     for (let hardest = this.#hardest(); hardest; hardest = this.#hardest()) {
-      const choices = this.#choicesFor(hardest, wanted);
-      if (choices.length > 0) return choices;
+      const choice = this.#choiceFor(hardest);
+      if (choice) return choice;
       this.unplaced += hardest.left;
       this.stocks.splice(this.stocks.indexOf(hardest), 1);
     }
-    return [];
+    return undefined;
   }
 
-  /** Buys the bin, and up to `most` like it while that leaves at least as many pods as it takes. */
-  buy({ bin, contents }: PackedBin, most = Infinity): void {
+  /** Buys the bin, and more like it while that leaves at least as many pods as it takes. */
+  buy({ bin, contents }: PackedBin): void {
     const taken = this.stocks.filter(({ index }) => contents.has(index));
     const possible = Math.min(
       ...taken.map(({ index, left }) => left / (contents.get(index) ?? 1)),
       this.#affordable(bin),
     );
-    const times = Math.min(Math.max(Math.floor(possible / 2), 1), most);
+    const times = Math.max(Math.floor(possible / 2), 1);
     for (const stock of taken) stock.left -= times * (contents.get(stock.index) ?? 0);
     for (const [budget, amount] of bin.uses) this.budgets[budget] = at(this.budgets, budget) - times * amount;
     for (let bought = 0; bought < times; bought++) this.packed.push({ bin, contents });
@@ -89,33 +88,6 @@ export class Packer {
       const filling = new Filling(bin);
       if (!this.stocks.every((stock) => filling.add(stock) === stock.left)) return undefined;
       return (this.problem.permits?.(bin, filling.contents) ?? true) ? filling : undefined;
-    }
-    return undefined;
-  }
-
-  /** The cheapest two bins that hold all that is left for less than `toBeat`, however the pods must be divided. */
-  lastPair(toBeat: number): PackedBin[] | undefined {
-    const demand = demandOf(this.stocks);
-    const { bins, permits = () => true } = this.problem;
-    const pairs: Bin[][] = [];
-    for (const [index, a] of bins.entries()) {
-      const rest = addScaled([...demand], a.room, -1);
-      for (const b of bins.slice(index)) {
-        if (a.cost + b.cost >= toBeat) break;
-        if (timesIn(b.room, rest) > 0) pairs.push([a, b]);
-      }
-    }
-    const costOf = (pair: Bin[]) => sum(pair, ({ cost }) => cost);
-    const isAffordable = (pair: Bin[]) => {
-      const uses = pair.flatMap((bin) => bin.uses);
-      return uses.every(
-        ([budget]) => sum(uses, ([each, amount]) => (each === budget ? amount : 0)) <= at(this.budgets, budget),
-      );
-    };
-    const effort = { left: PAIR_EFFORT };
-    for (const pair of pairs.sort((a, b) => costOf(a) - costOf(b))) {
-      const fillings = isAffordable(pair) ? divide(this.stocks, pair, effort) : undefined;
-      if (fillings?.every(({ bin, contents }) => contents.size > 0 && permits(bin, contents))) return fillings;
     }
     return undefined;
   }
@@ -142,13 +114,13 @@ export class Packer {
     return times;
   }
 
-  #choicesFor(hardest: Stock, wanted: number): PackedBin[] {
+  #choiceFor(hardest: Stock): PackedBin | undefined {
     const { kinds, size } = hardest.item;
     const possible = this.problem.bins.filter(
       (bin) => kinds.has(bin.kind) && timesIn(bin.room, size) > 0 && this.#affordable(bin) >= 1,
     );
     const [cheapest] = possible;
-    if (!cheapest) return [];
+    if (!cheapest) return undefined;
     const byKind = new Map<number, Suited>();
     const suitedTo = ({ kind }: Bin) =>
       getOrCreate(byKind, kind, () => {
@@ -167,18 +139,17 @@ export class Packer {
       .sort((a, b) => b.bound - a.bound || at(this.#costByKind, a.bin.kind) - at(this.#costByKind, b.bin.kind));
 
     const choices: { filling: Filling; score: number }[] = [];
-    const tries = Math.max(FEWEST_TRIES, wanted, EFFORT / this.stocks.length);
+    const tries = Math.max(FEWEST_TRIES, EFFORT / this.stocks.length);
     for (const { bin, bound } of hopeful) {
-      const last = choices[wanted - 1];
-      if (last && (choices.length >= tries || bound <= last.score)) break;
+      if (choices[0] && (choices.length >= tries || bound <= choices[0].score)) break;
       if (choices.some(({ filling }) => isTwin(filling.bin, bin))) continue;
       const filling = this.#filled(bin, hardest, suitedTo(bin).stocks, prices);
       if (!filling) continue;
       choices.push({ filling, score: scoreOf(bin, this.#worthOf(filling, prices)) });
       choices.sort((a, b) => b.score - a.score);
     }
-    const best = choices.slice(0, wanted).map(({ filling }) => filling);
-    return usual.length > 0 ? best : best.map((filling) => this.#downsized(filling, possible));
+    const best = choices[0]?.filling;
+    return best && usual.length === 0 ? this.#downsized(best, possible) : best;
   }
 
   /** With few nodes allowed, each must take its share of all that is `wanted`, whatever a smaller one would save. */

@@ -20,20 +20,13 @@ const MOST_REPLAYED = 200_000;
 const MOST_PREMIUM = { few: 1.05, many: 1.08 };
 const FEW_NODES = 8;
 
-/** Buying by worth leaves an awkward remainder, so for the last few bins the runners-up are followed to the end too. */
-const LAST_BINS = 2;
-const RUNNERS_UP = 5;
-const MOST_ITEMS_FOR_RUNNERS_UP = 20;
-
 const byCost = (a: Packer, b: Packer) => a.unplaced - b.unplaced || a.cost - b.cost;
 const isBetter = (a: Packer, b: Packer) => byCost(a, b) < -1e-9;
 
-/** Returns the best complete packing that it meets. `trail` gets the packer as it was before each of the last steps. */
-function finish(packer: Packer, trail?: Packer[]): Packer {
+/** Returns the best complete packing that it meets.  */
+function finish(packer: Packer): Packer {
   let best: Packer | undefined;
-  for (let [choice] = packer.choices(); choice; [choice] = packer.choices()) {
-    if (trail && packer.stocks.length <= MOST_ITEMS_FOR_RUNNERS_UP && trail.push(packer.copy()) > LAST_BINS)
-      trail.shift();
+  for (let choice = packer.choice(); choice; choice = packer.choice()) {
     const last = packer.lastBin();
     if (last) {
       const ended = packer.copy();
@@ -43,24 +36,6 @@ function finish(packer: Packer, trail?: Packer[]): Packer {
     packer.buy(choice);
   }
   return best && !isBetter(packer, best) ? best : packer;
-}
-
-function cheapestPacking(start: Packer): Packer {
-  const trail: Packer[] = [];
-  let best = finish(start, trail);
-  for (const before of trail) {
-    for (const choice of before.choices(RUNNERS_UP).slice(1)) {
-      const packer = before.copy();
-      packer.buy(choice);
-      const other = finish(packer);
-      if (isBetter(other, best)) best = other;
-    }
-    const pair = !start.usual && before.lastPair(best.cost - before.cost - 1e-9);
-    if (!pair) continue;
-    best = before.copy();
-    for (const bin of pair) best.buy(bin, 1);
-  }
-  return best;
 }
 
 /** The fewest bins that an item's pods can be in. */
@@ -86,7 +61,7 @@ function usualSizes(bins: readonly Bin[], stocks: readonly Stock[]): Bin[] {
 }
 
 function bestPacking(problem: Problem, stocks: readonly Stock[], budgets: readonly number[]): Packer {
-  const packWith = (usual?: Bin) => cheapestPacking(new Packer(problem, stocks, budgets, usual?.room));
+  const packWith = (usual?: Bin) => finish(new Packer(problem, stocks, budgets, usual?.room));
   const cheapest = packWith();
   if (cheapest.packed.length <= 1) return cheapest;
 
