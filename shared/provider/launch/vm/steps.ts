@@ -29,6 +29,10 @@ interface Vm {
 
 const lookAgain: BuildStep = async () => ({ is: "unknown" });
 
+/** A VM whose Node has joined is kept however its last extension ends, so its pods need not wait for that. */
+const isOfUse = async (launch: Launching, installing: ExtensionName, rest: readonly ExtensionName[]) =>
+  rest.length === 0 && installing !== JOIN_EXTENSION && (await launch.hasJoined());
+
 export function vmSteps(arm: Arm, builder: Builder, nodeData: NodeData, extensions: readonly ExtensionName[]) {
   const createNic =
     ({ nic }: Designs, then: BuildStep): BuildStep =>
@@ -105,8 +109,7 @@ export function vmSteps(arm: Arm, builder: Builder, nodeData: NodeData, extensio
       const status = isNew ? undefined : await builder.extensionStatus(vm.name, name, operation?.url, launch.signal);
       if (status?.is === "done") return { is: "running", next: extend(vm, rest) };
       if (status?.is === "running") {
-        // A VM whose Node has joined is kept however this ends, so its pods need not wait for that.
-        if (rest.length === 0 && name !== JOIN_EXTENSION && (await launch.hasJoined())) return { is: "done" };
+        if (await isOfUse(launch, name, rest)) return { is: "done" };
         return { is: "running", next: extend(vm, names, operation), awaits: status };
       }
       if (status?.is === "failed") return { ...status, part: "extension", ifKept: extend(vm, rest) };
@@ -130,6 +133,7 @@ export function vmSteps(arm: Arm, builder: Builder, nodeData: NodeData, extensio
     }
     try {
       const awaits = await builder.createExtension({ ...vm, joinCommand }, name, launch.signal);
+      if (await isOfUse(launch, name, rest)) return { is: "done" };
       const doing = { reason: INSTALLING_EXTENSIONS, message: `installing ${name} on ${describeBuild(vm.attempt)}` };
       return { is: "running", next: extend(vm, [name, ...rest], awaits), awaits, doing };
     } catch (error) {
