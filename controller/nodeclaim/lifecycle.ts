@@ -92,6 +92,12 @@ export function claimLifecycle(context: ControllerContext): Controller {
     concurrency: 500,
     watch(enqueue) {
       caches.onClaimChange((claim) => enqueue(claim.metadata.name));
+      caches.pods.onChange((pod, before) => {
+        const node = pod ? undefined : caches.nodes.get(before?.spec?.nodeName ?? "");
+        // A drain goes on as soon as a pod has ended.
+        for (const claim of caches.claims.byIndex("providerID", node?.spec?.providerID).filter(isDeleting))
+          enqueue(claim.metadata.name);
+      });
       // Until it is Launched, a claim has no provider ID by which its Node would wake it.
       caches.nodes.onChange((node, before) => {
         const name = node?.spec?.providerID && !before?.spec?.providerID && claimNameOf(node.metadata.name);

@@ -126,6 +126,7 @@ export const disrupt: Method = (planning, out) => {
         : MINUTE,
   );
   for (const at of plan.expiryStarts.values()) out.wake(at);
+  for (const step of plan.steps) if (step.action === "wait") out.wake(step.until);
   for (const pool of new Set([...blockers.keys()].flatMap((claim) => state.poolOf(claim) ?? []))) {
     out.wake(nextBudgetChange(pool, "Drifted", now));
     out.wake(Date.parse(activeBackoff(state, pool, now)?.retryAt ?? ""));

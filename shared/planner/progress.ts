@@ -9,7 +9,7 @@ import { isSameTaint } from "../api/taints.ts";
 import type { Blocker } from "../model/blocker.ts";
 import { blockedBy } from "../model/blocker.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
-import { SECOND, timestamp } from "../util/clock.ts";
+import { parseTime, SECOND, timestamp } from "../util/clock.ts";
 import { groupBy, memoized } from "../util/collections.ts";
 import { nodeBlockers, overridesPods } from "./blockers.ts";
 import { budgetBlockerOf, budgetReasonOf } from "./budgets/allowance.ts";
@@ -24,7 +24,8 @@ import { isStatic } from "./replicas.ts";
 import { startSurges, surgeBackoff, surgesOn } from "./surge.ts";
 
 export type DisruptionStep = { disruption: Disruption; blockers: Blocker[] } & (
-  | { action: "wait" | "mark" }
+  | { action: "wait"; until?: number }
+  | { action: "mark" }
   /** Single replicas get their successors while the disruption can still be called off. */
   | { action: "surge" }
   /** `deadline` is for the drain. */
@@ -78,8 +79,8 @@ export function nextStep(
   }
   if (!claims.every((claim) => isChosen(claim) && !needsTaint(state, claim)))
     return { disruption, action: "mark", blockers };
-  if (starting.length > 0 || !claims.every((it) => hasSettled(planning, it)))
-    return { disruption, action: "wait", blockers };
+  const until = Math.max(...claims.map((claim) => settlesAt(planning, claim)));
+  if (starting.length > 0 || !(now >= until)) return { disruption, action: "wait", blockers, until };
   const surging = isRepair
     ? []
     : claims.filter((it) => surgesOn(state, it, now).length > 0 && !surgeBackoff(state, it, now));
@@ -104,15 +105,12 @@ export function needsTaint(state: ClusterState, claim: NodeClaim): boolean {
 const isChosen = (claim: NodeClaim) => isTrue(claim, "DisruptionReason") && recordOn(claim) !== undefined;
 
 /** A scheduler that has not yet seen the taint may still bind a pod, and that pod may forbid the move. */
-function hasSettled({ state, policy, now }: Planning, claim: NodeClaim): boolean {
+function settlesAt({ state, policy }: Planning, claim: NodeClaim): number {
   const pool = state.poolOf(claim);
-  if (pool && isStatic(pool)) return true;
+  if (pool && isStatic(pool)) return 0;
   // Both times are rounded down to a second. After a pause the taint's is the later one.
-  const markedAt = Math.max(
-    transitionOf(claim, "DisruptionReason"),
-    Date.parse(taintOf(state, claim)?.timeAdded ?? "") || 0,
-  );
-  return now >= markedAt + SECOND + policy.terminationPollMs;
+  const markedAt = Math.max(transitionOf(claim, "DisruptionReason"), parseTime(taintOf(state, claim)?.timeAdded) || 0);
+  return markedAt + SECOND + policy.terminationPollMs;
 }
 
 const calledOff = (why: string): Removal => ({ cause: "RollCalledOff", message: `called off: ${why}` });

@@ -6,10 +6,10 @@ import { Annotation, DISRUPTED_TAINT, Finalizer, Label } from "../api/names.ts";
 import type { KubeObject, Node, NodeClaim, Pod } from "../api/objects.ts";
 import { createdAt, hasFinalizer, isDeleting, keyOf } from "../api/objects.ts";
 import { belongsToNode, isUndrainable, volumeClaimKeyOf } from "../api/pods.ts";
-import { isUnregisteredTaint } from "../api/taints.ts";
+import { isSameTaint, isUnregisteredTaint } from "../api/taints.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { surgeOf, whyNoSurge } from "../model/surge.ts";
-import { timestamp } from "../util/clock.ts";
+import { earliest, parseTime, SECOND, timestamp } from "../util/clock.ts";
 import type { Write } from "./actions.ts";
 import { annotate, hasTaint, setConditions } from "./actions.ts";
 import type { DrainPlan } from "./drain.ts";
@@ -59,7 +59,12 @@ function drainClaim(planning: Planning, claim: NodeClaim, out: Decision): void {
   const podsLeft =
     isOverdue && !isTrue(node, "Ready") ? undefined : (left ?? whyNotItsTurn(planning, claim, returning, deadline));
   // A scheduler that has not yet seen the taint may still bind a pod, so an empty node is given one more look.
-  const settlesAt = isTrue(claim, "Drained") ? now : (transitionOf(claim, "Drained") || now) + policy.terminationPollMs;
+  // A disruption has waited for that already.
+  const taintedAt =
+    parseTime(node.spec?.taints?.find((taint) => isSameTaint(taint, DISRUPTED_TAINT))?.timeAdded) + SECOND;
+  const settlesAt = isTrue(claim, "Drained")
+    ? now
+    : (earliest(taintedAt, transitionOf(claim, "Drained")) ?? now) + policy.terminationPollMs;
   out.wake(settlesAt);
   for (const pod of deadline === undefined ? [] : state.podsOn(node)) out.wake((deadline ?? 0) - graceMsOf(pod));
 

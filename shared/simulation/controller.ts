@@ -2,6 +2,7 @@
 
 import { isTrue, transitionOf } from "../api/conditions.ts";
 import { parseDurationMs } from "../api/duration.ts";
+import { DISRUPTED_TAINT } from "../api/names.ts";
 import type { Draft, KubeObject, Node, NodeClaim, Pod } from "../api/objects.ts";
 import { isDeleting } from "../api/objects.ts";
 import { isSameTaint } from "../api/taints.ts";
@@ -11,6 +12,7 @@ import { isPending } from "../model/pods.ts";
 import type { Memory, World } from "../model/world.ts";
 import { EMPTY_MEMORY } from "../model/world.ts";
 import type { Write } from "../planner/actions.ts";
+import { hasTaint } from "../planner/actions.ts";
 import { consolidateAfter, podEventTime } from "../planner/consolidation/timer.ts";
 import type { MethodName } from "../planner/decide.ts";
 import { decide } from "../planner/decide.ts";
@@ -28,7 +30,7 @@ import { Vms } from "./vms.ts";
 
 const OF_CLAIMS: readonly Kind[] = ["claims", "nodes", "pools", "classes"];
 
-/** What each of the real loops watches. Provisioning and consolidation also watch some changes of pods. */
+/** What each of the real loops watches. Drains, provisioning and consolidation also watch some changes of pods. */
 const WATCHES: Record<MethodName, readonly Kind[]> = {
   drift: OF_CLAIMS,
   deadlines: ["claims"],
@@ -110,7 +112,7 @@ export class Controller {
       restsUntil: 0,
     }));
     for (const loop of this.#loops) for (const kind of WATCHES[loop.name]) api.watch(kind, () => this.#wake(loop));
-    const [provisioning, consolidation] = ["provisioning", "consolidation"].map((name) =>
+    const [provisioning, consolidation, drains] = ["provisioning", "consolidation", "drains"].map((name) =>
       this.#loops.find((loop) => loop.name === name),
     );
     api.watch("pods", (pod, before) => {
@@ -120,6 +122,7 @@ export class Controller {
         this.#wake(provisioning);
       }
       if (pod?.spec !== before?.spec || pod?.metadata !== before?.metadata) this.#wake(consolidation);
+      if (!pod && hasTaint(api.get("nodes", before?.spec?.nodeName), DISRUPTED_TAINT)) this.#wake(drains);
       this.#notePodEvent(pod, before);
     });
   }
