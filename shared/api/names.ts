@@ -89,6 +89,10 @@ export const NOT_READY_TAINT = { key: "node.kubernetes.io/not-ready", effect: "N
 export const UNREGISTERED_TAINT = { key: "karpenter.sh/unregistered", effect: "NoExecute" } as const;
 /** On a node that a later step of a consolidation is to remove. */
 export const CONSOLIDATION_TAINT = { key: ours("consolidation-candidate"), effect: "PreferNoSchedule" } as const;
+/** On the newer nodes of a busy NodePool, and both on the newest. kube-scheduler avoids a Node more for each taint. */
+export const FILL_TAINTS = ["fill-later", "fill-last"].map(
+  (name) => ({ key: ours(name), effect: "PreferNoSchedule" }) as const,
+);
 /** On a node that a roll is yet to replace. */
 export const ROLL_TAINT = { key: ours("roll-candidate"), effect: "PreferNoSchedule" } as const;
 export const DISRUPTED_TAINT = { key: "karpenter.sh/disrupted", effect: "NoSchedule" } as const;

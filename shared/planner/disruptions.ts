@@ -81,7 +81,7 @@ export const disruptionOf = (state: ClusterState, claim: NodeClaim): Disruption 
 export const isPendingReplacement = (state: ClusterState, claim: NodeClaim): boolean =>
   disruptionOf(state, claim)?.replacements.includes(claim) ?? false;
 
-export const recordOn = (claim: NodeClaim) => jsonAnnotation(claim, DISRUPTION_ANNOTATION, recordSchema);
+export const recordOn = memoized((claim: NodeClaim) => jsonAnnotation(claim, DISRUPTION_ANNOTATION, recordSchema));
 
 function foreignRecord(claim: NodeClaim): DisruptionRecord | undefined {
   const condition = findCondition(claim, "DisruptionReason");

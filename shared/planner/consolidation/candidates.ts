@@ -16,7 +16,7 @@ import { nodeBlockers } from "../blockers.ts";
 import { keptByPodLoss } from "../pod-loss.ts";
 import { daemonSetsLackingRoom } from "./daemon-sets.ts";
 import { activeHold, type Hold, hasHolds } from "./recent-moves.ts";
-import { consolidatableAt, consolidateAfter, consolidationPolicyOf, isConsolidating } from "./timer.ts";
+import { consolidatableAt, consolidateAfter, consolidationPolicyOf, isConsolidating, leadOf } from "./timer.ts";
 import type { Candidate, ConsolidationMove, ConsolidationRequest } from "./types.ts";
 import { fullestResource } from "./utilization.ts";
 
@@ -27,7 +27,7 @@ export const isMarkedForLater = ({ spec }: Node): boolean =>
 
 /** `nominated` has, by Node, a pod that is on its way there. */
 export function eligibilityOf(
-  { state, offerings, now }: ConsolidationRequest,
+  { state, offerings, now, leadMs = 0 }: ConsolidationRequest,
   claim: NodeClaim,
   pool: NodePool,
   nominated: ReadonlyMap<string, Pod>,
@@ -46,7 +46,7 @@ export function eligibilityOf(
   const daemonSets = cause === "DaemonSetRoom" ? lacking.map(({ daemonSet }) => keyOf(daemonSet)) : [];
   const price = claimCost(state, offerings, claim) ?? NaN;
   const kept = [
-    ...keptByPolicy(claim, pool, cause, now),
+    ...keptByPolicy(claim, pool, cause, now + leadOf(pool, leadMs)),
     ...keptByBlockers(state, claim, node, now),
     ...keptByPodLoss(state, node),
     ...keptByNomination(state, claim, nominated.get(node?.metadata.name ?? ""), now),

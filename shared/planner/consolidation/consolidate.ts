@@ -20,7 +20,8 @@ import { isMarkedForLater } from "./candidates.ts";
 import { consolidationSteps } from "./plan.ts";
 import type { NewHold, RecentMoves } from "./recent-moves.ts";
 import { RECENT_MOVES_ANNOTATION, recentMovesOf, reviewMoves, withMove } from "./recent-moves.ts";
-import { consolidatableAt } from "./timer.ts";
+import { steerPods } from "./steering.ts";
+import { consolidatableAt, leadOf } from "./timer.ts";
 import type { ConsolidationMove, ConsolidationPlan } from "./types.ts";
 import type { Validated } from "./validation.ts";
 import { advanceValidations } from "./validation.ts";
@@ -62,6 +63,7 @@ export const findMoves: Method = function* (planning, out) {
     state,
     thresholds: policy,
     round: memory.round,
+    leadMs: policy.consolidationValidationMs,
     only,
     veto: bufferVeto(planning),
   };
@@ -73,14 +75,17 @@ export const findMoves: Method = function* (planning, out) {
   out.consolidation = { plan, validated, due, backoffs, objections: [] };
   // A move that waits to be confirmed must be found again, so the next search looks at the same nodes.
   out.remember({ validations: validated.validations, round: memory.round + Number(plan.moves.length === 0) });
-  for (const node of only ? [] : stayingNodes(state, plan)) out.inOrder(setTaint(node, CONSOLIDATION_TAINT, false));
+  if (!only) {
+    for (const node of stayingNodes(state, plan)) out.inOrder(setTaint(node, CONSOLIDATION_TAINT, false));
+    steerPods(planning, out);
+  }
 
   const reasons = new Set([...plan.kept.values()].flat().map(({ reason }) => reason));
   out.poll(RECHECK_MS[PASSING_REASONS.some((reason) => reasons.has(reason)) ? "passing" : "lasting"]);
   out.wake(validated.nextAt);
   for (const pool of planning.pools) {
     for (const claim of reasons.has("ConsolidateAfter") ? state.claimsOf(pool) : [])
-      out.wake(consolidatableAt(claim, pool));
+      out.wake(consolidatableAt(claim, pool) - leadOf(pool, request.leadMs));
     for (const reason of reasons.has("Budget") ? BUDGET_REASONS : []) out.wake(nextBudgetChange(pool, reason, now));
   }
 };

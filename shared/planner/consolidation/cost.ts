@@ -81,3 +81,11 @@ export function whyNotWorthIt(saving: number, required: RequiredSaving): Blocker
   const message = `would save ${dollars(saving)}, less than the ${dollars(required.saving)} that ${required.rule}`;
   return { reason: required.reason, message };
 }
+
+/** For nodes of a busy pool that would not pay for their evictions even if nothing had to be bought. */
+export function whyNeverWorthIt(price: number, { nodes, cost }: Evictions): Blocker | undefined {
+  if (price >= cost) return undefined;
+  const pods = count(sum(nodes, ({ pods }) => pods.length), "pod");
+  const message = `would save at most ${dollars(price)}, less than the ${dollars(cost)} that evicting ${pods} must save while its NodePool is busy`;
+  return { reason: "Price", message };
+}

@@ -12,7 +12,7 @@ import { count, dollars, someOf } from "../../util/words.ts";
 import { type Allowance, allowanceOf, budgetBlocker } from "../budgets/allowance.ts";
 import type { BudgetReason } from "../budgets/rules.ts";
 import { isMarkedForLater } from "./candidates.ts";
-import { isOnSpot, roundedSaving } from "./cost.ts";
+import { isOnSpot, roundedSaving, whyNeverWorthIt } from "./cost.ts";
 import { daemonSetsLackingRoom, describeLack, whyNotMakeRoom } from "./daemon-sets.ts";
 import { leastPriceFor } from "./estimate.ts";
 import { bounded, search } from "./search.ts";
@@ -99,7 +99,7 @@ export class PoolPlan {
       all.filter(({ node }) => simulation.isSpokenFor(node)),
       RECEIVES_PODS,
     );
-    const ranked = mostWastefulFirst(all.filter(({ node }) => !simulation.isSpokenFor(node)));
+    const ranked = mostWastefulFirst(all.filter((each) => !simulation.isSpokenFor(each.node) && this.#mayPay(each)));
     const examined = windowOf(ranked, simulation.request.round ?? 0);
     const alone = new Map<Candidate, Option>();
     for (const node of examined) {
@@ -144,6 +144,13 @@ export class PoolPlan {
       later: step.later.map(({ claim }) => claim),
       isLast: step.option === layout && window.length === all.length,
     });
+  }
+
+  /** Most nodes of a busy pool cost less than their evictions would. They are given that reason, and not simulated. */
+  #mayPay(node: Candidate): boolean {
+    const why = this.simulation.isBusy(this.pool) && whyNeverWorthIt(this.simulation.savedBy([node]), this.simulation.costOf([node]));
+    if (why) this.#keep([node], why);
+    return !why;
   }
 
   /** A full node is no waste of room, so its pods are not squeezed in elsewhere. It may still be of too expensive a kind. */

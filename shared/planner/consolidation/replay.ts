@@ -90,7 +90,8 @@ function bind(scheduler: KubeScheduler, stakes: Stakes, pod: Pod, planned: Score
   const fits = (host: ScoredHost) =>
     holds(host.free, requests) && mayRunOn(pod, host, planned, (key) => isWithinSkew(key, host));
   const feasible = isAtStake ? scheduler.hosts.filter(fits) : scheduler.feasible(fits, MOST_SCORED);
-  const wishes = isAtStake ? scheduler.preferenceScores(pod, feasible) : [];
+  const wishes =
+    isAtStake || feasible.some(({ taints }) => taints.length > 0) ? scheduler.preferenceScores(pod, feasible) : [];
   const counters = isAtStake ? stakes.termsOf(pod).map((term) => scheduler.counter(term)) : [];
   const hasReplica = (host?: ScoredHost) => host !== undefined && counters.some((countAt) => countAt(host) > 0);
   const scores = scheduler

@@ -7,7 +7,6 @@ import { createdAt, keyOf, type Node, type Pod } from "../../api/objects.ts";
 import { workloadOf } from "../../api/pods.ts";
 import type { Blocker } from "../../model/blocker.ts";
 import type { ClusterState } from "../../model/cluster-state.ts";
-import { movablePods } from "../../model/pods.ts";
 import type { InstanceType } from "../../provider/instance-types/instance-type.ts";
 import { departuresOf } from "../../scheduling/departures.ts";
 import { whyAboveLimits } from "../../scheduling/limits.ts";
@@ -23,12 +22,12 @@ import type {
   SchedulingRequest,
 } from "../../scheduling/types.ts";
 import { volumesOf } from "../../scheduling/volumes.ts";
-import { HOUR } from "../../util/clock.ts";
+import { DAY, HOUR } from "../../util/clock.ts";
 import { getOrCreate, memoized, sum } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { count } from "../../util/words.ts";
+import { isBusy, suitableSizes } from "../busy.ts";
 import { launchAllowance } from "../launch-backoff.ts";
-import { isGrowing } from "../provisioning/growth.ts";
 import {
   type Evictions,
   isOnSpot,
@@ -51,9 +50,11 @@ const MOVED_AGAIN = 50;
 const OUTAGE = 15;
 /**
  * In a busy pool a young node often empties by itself, or is soon needed again. An eviction from it costs `most` times as
- * much, and that falls with its age until `untilMs`. With half of `most`, the traces of the benchmark evict twice as many pods.
+ * much, and that falls with its age until `untilMs`. On the traces, 10 less saves 1.5% and evicts 10% more pods.
  */
-const BUSY = { most: 100, untilMs: 10 * HOUR };
+const BUSY = { most: 68, untilMs: DAY };
+/** For so long a node of a busy pool is replaced only by sizes that suit the pool, or its purchase would be undone. */
+const YOUNG_MS = HOUR;
 const MOST_PADDINGS = 4;
 /** The replay takes in this many of the pool's emptiest nodes for each that goes, beside those that the plan uses. */
 const OTHER_HOSTS = 12;
@@ -139,13 +140,10 @@ export class RemovalSimulation {
     return { state, offerings, without, alsoBought: this.#bought };
   }
 
-  /** It is growing, or pods have come to it in four of the last ten minutes. The least age of a node stands for a minute. */
-  readonly isBusy = memoized((pool: NodePool): boolean => {
-    const { state, thresholds, now } = this.request;
-    const pods = state.claimsOf(pool).flatMap((claim) => movablePods(state, claim));
-    const periods = new Set(pods.map((pod) => Math.floor((now - createdAt(pod)) / thresholds.consolidationMinAgeMs)));
-    return [...periods].filter((period) => period < 10).length >= 4 || isGrowing(state, pool, now);
-  });
+  readonly isBusy = memoized((pool: NodePool) =>
+    isBusy(this.request.state, pool, this.request.thresholds, this.request.now),
+  );
+  readonly #suitableSizes = memoized((pool: NodePool) => suitableSizes(this.request, pool));
 
   costOf(nodes: readonly Candidate[]): Evictions {
     const { state, thresholds } = this.request;
@@ -257,6 +255,8 @@ export class RemovalSimulation {
     const isSoldOut = (pool: NodePool | undefined, { name }: InstanceType, capacityType: string) =>
       pool && hasHolds(pool) && activeHold(pool, "offering", offeringName(name, capacityType), now);
     const maySpot = atAnyPrice || thresholds.spotToSpot || !nodes.every(isOnSpot);
+    const young = nodes.find(({ claim, pool }) => now - createdAt(claim) < YOUNG_MS && this.isBusy(pool));
+    const suits = young && !atAnyPrice ? this.#suitableSizes(young.pool) : undefined;
     return {
       ...this.#without(nodes),
       options: atAnyPrice ? options : { ...options, priceMargin: isExact ? 0 : FALLBACK_MARGIN },
@@ -271,7 +271,8 @@ export class RemovalSimulation {
         const bought = this.#bought.filter((claim) => claim.pool === pool);
         return { ...allowance, claims: Math.max(allowance.claims - bought.length, 0) };
       },
-      mayLaunch: ({ instanceType, offering: { capacityType, price } }, pool) =>
+      mayLaunch: ({ instanceType, offering, offering: { capacityType, price } }, pool) =>
+        (suits?.({ instanceType, offering }) ?? true) &&
         (atAnyPrice || price !== undefined) &&
         (maySpot || capacityType !== "spot") &&
         !isSoldOut(pool, instanceType, capacityType) &&

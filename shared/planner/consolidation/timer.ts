@@ -43,3 +43,7 @@ export function podEventTime(
   const isNew = !before.spec?.nodeName || before.metadata.uid !== pod.metadata.uid;
   return isNew || isDeleting(pod) !== isDeleting(before) ? now : undefined;
 }
+
+/** Never more than half of `consolidateAfter`, or a node whose pods keep changing would be chosen for ever. */
+export const leadOf = (pool: NodePool, mostMs: number): number =>
+  Math.min(mostMs, (parseDurationMs(consolidateAfter(pool)) ?? 0) / 2);

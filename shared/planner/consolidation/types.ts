@@ -27,6 +27,8 @@ export interface ConsolidationRequest {
   /** By default those of whichever Karpenter manages the cluster. */
   thresholds?: Thresholds;
   options?: SchedulingOptions;
+  /** A node may be chosen this long before its `consolidateAfter` is over, so that its validation ends at the same time. */
+  leadMs?: number;
   /** The names of the only claims that may go. The plan then says nothing of the others. */
   only?: ReadonlySet<string>;
   /** A search is bounded, so in a large cluster each round looks at other nodes. */

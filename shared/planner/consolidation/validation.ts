@@ -2,6 +2,7 @@ import { initializedAt } from "../../api/conditions.ts";
 import type { NodeClaim } from "../../api/objects.ts";
 import { keyOf } from "../../api/objects.ts";
 import type { Memory, World } from "../../model/world.ts";
+import { consolidatableAt } from "./timer.ts";
 import type { ConsolidationMove, ConsolidationPlan } from "./types.ts";
 
 export interface Validated {
@@ -36,11 +37,14 @@ export function advanceValidations(
   const result: Validated = { due: [], proposed: [], rejected: [], nextAt: Infinity, validations: chosen };
   let longestHeldSince = Infinity;
   for (const move of moves) {
-    const { cause, claims, later } = move;
+    const { cause, claims, later, pool } = move;
     const dueAtOf = (claim: NodeClaim) => {
       const known = before.get(keyOf(claim));
       const ofAgeAt = cause === "Underutilized" ? (initializedAt(claim) ?? now) + minAgeMs : 0;
-      return known?.cause === cause ? known.dueAt : Math.max(now + validationMs, ofAgeAt);
+      return Math.max(
+        known?.cause === cause ? known.dueAt : Math.max(now + validationMs, ofAgeAt),
+        consolidatableAt(claim, pool),
+      );
     };
     const times = claims.map(dueAtOf);
     const isHeld = Math.max(...times) > now;

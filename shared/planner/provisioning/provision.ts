@@ -22,9 +22,9 @@ import { CROWDING_POLL_MS, claimsToSeparate } from "../rebalance.ts";
 import { bufferDemands } from "./buffer-demand.ts";
 import type { BufferPlan } from "./buffers.ts";
 import { fillBuffers } from "./buffers.ts";
+import { forBusyPools } from "./busy-pools.ts";
 import type { Dispute } from "./disputes.ts";
 import { awaitingBinding, findDisputes, overrule } from "./disputes.ts";
-import { withRoomToGrow } from "./growth.ts";
 import type { Purchases } from "./purchases.ts";
 import { planPurchases } from "./purchases.ts";
 import { recordUnhelpful, UNHELPFUL_CLAIMS } from "./unhelpful-claims.ts";
@@ -68,7 +68,7 @@ export const provision: Method = function* (planning, out) {
     settleMs: policy.bindingTimeoutMs,
   };
   const needed = planPurchases(request, (host, pod) => !wouldMoveTwice(state, host, pod));
-  const purchases = withRoomToGrow(request, needed);
+  const purchases = forBusyPools(request, needed, policy);
   const overdue = unboundForLong(planning, awaitingBinding(purchases), out);
   // Two plans of one pass would each spend the same limits, so disputes wait for a pass that buys nothing else.
   const disputes = purchases.claims.length === 0 ? findDisputes(request, overdue) : [];

@@ -19,7 +19,7 @@ import {
 import { type UnhelpfulClaim, unfitClaims, whyNotAgain } from "./unhelpful-claims.ts";
 
 export interface PurchaseRequest
-  extends Pick<SchedulingRequest, "state" | "offerings" | "pods" | "lingering" | "mayBuy" | "options"> {
+  extends Pick<SchedulingRequest, "state" | "offerings" | "pods" | "lingering" | "mayBuy" | "mayLaunch" | "options"> {
   now: number;
   /** How long a pod whose place was taken may wait for the rest of its batch to be bound. Not at all, when absent. */
   settleMs?: number;

@@ -5,16 +5,20 @@ import { podEventTime } from "../../../../../shared/planner/consolidation/timer.
 import { advanceValidations } from "../../../../../shared/planner/consolidation/validation.ts";
 import { SECOND, timestamp } from "../../../../../shared/util/clock.ts";
 
-const claim = (name, initializedAt = -1000 * SECOND) => ({
+const claim = (name, initializedAt = -1000 * SECOND, lastPodEventTime = undefined) => ({
   metadata: { name },
-  status: { conditions: [{ type: "Initialized", status: "True", lastTransitionTime: timestamp(initializedAt) }] },
+  status: {
+    lastPodEventTime,
+    conditions: [{ type: "Initialized", status: "True", lastTransitionTime: timestamp(initializedAt) }],
+  },
 });
 
 /** Returns a function that reports a search, at so many seconds, that chose these claims. */
-function searches(cause = "Underutilized") {
+function searches(cause = "Underutilized", consolidateAfter = "0s") {
+  const pool = { spec: { disruption: { consolidateAfter } } };
   let memory = EMPTY_MEMORY;
   return (seconds, claims, { later = [], kept = new Map() } = {}) => {
-    const plan = { moves: claims.length > 0 ? [{ cause, claims, later }] : [], kept };
+    const plan = { moves: claims.length > 0 ? [{ cause, claims, later, pool }] : [], kept };
     const result = advanceValidations({ memory, policy: DEFAULT_POLICY, now: seconds * SECOND }, plan);
     memory = { ...memory, validations: result.validations };
     return result;
@@ -41,6 +45,13 @@ describe("validation", () => {
   it("waits for a young node to come of age, unless it is empty", () => {
     expect(searches()(0, [claim("young", 0)]).nextAt).toBe(60_000);
     expect(searches("Empty")(0, [claim("young", 0)]).nextAt).toBe(15_000);
+  });
+
+  it("holds a node that was chosen early until its consolidateAfter is over, also after another pod event", () => {
+    const search = searches("Underutilized", "1m");
+    const lastChangedAt = (seconds) => claim("a", undefined, timestamp(seconds * SECOND));
+    expect(search(40, [lastChangedAt(0)]).nextAt).toBe(60_000);
+    expect(search(60, [lastChangedAt(50)])).toMatchObject({ due: [], nextAt: 110_000 });
   });
 
   it("does not make a later step wait again", () => {
