@@ -2,6 +2,7 @@ import { cpus, loadavg, totalmem } from "node:os";
 import { flagsOf, runConfined } from "../support/script.ts";
 import { consolidation, search } from "./benchmarks/consolidation.ts";
 import { drift } from "./benchmarks/drift.ts";
+import { generated } from "./benchmarks/generated.ts";
 import { hash } from "./benchmarks/hash.ts";
 import { idle } from "./benchmarks/idle.ts";
 import { launch } from "./benchmarks/launch.ts";
@@ -27,6 +28,7 @@ const BENCHMARKS = {
   assess,
   simulator,
   startup,
+  generated,
   outcomes,
   traces,
   packing,

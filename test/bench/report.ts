@@ -52,3 +52,8 @@ export function formatRows(rows: Row[]): string {
   const columns = Object.entries(COLUMNS).map(([header, cell]) => ({ header, value: (row) => cell(row) ?? "-" }));
   return formatTable(rows, columns, { wide: false, headers: true, paint: (_, text) => text }).join("\n");
 }
+
+export function meanRatio(work: string, rows: Row[], goal?: Row["goal"]): Row {
+  const product = rows.reduce((all, { figure, baseline }) => all * (figure / baseline), 1);
+  return { work: `${work}: geometric mean of the ratios`, unit: "", figure: product ** (1 / rows.length), goal };
+}

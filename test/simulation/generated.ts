@@ -105,3 +105,23 @@ export const waves =
   (peak, times = 1) =>
   (share) =>
     1 + (peak - 1) * Math.sin(Math.PI * times * share) ** 2;
+
+/** So many Deployments without rules, of about `pods` pods together. */
+const plain = ({ random }, count, pods, shapeOf) => [
+  ...DAEMON_SETS,
+  ...Array.from({ length: count }, (_, at) => {
+    const [cores, gib] = shapeOf(at);
+    const requests = { cpu: `${Math.round(1000 * cores)}m`, memory: `${Math.round(1024 * cores * gib)}Mi` };
+    return workload(`app-${at}`, Math.ceil((2 * random() * pods) / count), requests);
+  }),
+];
+
+/** The kinds of workload in data/packing. A shape is cores, and GiB for each core. */
+export const PACKING_KINDS = {
+  small: (lots) => plain(lots, 8, 40, () => [lots.pick([0.1, 0.25, 0.5, 1, 2]), lots.pick([1, 2, 4])]),
+  mixed: (lots) =>
+    plain(lots, 10, 500, () => [lots.pick([0.1, 0.25, 0.25, 0.5, 0.5, 1, 2, 4]), lots.pick([1, 2, 4, 6])]),
+  services: (lots) => services(lots, 60, 6),
+  lopsided: (lots) => plain(lots, 3, 300, (at) => [lots.pick([0.5, 1, 2]), [1, 12, 4][at]]),
+  large: (lots) => plain(lots, 10, 100, () => [4 + Math.round(56 * lots.random() ** 2) / 2, 1.5 + 3.5 * lots.random()]),
+};

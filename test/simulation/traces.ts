@@ -2,15 +2,15 @@
 import { parseAllDocuments } from "yaml";
 import { underRules } from "../../shared/model/world.ts";
 import { simulate } from "../../shared/simulation/simulate.ts";
-import { HOUR, SECOND } from "../../shared/util/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../shared/util/clock.ts";
 import { groupBy } from "../../shared/util/collections.ts";
 import { storedClass } from "../support/drift/fleet.ts";
 import { referenceJson, referenceText } from "../support/reference-data.ts";
-import { apply, emptyWorld, entriesOf, marketFrom, stamped } from "./scenario.ts";
+import { apply, emptyWorld, entriesOf, marketFrom, scale, stamped } from "./scenario.ts";
 
 /** As measured with our controller in `sandbox up --real-timings`. Its kubelets start and end a pod at once. */
 export const SANDBOX_TIMES = {
-  bootMs: 25 * SECOND,
+  bootMs: 22 * SECOND,
   bootSpread: 0,
   spareMemory: 0.97 / 0.925 - 1,
   deleteMs: 22 * SECOND,
@@ -57,6 +57,8 @@ export function shareOnOneNode({ pods }) {
   );
 }
 
+const isOfWorkload = ({ pod }) => pod?.metadata.ownerReferences[0].kind !== "DaemonSet";
+
 export function playTrace(world, { items, steps, seconds }, { seed = 1, times = SANDBOX_TIMES } = {}) {
   const created = items.map((item) => apply(item));
   // The clock starts when every pod is bound. The same seed gives the same run, so a first one finds that moment.
@@ -77,8 +79,7 @@ export function playTrace(world, { items, steps, seconds }, { seed = 1, times = 
   const forMs = startMs + seconds * SECOND;
   const timeline = simulate(world, [...created, ...eventsOf(steps, startMs)], { forMs, seed, times, onMoment });
   const count = (...types) =>
-    entriesOf(timeline, ...types).filter(({ pod }) => pod?.metadata.ownerReferences[0].kind !== "DaemonSet").length -
-    entriesOf(before, ...types).length;
+    entriesOf(timeline, ...types).filter(isOfWorkload).length - entriesOf(before, ...types).length;
   return {
     meanHourlyPrice: ((timeline.spent - before.spent) * HOUR) / (seconds * SECOND),
     finalHourlyPrice: timeline.hourlyPrice,
@@ -91,18 +92,44 @@ export function playTrace(world, { items, steps, seconds }, { seed = 1, times = 
   };
 }
 
-/** With the NodePool, sizes and prices of the recorded runs. */
+/** With the NodePool, sizes and prices of the recorded runs, and the sandbox's poll of a drain. */
 export const packingWorld = (...requirements) =>
   worldFor(referenceText("traces/pool.yaml"), {
     requirements,
+    policy: { terminationPollMs: SECOND / 2 },
     market: marketFrom({ skus: referenceJson("packing/skus.json"), prices: referenceJson("packing/prices.json") }),
   });
 
-/** Three runs. Upstream's nodes took pods 20 s after their claims were made. A deletion is taken to last two polls of Azure. */
+/** Upstream's nodes took pods 20 s after their claims were made. A deletion is taken to last two polls of Azure. */
+export const UPSTREAM_TIMES = { ...SANDBOX_TIMES, bootMs: 20 * SECOND, deleteMs: 45 * SECOND };
+
+/** Three runs. */
 export function playLikeUpstream(name) {
-  const [world, times] = [
-    underRules(packingWorld(), "upstream"),
-    { ...SANDBOX_TIMES, bootMs: 20 * SECOND, deleteMs: 45 * SECOND },
-  ];
-  return [1, 2, 3].map((seed) => playTrace(world, referenceJson(`traces/${name}.json`), { seed, times }));
+  const world = underRules(packingWorld(), "upstream");
+  return [1, 2, 3].map((seed) =>
+    playTrace(world, referenceJson(`traces/${name}.json`), { seed, times: UPSTREAM_TIMES }),
+  );
+}
+
+/** As data/packing measures: the price once all pods are bound, and at rest after each Deployment is scaled to 40%. */
+export function playBurst(start, items, { seed = 1 } = {}) {
+  const [pool] = start.state.pools.values();
+  const having = (disruption) => ({ ...pool, spec: { ...pool.spec, disruption } });
+  const limits = { forMs: HOUR, seed, times: { ...SANDBOX_TIMES, bootSpread: 0.2 } };
+  const world = { ...start, state: start.state.with({ pools: [having({ consolidateAfter: "Never" })] }) };
+  const bound = simulate(
+    world,
+    items.map((item) => apply(item)),
+    limits,
+  );
+  const scaled = items
+    .filter(({ kind }) => kind === "Deployment")
+    .map(({ metadata, spec }) => scale(metadata.name, Math.ceil(0.4 * spec.replicas), 0));
+  const opened = apply(having({ consolidateAfter: "0s", budgets: [{ nodes: "100%" }] }), MINUTE);
+  const rested = simulate(bound.world, [...scaled, opened], limits);
+  return {
+    boundPrice: bound.hourlyPrice,
+    restingPrice: rested.hourlyPrice,
+    evictions: entriesOf(rested, "evicted", "rebalanced").filter(isOfWorkload).length,
+  };
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { schedule } from "../../../shared/scheduling/schedule.ts";
-import { atMost, type Row } from "../report.ts";
+import { atMost, meanRatio, type Row } from "../report.ts";
 import {
   hasPackingData,
   packingOfferings,
@@ -20,11 +20,6 @@ const SEVEN_COPIES_MS = 32_000;
 function isSkipped({ progress }: Rig): boolean {
   if (!hasPackingData) progress("  skipped: no packing data in ../shared/data");
   return !hasPackingData;
-}
-
-function meanRatio(work: string, rows: Row[], goal?: Row["goal"]): Row {
-  const product = rows.reduce((all, { figure, baseline }) => all * (figure / baseline), 1);
-  return { work: `${work}: geometric mean of the ratios`, unit: "", figure: product ** (1 / rows.length), goal };
 }
 
 /** A new state each time, so that nothing that was worked out for the last one helps. */

@@ -6,6 +6,7 @@ import { Label } from "../../../shared/api/names.ts";
 import { isOwnedBy } from "../../../shared/api/pods.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
 import { pricesOf } from "../../../shared/provider/instance-types/prices.ts";
+import { attemptOf } from "../../../shared/provider/launch/attempt.ts";
 import { DAY, HOUR, SECOND } from "../../../shared/util/clock.ts";
 import { sum } from "../../../shared/util/collections.ts";
 import { generatedTrace, waves } from "../../simulation/generated.ts";
@@ -24,10 +25,12 @@ import { atMost, type Row, under, within } from "../report.ts";
 
 const TRACES = ["wave", "bursts"];
 const RUNS = [1, 2, 3];
+/** The recordings count a claim once it has the label of its size. Upstream's get it with the request for the VM, and ours with the VM. */
 const FIGURES = {
-  meanHourlyPrice: { work: "mean price", unit: "USD/h", toUpstream: 0.85, ofSimulator: 0.05 },
-  evictions: { work: "evictions", unit: "", toUpstream: 0.7, ofSimulator: 0.4 },
-  pendingPodSeconds: { work: "pending pod-seconds", unit: "s", toUpstream: 1, ofSimulator: 0.3 },
+  meanHourlyPrice: { work: "mean price", unit: "USD/h", goal: atMost(0.85) },
+  priceFromRequest: { work: "mean price, from the request", unit: "USD/h", as: "meanHourlyPrice", ofSimulator: 0.05 },
+  evictions: { work: "evictions", unit: "", goal: atMost(0.7), ofSimulator: 0.4 },
+  pendingPodSeconds: { work: "pending pod-seconds", unit: "s", goal: atMost(1), ofSimulator: 0.3 },
 };
 
 const mean = (runs, figure) => sum(runs, (run) => run[figure]) / runs.length;
@@ -94,14 +97,19 @@ async function playInSandbox({ items, steps, seconds }) {
         ...[restart ?? []].flat().map((name) => deployments.patch(name, { spec: { template } })),
       ]);
     });
-    const totals = { meanHourlyPrice: 0, pendingPodSeconds: 0, shareWhollyOnOneNode: 0 };
-    const priceOf = ({ metadata }) => listPrices.get(metadata.labels[Label.instanceType]?.toLowerCase()) ?? 0;
+    const totals = { meanHourlyPrice: 0, priceFromRequest: 0, pendingPodSeconds: 0, shareWhollyOnOneNode: 0 };
+    const priceOf = (labels) => listPrices.get(labels[Label.instanceType]?.toLowerCase()) ?? 0;
+    const [asLabelled, asRequested] = [
+      (claim) => claim.metadata.labels,
+      (claim) => attemptOf(claim)?.labels ?? claim.metadata.labels,
+    ];
     for (let last = startedAt; last < startedAt + seconds * SECOND; ) {
       await sleep(SECOND / 2);
       const span = (Date.now() - last) / SECOND;
       last = Date.now();
 
-      totals.meanHourlyPrice += (sum(claims.list(), priceOf) * span) / seconds;
+      totals.meanHourlyPrice += (sum(claims.list().map(asLabelled), priceOf) * span) / seconds;
+      totals.priceFromRequest += (sum(claims.list().map(asRequested), priceOf) * span) / seconds;
       totals.pendingPodSeconds += own().filter(({ spec }) => !spec.nodeName).length * span;
       totals.shareWhollyOnOneNode += (shareOnOneNode({ pods: own() }) * span) / seconds;
     }
@@ -113,31 +121,31 @@ async function playInSandbox({ items, steps, seconds }) {
   }
 }
 
-/** The six runs play at once, and take a quarter of an hour. */
+/** The six runs play at once, and take a quarter of an hour. They start in turn, so that their steps do not compete for the CPU. */
 export async function* traces(rig): AsyncGenerator<Row> {
   if (isSkipped(rig)) return;
-  const all = await Promise.all(
-    TRACES.map((name) => Promise.all(RUNS.map(() => playInSandbox(json(`traces/${name}.json`))))),
-  );
+  let turn = 0;
+  const play = (name) => sleep(turn++ * 5 * SECOND).then(() => playInSandbox(json(`traces/${name}.json`)));
+  const all = await Promise.all(TRACES.map((name) => Promise.all(RUNS.map(() => play(name)))));
   const results = TRACES.map((name, at) => ({
     name,
     runs: all[at],
     upstream: json("traces/results.json")[name].upstream,
     simulated: RUNS.map((seed) => playTrace(packingWorld(), json(`traces/${name}.json`), { seed })),
   }));
-  for (const [key, { work, unit, toUpstream, ofSimulator }] of Object.entries(FIGURES)) {
+  for (const [key, { work, unit, goal, as = key, ofSimulator }] of Object.entries(FIGURES)) {
     let product = 1;
     for (const { name, runs, upstream, simulated } of results) {
-      const [figure, baseline, each] = [mean(runs, key), mean(upstream, key), runs.map((run) => run[key])];
+      const [figure, baseline, each] = [mean(runs, key), mean(upstream, as), runs.map((run) => run[key])];
       const range = [Math.min(...each), Math.max(...each)].map((it) => +it.toPrecision(3)).join(" to ");
-      const goal = key === "evictions" ? atMost(1) : undefined;
-      yield { work: `${name}, to upstream: ${work} (${range})`, unit, figure, baseline, goal };
-      const simulation = { unit, figure: mean(simulated, key), baseline: figure, goal: within(ofSimulator) };
-      yield { work: `${name}, simulator to sandbox: ${work}`, ...simulation };
+      const toUpstream = { unit, figure, baseline, goal: key === "evictions" ? atMost(1) : undefined };
+      yield { work: `${name}, to upstream: ${work} (${range})`, ...toUpstream };
+      const simulation = { unit, figure: mean(simulated, as), baseline: figure, goal: within(ofSimulator) };
+      if (ofSimulator) yield { work: `${name}, simulator to sandbox: ${work}`, ...simulation };
       product *= figure / baseline;
     }
     const figure = product ** (1 / results.length);
-    yield { work: `${work}: geometric mean of the ratios to upstream`, unit: "", figure, goal: atMost(toUpstream) };
+    yield { work: `${work}: geometric mean of the ratios to upstream`, unit: "", figure, goal };
   }
   for (const { name, runs } of results) {
     const figure = 100 * mean(runs, "shareWhollyOnOneNode");
