@@ -70,16 +70,27 @@ function isPaused(state: ClusterState, node: Node, now: number): boolean {
 }
 
 /** The pending pods, and those that are about to lose their node. */
-export function podsToProvision(state: ClusterState, now: number): Pod[] {
+export const podsToProvision = (state: ClusterState, now: number): Pod[] => [
+  ...pendingPods(state),
+  ...displacedPods(state, now),
+];
+
+/** One pass asks about the same state many times. */
+const lastDisplaced = new WeakMap<ClusterState, { now: number; pods: Pod[] }>();
+
+function displacedPods(state: ClusterState, now: number): readonly Pod[] {
+  const last = lastDisplaced.get(state);
+  if (last?.now === now) return last.pods;
   const leaving = [...state.nodes.values()].filter((node) => state.isLeaving(node) && !isPaused(state, node, now));
-  const displaced = leaving.flatMap((node) =>
+  const pods = leaving.flatMap((node) =>
     movablePods(state, node).filter(
       (pod) =>
         !hasSuccessor(state, pod) &&
         (!isUnevictable(state, pod, now) || isOutOfTime(node, state.claimOf(node), pod, now)),
     ),
   );
-  return [...pendingPods(state), ...displaced];
+  lastDisplaced.set(state, { now, pods });
+  return pods;
 }
 
 const UNSCHEDULABLE = {

@@ -182,7 +182,7 @@ export function placementBlocker(
     }).unschedulable;
   const stranded = strandedAmong([...earlier, ...own]);
   const hopeless = new Set(
-    stranded.length > 0 && earlier.length > 0 ? strandedAmong(earlier).map(({ pod }) => pod) : [],
+    stranded.some(({ pod }) => draining.has(pod)) ? strandedAmong(earlier).map(({ pod }) => pod) : [],
   );
   const [waiting] =
     hopeless.size > 0 ? strandedAmong([...earlier.filter((pod) => !hopeless.has(pod)), ...own]) : stranded;
@@ -276,7 +276,7 @@ function place(
     without: new Set(namesOf(claims)),
     mayUse: (host, pod) => !own.has(pod) || (isUsable(host) && !alsoGoing.has(host.claim?.metadata.name ?? "")),
   });
-  const isInDoubt = plan.unschedulable.length > 0 && earlier.length > 0;
+  const isInDoubt = plan.unschedulable.some(({ pod }) => !own.has(pod));
   const hopeless = new Set(
     isInDoubt ? schedule({ ...request, pods: earlier }).unschedulable.map(({ pod }) => pod) : [],
   );
