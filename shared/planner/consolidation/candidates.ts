@@ -45,18 +45,22 @@ export function eligibilityOf(
   const cause = pods.length === 0 ? "Empty" : needsRoom ? "DaemonSetRoom" : "Underutilized";
   const daemonSets = cause === "DaemonSetRoom" ? lacking.map(({ daemonSet }) => keyOf(daemonSet)) : [];
   const price = claimCost(state, offerings, claim) ?? NaN;
+  const holds = state.isStandalone ? holdsOn(pool, name, cause === "Underutilized" ? pods : [], daemonSets, now) : [];
   const kept = [
     ...keptByPolicy(claim, pool, cause, now + leadOf(pool, leadMs)),
     ...keptByBlockers(state, claim, node, now),
     ...keptByPodLoss(state, node),
     ...keptByNomination(state, claim, nominated.get(node?.metadata.name ?? ""), now),
-    ...(state.isStandalone ? keptByHolds(pool, name, cause === "Underutilized" ? pods : [], daemonSets, now) : []),
+    ...holds.filter(({ upToSaving }) => !(price > upToSaving)).map(({ blocker }) => blocker),
   ];
   if (cause === "Underutilized" && Number.isNaN(price)) {
     kept.push({ reason: "UnknownPrice", message: "its price is not known, so no saving can be shown" });
   }
   if (!node || kept.length > 0) return { kept };
-  return { cause, candidate: { name, claim, node, pool, pods, price, fullest: fullestResource(state, node, pool) } };
+  return {
+    cause,
+    candidate: { name, claim, node, pool, pods, price, holds, fullest: fullestResource(state, node, pool) },
+  };
 }
 
 const keptByPool = ({ metadata: { name } }: NodePool, reason: Blocker["reason"], clause: string): Blocker => ({
@@ -98,18 +102,19 @@ function keptByNomination(state: ClusterState, claim: NodeClaim, pod: Pod | unde
   return isAwaiting ? [{ reason: "Nominated", message: "waits for the pods that it was bought for" }] : [];
 }
 
-function keptByHolds(
+function holdsOn(
   pool: NodePool,
   claimName: string,
   pods: readonly Pod[],
   daemonSets: string[],
   now: number,
-): Blocker[] {
+): Candidate["holds"] {
   if (!hasHolds(pool)) return [];
-  const kept = (what: string, hold: Hold | undefined): Blocker[] =>
-    hold
-      ? [{ reason: "BackingOff", message: `${what} is left alone until ${hold.until}, because ${hold.because}` }]
-      : [];
+  const kept = (what: string, hold: Hold | undefined): Candidate["holds"] => {
+    if (!hold) return [];
+    const message = `${what} is left alone until ${hold.until}, because ${hold.because}`;
+    return [{ blocker: { reason: "BackingOff", message }, upToSaving: hold.upToSaving ?? Infinity }];
+  };
   return [
     ...kept("it", activeHold(pool, "nodeclaim", claimName, now)),
     ...[...countByWorkload(pods).keys()].flatMap((name) => kept(name, activeHold(pool, "workload", name, now))),

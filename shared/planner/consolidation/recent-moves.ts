@@ -52,7 +52,13 @@ const recentMove = z.object({
   /** Set once it is known to have gone wrong, so that it counts once. */
   failed: z.optional(z.boolean()),
 });
-const hold = z.object({ failures: z.int().check(z.minimum(1)), until: time, because: z.string() });
+const hold = z.object({
+  failures: z.int().check(z.minimum(1)),
+  until: time,
+  because: z.string(),
+  /** A move that saves more is not held: it would pay even if the same had to be bought again. */
+  upToSaving: z.optional(z.number()),
+});
 const recentMovesSchema = z.object({ moves: z.array(recentMove), holds: z.record(z.string(), hold) });
 
 export type RecentMoves = z.infer<typeof recentMovesSchema>;
@@ -65,6 +71,7 @@ export interface NewHold {
   subject: Subject;
   names: string[];
   because: string;
+  upToSaving?: number;
 }
 
 export const recentMovesOf = memoized(
@@ -145,13 +152,13 @@ export function reviewMoves(
   if (newHolds.length === 0) return undefined;
 
   const holds = { ...pruned(before, input.now).holds };
-  for (const { subject, names, because } of newHolds) {
+  for (const { subject, names, because, upToSaving } of newHolds) {
     for (const key of names.map((name) => `${subject}:${name}`)) {
       const failures = (holds[key]?.failures ?? 0) + 1;
       // A move is often called off for a passing reason, such as a pod that came at the wrong moment.
       const counted = subject === "nodeclaim" ? failures - 1 : failures;
       const holdMs = counted > 0 ? backoffMs(counted, input.backoffMs, LONGEST_HOLD_MS) + SECOND : 0;
-      holds[key] = { failures, until: timestamp(input.now + holdMs), because };
+      holds[key] = { failures, until: timestamp(input.now + holdMs), because, upToSaving };
     }
   }
   return { recent: pruned({ moves, holds }, input.now), newHolds };
@@ -221,14 +228,20 @@ function ledToPurchase(move: RecentMove, { state, offerings, now }: ReviewInput)
     );
   const needed = purchases.map(({ claim }) => claim);
   const { vms, disks } = new Ledger({ state, offerings, without: new Set(namesOf(needed)) }).ofClaims(needed);
-  if (purchases.length === 0 || (vms || 0) + disks < move.hourlySaving / 2) return undefined;
+  const upToSaving = 2 * ((vms || 0) + disks);
+  if (purchases.length === 0 || upToSaving < move.hourlySaving) return undefined;
   const names = [...countByWorkload(purchases.flatMap(({ served }) => served)).keys()];
   const claims = someOf(
     purchases.map(({ claim }) => keyOf(claim)),
     3,
   );
   return [
-    { subject: "workload", names, because: `its last move made us buy ${count(purchases.length, "node")} (${claims})` },
+    {
+      subject: "workload",
+      names,
+      because: `its last move made us buy ${count(purchases.length, "node")} (${claims})`,
+      upToSaving,
+    },
   ];
 }
 

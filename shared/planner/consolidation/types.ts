@@ -48,6 +48,8 @@ export interface Candidate {
   pods: readonly Pod[];
   /** Of its VM and disk, if no commitment covered it. NaN when unknown, which only an empty node or one that lacks room for a DaemonSet may be. */
   price: number;
+  /** What keeps it from a move that saves no more than that, after one that went wrong. */
+  holds: readonly { blocker: Blocker; upToSaving: number }[];
   /** The scarcest resource, and how much of it is requested on the node and in its pool. */
   fullest: { resource: string; percent: number; poolPercent: number };
 }

@@ -65,6 +65,18 @@ describe("a move that made us buy a node", () => {
     expect(holds).toEqual([10, 20, 40]);
   });
 
+  it.each([
+    ["D2s_v5", []],
+    ["D16s_v5", ["other-node"]],
+  ])("then holds a %s with a pod of that workload only if the same purchase would undo the saving", (size, removed) => {
+    const cluster = twoNodes();
+    misplace(cluster, begin(cluster), "bought");
+    learn(cluster);
+    cluster.addNode("other-node", size, [["web", 1, 0.5]]);
+    const moved = cluster.plan().moves.flatMap(({ claims }) => namesOf(claims));
+    expect(moved.filter((name) => name !== "stays")).toEqual(removed);
+  });
+
   it("is no failure if the workload has grown meanwhile", () => {
     const cluster = twoNodes();
     misplace(cluster, begin(cluster), "bought");
