@@ -3,7 +3,7 @@
 
 import { initializedAt } from "../api/conditions.ts";
 import { Label } from "../api/names.ts";
-import type { NodeClaim, NodePool, Pod } from "../api/objects.ts";
+import type { NodePool, Pod } from "../api/objects.ts";
 import { createdAt } from "../api/objects.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { replacedBy } from "../model/cluster-state.ts";
@@ -15,7 +15,7 @@ import type { NodeOption } from "../scheduling/node-options.ts";
 import { costOf, optionsOf } from "../scheduling/node-options.ts";
 import { wasBoughtForPods } from "../scheduling/nominations.ts";
 import { claimCost, Ledger } from "../scheduling/prices.ts";
-import { addTo, podRequests, ROUNDING } from "../scheduling/requests.ts";
+import { addTo, isExtended, podRequests, ROUNDING } from "../scheduling/requests.ts";
 import type { PlannedClaim } from "../scheduling/types.ts";
 import { SECOND } from "../util/clock.ts";
 import { groupBy, sum } from "../util/collections.ts";
@@ -25,8 +25,8 @@ const SHORTEST_STEP_MS = 20 * SECOND;
 /** A purchase that is more steps ago than this says nothing about the next. */
 const MOST_STEPS = 6;
 
-/** What was bought for pods in the last few steps, if that was at two different times or more. */
-export function recentGrowth(state: ClusterState, pool: NodePool, now: number): NodeClaim[] {
+/** Nodes were bought for pods at two different times or more in the last few steps. */
+export function isGrowing(state: ClusterState, pool: NodePool, now: number): boolean {
   const bought = state
     .claimsOf(pool)
     .filter((claim) => wasBoughtForPods(claim) && replacedBy(claim).length === 0 && !state.isLeaving(claim))
@@ -35,7 +35,7 @@ export function recentGrowth(state: ClusterState, pool: NodePool, now: number): 
   const stepMs = Math.max(startMs, SHORTEST_STEP_MS);
   const recent = bought.filter((claim) => now - createdAt(claim) < MOST_STEPS * stepMs);
   const [newest] = recent.filter((claim) => now - createdAt(claim) >= stepMs);
-  return newest && recent.some((claim) => createdAt(newest) - createdAt(claim) >= stepMs) ? recent : [];
+  return newest !== undefined && recent.some((claim) => createdAt(newest) - createdAt(claim) >= stepMs);
 }
 
 export const podsIn = (state: ClusterState, pool: NodePool): Pod[] =>
@@ -51,7 +51,7 @@ export function isBusy(
   const periods = new Set(
     podsIn(state, pool).map((pod) => Math.floor((now - createdAt(pod)) / policy.consolidationMinAgeMs)),
   );
-  return [...periods].filter((period) => period < 10).length >= 4 || recentGrowth(state, pool, now).length > 0;
+  return [...periods].filter((period) => period < 10).length >= 4 || isGrowing(state, pool, now);
 }
 
 export const priceOfPool = (state: ClusterState, offerings: Offerings, pool: NodePool): number =>
@@ -69,7 +69,7 @@ const RESOURCES = ["cpu", "memory", "pods"];
 /**
  * The offerings that suit all of the pool's pods, which kube-scheduler will mix on them. A small node loses too much to the
  * system, one of another shape strands cores or memory, and a huge one cannot be removed without evicting many pods.
- * Undefined while a commitment has room, which is worth more.
+ * Undefined while a commitment has room, which is worth more, and where devices such as GPUs decide the size.
  */
 export function suitableSizes(
   { state, offerings }: { state: ClusterState; offerings: Offerings },
@@ -79,6 +79,7 @@ export function suitableSizes(
   if (new Ledger({ state, offerings }).unused().size > 0) return undefined;
   const pods = [...podsIn(state, pool), ...coming.flatMap(({ pods }) => pods)];
   const demand = pods.reduce<Record<string, number>>((total, pod) => addTo(total, podRequests(pod)), {});
+  if (Object.keys(demand).some(isExtended)) return undefined;
   const mostPrice = SUITABLE.mostShare * (priceOfPool(state, offerings, pool) + sum(coming, costOf));
   const priceOfAllOn = (option: NodeOption) =>
     costOf(option) * Math.max(...RESOURCES.map((it) => (demand[it] ?? 0) / Math.max(option.free[it] ?? 0, ROUNDING)));

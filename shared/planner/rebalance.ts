@@ -69,6 +69,8 @@ const MOST_ATTEMPTS = 200;
 const attemptsOf = memoized(
   (pool: NodePool) => jsonAnnotation(pool, ATTEMPTS_ANNOTATION, z.record(z.string(), z.iso.datetime())) ?? {},
 );
+export const isRebalancing = (pool: NodePool, now: number): boolean =>
+  Object.values(attemptsOf(pool)).some((until) => now < Date.parse(until));
 const attemptAt = ({ pod, term, domains }: Crowding) => `${workloadOf(pod)} ${term.topologyKey} ${domains.size}`;
 
 /** The workload is in more domains than before the attempt, which so may be made again. */

@@ -6,6 +6,7 @@ import type { Draft, NodeClaim, NodePool } from "../api/objects.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { isWellKnown, newClaim } from "../model/new-claim.ts";
 import type { Offerings } from "../model/prices.ts";
+import { sizesFor } from "../model/prices.ts";
 import { byPreference, type Candidate, demandOf, matchingOfferings } from "../provider/instance-types/allocate.ts";
 import type { InstanceType } from "../provider/instance-types/instance-type.ts";
 import { offeringLabels, requiredLabels } from "../provider/instance-types/labels.ts";
@@ -16,7 +17,6 @@ import { correctionsOf } from "./allocatable.ts";
 import { daemonsOf, overheadOf, runsOn } from "./daemon-sets.ts";
 import type { Host } from "./existing-nodes.ts";
 import { futureLabels, labelOrAlias } from "./future-labels.ts";
-import { sizesFor } from "../model/prices.ts";
 import { type Amounts, ROUNDING, subtractFrom } from "./requests.ts";
 import { UNNAMED } from "./topology.ts";
 

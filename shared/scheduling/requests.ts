@@ -143,7 +143,7 @@ export function describeShortfall(wanted: Amounts, free: Amounts): string | unde
 }
 
 /** A device or another resource that Kubernetes itself does not define. */
-const isExtended = (resource: string) => resource.includes("/") && !resource.includes("kubernetes.io/");
+export const isExtended = (resource: string) => resource.includes("/") && !resource.includes("kubernetes.io/");
 
 /** AKS runs the admission plugin ExtendedResourceToleration: a pod tolerates the taint named after each device it asks for. */
 export function withDeviceTolerations(spec: PodSpec): PodSpec {

@@ -7,6 +7,7 @@ import type { Expression } from "../api/requirements.ts";
 import { isMetBy } from "../api/requirements.ts";
 import { addToList, memoized } from "../util/collections.ts";
 import { ownValue } from "../util/json.ts";
+import { hostPortsOf } from "./host-ports.ts";
 import type { Term } from "./node-affinity.ts";
 import type { SchedulingOptions } from "./types.ts";
 
@@ -189,3 +190,9 @@ export const tiedKeys = memoized((pod: Pod): string[] => {
   const keys = [...spread, ...affinity, ...wide].map(({ topologyKey }) => topologyKey);
   return [...new Set(pod.spec?.volumes?.length ? [...keys, Label.zone] : keys)];
 });
+
+/** Host ports and anti-affinity by hostname nearly always keep a pod from its own replicas, and are taken to do just that. */
+export const isOnePerNode = memoized(
+  (pod: Pod) =>
+    hostPortsOf(pod.spec).length > 0 || antiAffinityOf(pod).some(({ topologyKey }) => topologyKey === Label.hostname),
+);

@@ -1,8 +1,38 @@
 // Workloads that keep changing: they grow, and are rolled out in a cluster that is full.
 import { describe, expect, it } from "vitest";
+import { transitionOf } from "../../shared/api/conditions.ts";
+import { FILL_TAINTS } from "../../shared/api/names.ts";
+import { createdAt } from "../../shared/api/objects.ts";
+import { hasTaint } from "../../shared/planner/actions.ts";
+import { planFreeze } from "../../shared/planner/budgets/freeze.ts";
 import { HOUR, MINUTE } from "../../shared/util/clock.ts";
-import { HOSTNAME, ratherApart, softSpread, ZONE } from "../support/scheduling/objects.ts";
-import { apply, emptyWorld, entriesOf, podsOf, pool, run, START, scale, TIMES, unbound, workload } from "./scenario.ts";
+import { merged } from "../../shared/util/json.ts";
+import {
+  apart,
+  CAPACITY_TYPE,
+  expression,
+  HOSTNAME,
+  preferring,
+  ratherApart,
+  SIZE,
+  softSpread,
+  ZONE,
+  ZONES,
+} from "../support/scheduling/objects.ts";
+import {
+  apply,
+  emptyWorld,
+  entriesOf,
+  marketFrom,
+  podsOf,
+  pool,
+  run,
+  START,
+  scale,
+  TIMES,
+  unbound,
+  workload,
+} from "./scenario.ts";
 
 describe("a workload that grows every two minutes", () => {
   const STEPS = 12;
@@ -81,5 +111,165 @@ describe.each([
   it("get no node and no eviction where preferences are ignored", () => {
     const timeline = run(emptyWorld({ policy: { preferencePolicy: "Ignore" } }), [first, apply(web(3), HOUR)]);
     expect([entriesOf(timeline, "launched").length, entriesOf(timeline, "rebalanced")]).toEqual([1, []]);
+  });
+});
+
+describe("a busy NodePool", () => {
+  const LAST_STEP = HOUR + 22 * MINUTE;
+  const growing = (web = {}) => [
+    apply(workload("web", 100, { memory: "3Gi", ...web })),
+    ...Array.from({ length: 12 }, (_, at) => scale("web", 100 + 7 * (at + 1), HOUR + 2 * at * MINUTE)),
+  ];
+  const play = (events, { forMs = LAST_STEP + 3 * MINUTE, ...options } = {}) =>
+    run(emptyWorld(options), events, { forMs });
+  const frozen = merged(pool(), planFreeze(pool(), START, ["Empty"]).patch);
+  const fillTaintsOn = (node) => FILL_TAINTS.filter((taint) => hasTaint(node, taint)).length;
+  const taintsFromOldest = ({ world: { state } }) =>
+    state.claims.toSorted((a, b) => createdAt(a) - createdAt(b)).map((claim) => fillTaintsOn(state.nodeOf(claim)));
+  const coresBoughtAfter = (timeline, afterMs) =>
+    entriesOf(timeline, "launched")
+      .filter(({ at }) => at >= START + afterMs)
+      .map(({ claim }) => Number(claim.status.capacity.cpu));
+
+  it("has its oldest nodes filled first, and its newest last", () => {
+    const taints = taintsFromOldest(play(growing()));
+    expect([taints.slice(0, 3), taints.filter(Boolean)]).toEqual([[0, 0, 0], taints.filter(Boolean).sort()]);
+    expect(taints).toContain(2);
+  });
+
+  it.each([
+    ["once it is calm", growing(), { forMs: LAST_STEP + 15 * MINUTE }],
+    ["while it is frozen", [...growing(), apply(frozen, LAST_STEP)], {}],
+    [
+      "if it is never consolidated",
+      growing(),
+      { pools: [pool("general", { disruption: { consolidateAfter: "Never" } })] },
+    ],
+  ])("has no such taint %s", (_, events, options) => {
+    expect(new Set(taintsFromOldest(play(events, options)))).toEqual(new Set([0]));
+  });
+
+  it("has none on the nodes that its pods prefer", () => {
+    const { state } = play(growing(preferring(expression(ZONE, "In", ZONES[0], ZONES[1])))).world;
+    const elsewhere = apply(workload("other", 1, { nodeSelector: { [ZONE]: ZONES[2] } }), HOUR + 10 * MINUTE);
+    const after = play([...growing(preferring(expression(ZONE, "In", ZONES[0], ZONES[1]))), elsewhere]).world.state;
+    const taintedZones = ({ nodes }) =>
+      [...nodes.values()].filter(fillTaintsOn).map(({ metadata }) => metadata.labels[ZONE]);
+    // While every Node is as good, a taint takes nothing from them.
+    expect(taintedZones(state)).not.toEqual([]);
+    expect(taintedZones(after).filter((zone) => zone !== ZONES[2])).toEqual([]);
+  });
+
+  it("gives them up for a roll, which evicts each pod once", () => {
+    const changed = apply(pool("general", { labels: { roll: "1" } }), LAST_STEP + 3 * MINUTE);
+    const timeline = play([...growing(), changed], { forMs: 3 * HOUR });
+    const rolledUntil = entriesOf(timeline, "deleted").findLast(({ cause }) => cause === "Drifted").at;
+    const evicted = entriesOf(timeline, "evicted").filter(
+      ({ at }) => at > START + LAST_STEP && at <= rolledUntil + MINUTE,
+    );
+    expect(evicted).toHaveLength(podsOf(timeline.world, "web").length);
+  });
+
+  it("keeps new replicas apart, though only one of its untainted nodes has room", () => {
+    const small = workload("api", 3, { cpu: "100m", memory: "100Mi", ...ratherApart("api", HOSTNAME) });
+    const { world } = play([...growing(), apply(small, LAST_STEP + 3 * MINUTE)], { forMs: LAST_STEP + 6 * MINUTE });
+    expect(new Set(podsOf(world, "api").map(({ spec }) => spec.nodeName)).size).toBe(3);
+  });
+
+  describe("with one pod that fits nowhere", () => {
+    const tied = (afterMs) => apply(workload("tied", 1, { nodeSelector: { team: "a" } }), afterMs);
+    const pools = [pool("general", { template: { requirements: [expression("team", "Exists")] } })];
+
+    it.each([
+      ["a node that suits all its pods", LAST_STEP + 2 * MINUTE, 16],
+      ["the smallest node once it is calm", LAST_STEP + 30 * MINUTE, 2],
+    ])("buys %s", (_, afterMs, cores) => {
+      const timeline = play([...growing({ nodeSelector: { team: "b" } }), tied(afterMs)], {
+        pools,
+        forMs: afterMs + 4 * MINUTE,
+      });
+      expect(coresBoughtAfter(timeline, afterMs)).toEqual([cores]);
+    });
+  });
+
+  it("buys no larger nodes while it is small", () => {
+    const steps = Array.from({ length: 5 }, (_, at) => scale("web", at + 2, HOUR + 2 * at * MINUTE));
+    const timeline = play([apply(workload("web", 1)), ...steps], { forMs: HOUR + 12 * MINUTE });
+    expect(Math.max(...coresBoughtAfter(timeline, HOUR))).toBeLessThan(8);
+  });
+});
+
+it("removes an empty node when its consolidateAfter is over, with no validation on top", () => {
+  const pools = [pool("general", { disruption: { consolidateAfter: "2m" } })];
+  const timeline = run(emptyWorld({ pools }), [apply(workload("web", 1)), scale("web", 0, HOUR)]);
+  const [{ claim }] = entriesOf(timeline, "deleted");
+  expect(transitionOf(claim, "DisruptionReason") - START - HOUR).toBe(2 * MINUTE);
+});
+
+describe("a pool of six nodes with room, whose only two in the last zone are the newest", () => {
+  const BUSY_FROM = 2 * HOUR;
+  const requirements = [expression(SIZE, "In", "Standard_D8s_v5"), expression(CAPACITY_TYPE, "In", "on-demand")];
+  const [small, pools] = [{ cpu: "200m", memory: "200Mi" }, [pool("general", { template: { requirements } })]];
+  // Five small Deployments take turns to restart, which keeps the pool busy.
+  const base = [0, 1, 0, 1, 2, 2].map((zone, at) => {
+    const manifest = workload(`base-${at}`, 1, { cpu: "5", nodeSelector: { [ZONE]: ZONES[zone] } });
+    return apply(manifest, at * 12 * MINUTE);
+  });
+  const churn = Array.from({ length: 30 }, (_, at) =>
+    apply(workload(`tick-${at % 5}`, 1, { cpu: "10m", memory: "10Mi" }), BUSY_FROM + at * MINUTE),
+  );
+  const play = (...events) =>
+    run(emptyWorld({ pools }), [...base, ...churn, ...events], { forMs: BUSY_FROM + 25 * MINUTE });
+  const deploy = (replicas, rules) => apply(workload("web", replicas, { ...small, ...rules }), BUSY_FROM + 10 * MINUTE);
+  const zonesIn = ({ world }) =>
+    podsOf(world, "web")
+      .map(({ spec }) => world.state.nodes.get(spec.nodeName).metadata.labels[ZONE])
+      .sort();
+  const nearTheNewest = {
+    affinity: {
+      podAffinity: {
+        preferredDuringSchedulingIgnoredDuringExecution: [
+          { weight: 100, podAffinityTerm: { topologyKey: ZONE, labelSelector: { matchLabels: { app: "base-5" } } } },
+        ],
+      },
+    },
+  };
+
+  it.each([
+    ["a Deployment", {}],
+    ["a StatefulSet with disks", { kind: "StatefulSet", disk: true }],
+  ])("gives %s its three zones with no eviction", (_, more) => {
+    const timeline = play(deploy(3, { ...softSpread("web", ZONE), ...more }));
+    expect([zonesIn(timeline), entriesOf(timeline, "rebalanced", "evicted")]).toEqual([ZONES, []]);
+  });
+
+  it.each([
+    ["node", preferring(expression(ZONE, "In", ZONES[2]))],
+    ["pod", nearTheNewest],
+  ])("meets the preferred %s affinity of a new workload", (_, rules) => {
+    expect(new Set(zonesIn(play(deploy(4, rules))))).toEqual(new Set([ZONES[2]]));
+  });
+});
+
+describe("a pool that grows by one pod every two minutes", () => {
+  const daemonSet = apply(workload("agent", 1, { kind: "DaemonSet", cpu: "600m", memory: "500Mi" }));
+  const steps = Array.from({ length: 12 }, (_, at) => scale("web", 11 + at, HOUR + 2 * at * MINUTE));
+
+  it("buys the smallest nodes for pods that each need their own", () => {
+    const web = apply(workload("web", 10, { memory: "2Gi", ...apart("web", HOSTNAME) }));
+    const launches = entriesOf(run(emptyWorld(), [daemonSet, web, ...steps], { forMs: 2 * HOUR }), "launched");
+    expect(new Set(launches.map(({ claim }) => claim.status.capacity.cpu))).toEqual(new Set(["2"]));
+  });
+
+  it("gets its nodes when an overlay makes them free", () => {
+    const market = marketFrom({ sizes: /^Standard_D(8|16)ds_v5$/ });
+    const overlays = [
+      { metadata: { name: "free" }, spec: { requirements: [expression(SIZE, "In", "Standard_D8ds_v5")], price: "0" } },
+    ];
+    const free = { type: "apply", lists: { overlays }, afterMs: HOUR + 7 * MINUTE };
+    const { world } = run(emptyWorld({ market }), [apply(workload("web", 10, { cpu: "7" })), ...steps, free], {
+      forMs: 2 * HOUR,
+    });
+    expect(unbound(world)).toEqual([]);
   });
 });

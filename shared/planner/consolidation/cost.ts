@@ -85,7 +85,10 @@ export function whyNotWorthIt(saving: number, required: RequiredSaving): Blocker
 /** For nodes of a busy pool that would not pay for their evictions even if nothing had to be bought. */
 export function whyNeverWorthIt(price: number, { nodes, cost }: Evictions): Blocker | undefined {
   if (price >= cost) return undefined;
-  const pods = count(sum(nodes, ({ pods }) => pods.length), "pod");
+  const pods = count(
+    sum(nodes, ({ pods }) => pods.length),
+    "pod",
+  );
   const message = `would save at most ${dollars(price)}, less than the ${dollars(cost)} that evicting ${pods} must save while its NodePool is busy`;
   return { reason: "Price", message };
 }

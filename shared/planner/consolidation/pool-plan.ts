@@ -148,7 +148,9 @@ export class PoolPlan {
 
   /** Most nodes of a busy pool cost less than their evictions would. They are given that reason, and not simulated. */
   #mayPay(node: Candidate): boolean {
-    const why = this.simulation.isBusy(this.pool) && whyNeverWorthIt(this.simulation.savedBy([node]), this.simulation.costOf([node]));
+    const why =
+      this.simulation.isBusy(this.pool) &&
+      whyNeverWorthIt(this.simulation.savedBy([node]), this.simulation.costOf([node]));
     if (why) this.#keep([node], why);
     return !why;
   }

@@ -8,12 +8,11 @@ import { isBufferPod, workloadOf } from "../../api/pods.ts";
 import { blockingTaint } from "../../api/taints.ts";
 import type { ClusterState } from "../../model/cluster-state.ts";
 import { offeringLabels } from "../../provider/instance-types/labels.ts";
-import { hostPortsOf } from "../../scheduling/host-ports.ts";
 import type { ScoredHost } from "../../scheduling/kube-scheduler.ts";
 import { KubeScheduler, scoredHost } from "../../scheduling/kube-scheduler.ts";
 import { meets, type NodeView, requiredTerms } from "../../scheduling/node-affinity.ts";
 import { addTo, holds, parseAmounts, podRequests } from "../../scheduling/requests.ts";
-import { antiAffinityOf, tiedKeys, topologyTermsOf } from "../../scheduling/topology-terms.ts";
+import { isOnePerNode, tiedKeys, topologyTermsOf } from "../../scheduling/topology-terms.ts";
 import type { Destination, PlannedClaim } from "../../scheduling/types.ts";
 import { groupBy, memoized } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
@@ -51,12 +50,6 @@ function newHost(planned: PlannedClaim, name: string): ScoredHost {
     replicas: new Map(),
   };
 }
-
-/** Host ports and anti-affinity by hostname nearly always keep a pod from its own replicas, and are taken to do just that. */
-const isOnePerNode = memoized(
-  (pod: Pod) =>
-    hostPortsOf(pod.spec).length > 0 || antiAffinityOf(pod).some(({ topologyKey }) => topologyKey === Label.hostname),
-);
 
 /** The pod's required spreads on a key, unless another rule or a volume ties it to that key too. */
 function spreadsOnlyOn(pod: Pod, key: string) {

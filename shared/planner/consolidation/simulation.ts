@@ -14,6 +14,7 @@ import type { NodeView } from "../../scheduling/node-affinity.ts";
 import { isOnOneNode, spareCopy } from "../../scheduling/pod-groups.ts";
 import { Ledger } from "../../scheduling/prices.ts";
 import { schedule } from "../../scheduling/schedule.ts";
+import { isOnePerNode } from "../../scheduling/topology-terms.ts";
 import type {
   BuyingAllowance,
   Destination,
@@ -52,9 +53,10 @@ const OUTAGE = 15;
  * In a busy pool a young node often empties by itself, or is soon needed again. An eviction from it costs `most` times as
  * much, and that falls with its age until `untilMs`. On the traces, 10 less saves 1.5% and evicts 10% more pods.
  */
-const BUSY = { most: 68, untilMs: DAY };
+const BUSY = { most: 62, untilMs: DAY };
 /** For so long a node of a busy pool is replaced only by sizes that suit the pool, or its purchase would be undone. */
 const YOUNG_MS = HOUR;
+const ONLY_SUITABLE = " (its NodePool is busy, so in its first hour only sizes that suit the whole NodePool are tried)";
 const MOST_PADDINGS = 4;
 /** The replay takes in this many of the pool's emptiest nodes for each that goes, beside those that the plan uses. */
 const OTHER_HOSTS = 12;
@@ -255,8 +257,7 @@ export class RemovalSimulation {
     const isSoldOut = (pool: NodePool | undefined, { name }: InstanceType, capacityType: string) =>
       pool && hasHolds(pool) && activeHold(pool, "offering", offeringName(name, capacityType), now);
     const maySpot = atAnyPrice || thresholds.spotToSpot || !nodes.every(isOnSpot);
-    const young = nodes.find(({ claim, pool }) => now - createdAt(claim) < YOUNG_MS && this.isBusy(pool));
-    const suits = young && !atAnyPrice ? this.#suitableSizes(young.pool) : undefined;
+    const suits = atAnyPrice ? undefined : this.#sizesFor(nodes);
     return {
       ...this.#without(nodes),
       options: atAnyPrice ? options : { ...options, priceMargin: isExact ? 0 : FALLBACK_MARGIN },
@@ -278,6 +279,12 @@ export class RemovalSimulation {
         !isSoldOut(pool, instanceType, capacityType) &&
         !isSoldOut(nodes[0]?.pool, instanceType, capacityType),
     };
+  }
+
+  /** Undefined where any size may replace the nodes. */
+  #sizesFor(nodes: readonly Candidate[]) {
+    const young = nodes.find(({ claim, pool }) => this.request.now - createdAt(claim) < YOUNG_MS && this.isBusy(pool));
+    return young && !nodes.some(({ pods }) => pods.some(isOnePerNode)) ? this.#suitableSizes(young.pool) : undefined;
   }
 
   #otherHosts(nodes: readonly Candidate[], { avoid }: RemovalTerms): Node[] {
@@ -315,7 +322,11 @@ export class RemovalSimulation {
       };
       return { ...option, net: -Infinity, stuck, refusal };
     }
-    return terms.atAnyPrice ? { ...option, net: 0 } : { ...option, refusal: whyNotWorthIt(saving, required) };
+    if (terms.atAnyPrice) return { ...option, net: 0 };
+    const held = nodes.flatMap(({ holds }) => holds).find(({ upToSaving }) => saving <= upToSaving);
+    const why = whyNotWorthIt(saving, required);
+    const note = why && plan.claims.length > 0 && this.#sizesFor(nodes) ? ONLY_SUITABLE : "";
+    return { ...option, refusal: why ? { ...why, message: why.message + note } : held?.blocker };
   }
 }
 

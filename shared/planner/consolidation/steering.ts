@@ -2,21 +2,28 @@
 // cheaply. Soft taints make it fill the older nodes first. The newer ones then hold only what fits nowhere else, and
 // scale-downs and rollouts drain them without an eviction.
 
-import { FILL_TAINTS, ROLL_TAINT } from "../../api/names.ts";
+import { CONSOLIDATION_TAINT, FILL_TAINTS, Label } from "../../api/names.ts";
 import type { Node, NodeClaim, NodePool } from "../../api/objects.ts";
 import { createdAt } from "../../api/objects.ts";
-import { replacedBy } from "../../model/cluster-state.ts";
+import { workloadOf } from "../../api/pods.ts";
+import { isSameTaint } from "../../api/taints.ts";
+import { type ClusterState, replacedBy } from "../../model/cluster-state.ts";
+import { boundPodsOf } from "../../scheduling/bound-pods.ts";
 import { viewOf } from "../../scheduling/daemon-sets.ts";
 import { existingNodes } from "../../scheduling/existing-nodes.ts";
+import { roomOn } from "../../scheduling/kube-scheduler.ts";
 import { metBy, preferredTerms } from "../../scheduling/node-affinity.ts";
 import { crowdedPods, isAwaitingPods, poolServing } from "../../scheduling/nominations.ts";
 import { claimCost } from "../../scheduling/prices.ts";
+import { largestOf, podRequests, ROUNDING } from "../../scheduling/requests.ts";
 import { ENOUGH_DOMAINS } from "../../scheduling/separation.ts";
-import { termId } from "../../scheduling/topology-terms.ts";
-import { sum } from "../../util/collections.ts";
+import { preferredTopologyTermsOf, termId } from "../../scheduling/topology-terms.ts";
+import { groupBy, memoized, sum } from "../../util/collections.ts";
 import { hasTaint, setTaint } from "../actions.ts";
+import { isFrozen } from "../budgets/freeze.ts";
 import { isBusy, podsIn } from "../busy.ts";
 import type { Decision, Planning } from "../planning.ts";
+import { isRebalancing } from "../rebalance.ts";
 import { isConsolidating } from "./timer.ts";
 
 /** The share of a pool's price that is tainted. From a third to all of it, the traces differ by under 1%. */
@@ -24,19 +31,25 @@ const STEERED_SHARE = 0.5;
 /** It bounds the writes when a large pool turns busy. */
 const MOST_STEERED = 100;
 
+const OURS = [...FILL_TAINTS, CONSOLIDATION_TAINT];
+
 export function steerPods(planning: Planning, out: Decision): void {
   const { state, pools, policy, now } = planning;
-  // The newest nodes are just where the pods of a roll should go.
-  const isRolling = [...state.nodes.values()].some((node) => hasTaint(node, ROLL_TAINT));
-  const busy = isRolling ? [] : pools.filter((pool) => isConsolidating(pool) && isBusy(state, pool, policy, now));
+  // Ours would cancel it out, whether it is a roll's or an admin's.
+  const hasOtherSoftTaint = [...state.nodes.values()].some(({ spec }) =>
+    spec?.taints?.some((taint) => taint.effect === "PreferNoSchedule" && !OURS.some((it) => isSameTaint(it, taint))),
+  );
+  const isSteered = (pool: NodePool) =>
+    isConsolidating(pool) && !isFrozen(pool, now, "Empty") && isBusy(state, pool, policy, now);
+  const busy = hasOtherSoftTaint ? [] : pools.filter(isSteered);
   const taints = new Map(busy.flatMap((pool) => taintsIn(planning, pool)));
   for (const node of [...state.nodes.values()].filter((each) => !state.isLeaving(each)))
     out.inOrder(...FILL_TAINTS.map((taint, at) => setTaint(node, taint, at < (taints.get(node) ?? 0))));
 }
 
-/** How many of the taints each Node gets. The oldest three get none, so that replicas have nodes to be apart on. */
+/** How many of the taints each Node gets. */
 function taintsIn(planning: Planning, pool: NodePool): [Node, number][] {
-  const { state, offerings } = planning;
+  const { state, offerings, now } = planning;
   const priceOf = (claim: NodeClaim) => claimCost(state, offerings, claim) ?? 0;
   const newestFirst = state
     .claimsOf(pool)
@@ -44,30 +57,70 @@ function taintsIn(planning: Planning, pool: NodePool): [Node, number][] {
     .sort((a, b) => createdAt(b) - createdAt(a) || priceOf(a) - priceOf(b));
   const steered = newestFirst.slice(0, -ENOUGH_DOMAINS).slice(0, MOST_STEERED);
   const most = Math.min(STEERED_SHARE * sum(newestFirst, priceOf), sum(steered, priceOf));
+  const open = openNodes(
+    state,
+    pool,
+    newestFirst.toReversed().flatMap((claim) => state.nodeOf(claim) ?? []),
+  );
   const isWanted = wantedNodes(planning, pool);
+  // The successor of a replica that was evicted to part it from the others needs the nodes that were opened for it.
+  const mostOn = (node: Node) =>
+    isRebalancing(pool, now) ? FILL_TAINTS.filter((it) => hasTaint(node, it)).length : Infinity;
   let before = 0;
   return steered.flatMap((claim) => {
     const [node, taints] = [state.nodeOf(claim), Math.ceil(FILL_TAINTS.length * (1 - before / most))];
     before += priceOf(claim);
-    return node && taints > 0 && !isWanted(claim, node) ? [[node, taints]] : [];
+    return node && taints > 0 && !open.has(node) && !isWanted(claim, node)
+      ? [[node, Math.min(taints, mostOn(node))]]
+      : [];
   });
 }
 
-/** A taint outweighs a pod's own preferences. So a Node that pods wait for, prefer, or need to be apart gets none. */
+/**
+ * A taint outweighs a pod's own preferences, and the next pod is bound before we see it. So one Node stays open in each
+ * zone and capacity type, and three do in all: the oldest with room for any of the pool's pods, or else the roomiest.
+ */
+function openNodes(state: ClusterState, pool: NodePool, oldestFirst: readonly Node[]): Set<Node> {
+  const { cpu = 0, memory = 0 } = [...new Set(podsIn(state, pool).map(podRequests))].reduce((a, b) => largestOf(a, b), {});
+  const shareFree = memoized((node: Node) => {
+    const room = roomOn(state, node);
+    return Math.min(1, room.pods ?? 0, (room.cpu ?? 0) / (cpu || ROUNDING), (room.memory ?? 0) / (memory || 1));
+  });
+  const ranked = oldestFirst.toSorted((a, b) => shareFree(b) - shareFree(a));
+  const places = groupBy(ranked, ({ metadata: { labels } }) => `${labels?.[Label.zone]} ${labels?.[Label.capacityType]}`);
+  const open = new Set([...places.values()].flatMap((nodes) => nodes.slice(0, 1)));
+  for (const node of ranked) if (open.size < ENOUGH_DOMAINS) open.add(node);
+  return open;
+}
+
+/** The Nodes that pods wait for, prefer, or need to be apart. */
 function wantedNodes({ state, offerings, policy, now }: Planning, pool: NodePool) {
-  const crowded = crowdedPods(existingNodes(state, offerings), now, policy).filter(
-    ({ pod }) => poolServing(state, pod) === pool,
-  );
+  const nodes = existingNodes(state, offerings);
+  const crowded = crowdedPods(nodes, now, policy).filter(({ pod }) => poolServing(state, pod) === pool);
   const lacking = [...new Map(crowded.map((each) => [termId(each.term), each])).values()];
-  const pods = policy.preferencePolicy === "Ignore" ? [] : podsIn(state, pool);
-  const specs = new Map(pods.map(({ spec }) => [spec?.affinity?.nodeAffinity, spec]));
-  const views = [...state.nodes.values()].map(viewOf);
-  const preferences = [...specs.values()]
-    .flatMap((spec) => preferredTerms(spec))
-    .filter((preference) => views.some((view) => metBy(view, [preference]).length === 0));
-  return (claim: NodeClaim, node: Node): boolean =>
-    isAwaitingPods(state, claim, now) ||
-    replacedBy(claim).some((name) => state.claim(name)) ||
-    metBy(viewOf(node), preferences).length > 0 ||
-    lacking.some(({ term, domains }) => !domains.has(node.metadata.labels?.[term.topologyKey] ?? ""));
+  const all = policy.preferencePolicy === "Ignore" ? [] : podsIn(state, pool).filter(({ spec }) => spec?.affinity);
+  const pods = [...new Map(all.map((pod) => [workloadOf(pod), pod])).values()];
+  const preferences = pods
+    .flatMap(({ spec }) => preferredTerms(spec))
+    .filter((preference) => nodes.all.some((node) => metBy(node, [preference]).length === 0));
+  const attractions = pods
+    .flatMap((pod) => preferredTopologyTermsOf(pod).affinity.filter(({ weight }) => weight > 0))
+    .map(({ topologyKey, selector }) => ({
+      topologyKey,
+      domains: new Set(
+        boundPodsOf(nodes)
+          .selectedBy(selector)
+          .map(({ node }) => node.label(topologyKey)),
+      ),
+    }));
+  return (claim: NodeClaim, node: Node): boolean => {
+    const view = viewOf(node);
+    return (
+      isAwaitingPods(state, claim, now) ||
+      replacedBy(claim).some((name) => state.claim(name)) ||
+      metBy(view, preferences).length > 0 ||
+      attractions.some(({ topologyKey, domains }) => domains.has(view.label(topologyKey))) ||
+      lacking.some(({ term, domains }) => !domains.has(view.label(term.topologyKey) ?? ""))
+    );
+  };
 }

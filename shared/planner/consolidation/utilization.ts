@@ -19,6 +19,10 @@ export function fullestResource(state: ClusterState, node: Node, pool: NodePool)
   return fullest;
 }
 
+/** Of the pool's scarcest resource. */
+export const percentRequested = (state: ClusterState, pool: NodePool): number =>
+  Math.max(0, ...poolRequests(state)(pool).values());
+
 const poolRequests = memoized((state: ClusterState) =>
   memoized((pool: NodePool) => {
     const claims = state.claimsOf(pool).filter((claim) => !state.isLeaving(claim));

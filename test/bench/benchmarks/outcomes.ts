@@ -6,7 +6,7 @@ import { Label } from "../../../shared/api/names.ts";
 import { isDeleting } from "../../../shared/api/objects.ts";
 import { ownerOf } from "../../../shared/api/pods.ts";
 import { ClusterState } from "../../../shared/model/cluster-state.ts";
-import { recentGrowth } from "../../../shared/planner/busy.ts";
+import { isGrowing } from "../../../shared/planner/busy.ts";
 import { SECOND } from "../../../shared/util/clock.ts";
 import { sum } from "../../../shared/util/collections.ts";
 import { merged } from "../../../shared/util/json.ts";
@@ -83,8 +83,7 @@ async function play(seed): Promise<Row[]> {
       const stages = claims.map((claim) => [claim.metadata.name, state.isLeaving(claim)]);
       const now = JSON.stringify([stages, (await pods()).map(({ spec }) => spec.nodeName)]);
       const isBusy =
-        claims.some((claim) => !isTrue(claim, "Initialized")) ||
-        (isFinal && recentGrowth(state, pool, Date.now()).length > 0);
+        claims.some((claim) => !isTrue(claim, "Initialized")) || (isFinal && isGrowing(state, pool, Date.now()));
       if (now !== before || isBusy) [before, since] = [now, Date.now()];
       // After a search that found nothing, the next comes in minutes, or with a change.
       await kube.pools.patch("general", { metadata: { annotations: { lookedAt: String(Date.now()) } } });
