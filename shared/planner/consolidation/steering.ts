@@ -81,13 +81,19 @@ function taintsIn(planning: Planning, pool: NodePool): [Node, number][] {
  * zone and capacity type, and three do in all: the oldest with room for any of the pool's pods, or else the roomiest.
  */
 function openNodes(state: ClusterState, pool: NodePool, oldestFirst: readonly Node[]): Set<Node> {
-  const { cpu = 0, memory = 0 } = [...new Set(podsIn(state, pool).map(podRequests))].reduce((a, b) => largestOf(a, b), {});
+  const { cpu = 0, memory = 0 } = [...new Set(podsIn(state, pool).map(podRequests))].reduce(
+    (a, b) => largestOf(a, b),
+    {},
+  );
   const shareFree = memoized((node: Node) => {
     const room = roomOn(state, node);
     return Math.min(1, room.pods ?? 0, (room.cpu ?? 0) / (cpu || ROUNDING), (room.memory ?? 0) / (memory || 1));
   });
   const ranked = oldestFirst.toSorted((a, b) => shareFree(b) - shareFree(a));
-  const places = groupBy(ranked, ({ metadata: { labels } }) => `${labels?.[Label.zone]} ${labels?.[Label.capacityType]}`);
+  const places = groupBy(
+    ranked,
+    ({ metadata: { labels } }) => `${labels?.[Label.zone]} ${labels?.[Label.capacityType]}`,
+  );
   const open = new Set([...places.values()].flatMap((nodes) => nodes.slice(0, 1)));
   for (const node of ranked) if (open.size < ENOUGH_DOMAINS) open.add(node);
   return open;
