@@ -14,11 +14,11 @@ import { timestamp } from "../../util/clock.ts";
 import { someOf } from "../../util/words.ts";
 import { nodeBlockers } from "../blockers.ts";
 import { keptByPodLoss } from "../pod-loss.ts";
+import { fullestResource } from "../utilization.ts";
 import { daemonSetsLackingRoom } from "./daemon-sets.ts";
 import { activeHold, type Hold, hasHolds } from "./recent-moves.ts";
 import { consolidatableAt, consolidateAfter, consolidationPolicyOf, isConsolidating, leadOf } from "./timer.ts";
 import type { Candidate, ConsolidationMove, ConsolidationRequest } from "./types.ts";
-import { fullestResource } from "./utilization.ts";
 
 export type Eligibility = { kept: Blocker[] } | { cause: ConsolidationMove["cause"]; candidate: Candidate };
 

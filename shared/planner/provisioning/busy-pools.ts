@@ -10,7 +10,7 @@ import { isOnePerNode } from "../../scheduling/topology-terms.ts";
 import type { Destination, PlannedClaim } from "../../scheduling/types.ts";
 import { sum } from "../../util/collections.ts";
 import { isBusy, priceOfPool, suitableSizes } from "../busy.ts";
-import { percentRequested } from "../consolidation/utilization.ts";
+import { percentRequested } from "../utilization.ts";
 import { afterPlan } from "./buffers.ts";
 import type { PurchaseRequest, Purchases } from "./purchases.ts";
 import { planPurchases } from "./purchases.ts";

@@ -1,11 +1,11 @@
 // How much of what nodes can allocate is requested.
-import type { Node, NodePool } from "../../api/objects.ts";
-import type { ClusterState } from "../../model/cluster-state.ts";
-import { amountsOf } from "../../scheduling/allocatable.ts";
-import { freeResources } from "../../scheduling/existing-nodes.ts";
-import { addTo } from "../../scheduling/requests.ts";
-import { memoized } from "../../util/collections.ts";
-import type { Candidate } from "./types.ts";
+import type { Node, NodePool } from "../api/objects.ts";
+import type { ClusterState } from "../model/cluster-state.ts";
+import { amountsOf } from "../scheduling/allocatable.ts";
+import { freeResources } from "../scheduling/existing-nodes.ts";
+import { addTo } from "../scheduling/requests.ts";
+import { memoized } from "../util/collections.ts";
+import type { Candidate } from "./consolidation/types.ts";
 
 /** The resource of which the node and its pool both have least left. Elsewhere in the pool there may be use for the rest. */
 export function fullestResource(state: ClusterState, node: Node, pool: NodePool): Candidate["fullest"] {
