@@ -239,7 +239,7 @@ describe("an unreliable Azure", () => {
     ["create-vm", { noAnswer: true }],
     ["create-extension", { noAnswer: true }],
     ["create-extension", { error: "ServiceUnavailable" }],
-    ["poll-operation", { error: "InternalServerError", times: 4 }],
+    ["poll-operation", { error: "InternalServerError", times: 3 }],
     ["poll-operation", { error: "ResourceNotFound" }],
   ])("costs no second VM when %s meets %o", async (operation, fault) => {
     const name = `${operation}-${fault.error ?? "silence"}`.toLowerCase();

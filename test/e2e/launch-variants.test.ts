@@ -40,10 +40,12 @@ function itLaunches(sandbox, { extensions, reference }) {
     const after = (await sandbox.azure.requests()).at(-1).id;
     await launches.addNode("thrifty");
     const requests = await sandbox.azure.requests({ after, name: "aks-thrifty" });
-    expect(requests.map(({ operation }) => operation)).toEqual([
+    const all = [
       ...["get-vm", "create-nic", "create-vm", "poll-operation"],
       ...extensions.flatMap(() => ["create-extension", "poll-operation"]),
-    ]);
+    ];
+    // The last extension is not polled if the Node has joined by then.
+    expect([all, all.slice(0, -1)]).toContainEqual(requests.map(({ operation }) => operation));
     const bootstrappings = await sandbox.azure.requests({ after, operation: "get-bootstrapping" });
     expect(bootstrappings).toHaveLength(extensions.length - 1);
     for (const { userAgent } of requests) expect(userAgent).toMatch(/^aks-karpenter-controller\/\d+\.\d+\.\d+ /);
