@@ -23,7 +23,7 @@ const FEW_NODES = 8;
 const byCost = (a: Packer, b: Packer) => a.unplaced - b.unplaced || a.cost - b.cost;
 const isBetter = (a: Packer, b: Packer) => byCost(a, b) < -1e-9;
 
-/** Returns the best complete packing that it meets.  */
+/** Returns the best complete packing that it meets. */
 function finish(packer: Packer): Packer {
   let best: Packer | undefined;
   for (let choice = packer.choice(); choice; choice = packer.choice()) {
