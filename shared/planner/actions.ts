@@ -92,8 +92,10 @@ export function setConditions(claim: NodeClaim, verdicts: Record<string, Verdict
   return setStatus("claims", claim, { conditions: withConditions(claim, verdicts, now, CLAIM_DEPENDENTS) });
 }
 
-export const hasTaint = (node: Node | undefined, taint: TaintKey): boolean =>
-  node?.spec?.taints?.some((each) => isSameTaint(each, taint)) ?? false;
+export const findTaint = (node: Node | undefined, taint: TaintKey) =>
+  node?.spec?.taints?.find((each) => isSameTaint(each, taint));
+
+export const hasTaint = (node: Node | undefined, taint: TaintKey): boolean => findTaint(node, taint) !== undefined;
 
 export const setTaint = (
   node: Node | undefined,

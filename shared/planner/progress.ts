@@ -5,12 +5,12 @@ import { DISRUPTED_TAINT } from "../api/names.ts";
 import { failsHealthCheck, isHealthy, unhealthySince } from "../api/node-health.ts";
 import type { NodeClaim } from "../api/objects.ts";
 import { createdAt, isDeleting } from "../api/objects.ts";
-import { isSameTaint } from "../api/taints.ts";
 import type { Blocker } from "../model/blocker.ts";
 import { blockedBy } from "../model/blocker.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { parseTime, SECOND, timestamp } from "../util/clock.ts";
 import { groupBy, memoized } from "../util/collections.ts";
+import { findTaint } from "./actions.ts";
 import { nodeBlockers, overridesPods } from "./blockers.ts";
 import { budgetBlockerOf, budgetReasonOf } from "./budgets/allowance.ts";
 import { type Disruption, disruptionsOf, isConsolidation, recordOn, rollsOldFirst } from "./disruptions.ts";
@@ -92,8 +92,7 @@ export function nextStep(
   return { disruption, action: "finish", deadline, blockers };
 }
 
-const taintOf = (state: ClusterState, claim: NodeClaim) =>
-  state.nodeOf(claim)?.spec?.taints?.find((taint) => isSameTaint(taint, DISRUPTED_TAINT));
+const taintOf = (state: ClusterState, claim: NodeClaim) => findTaint(state.nodeOf(claim), DISRUPTED_TAINT);
 
 /** In a pool with `replicas` a node stays open until its drain, as nothing else would make up for its room. */
 export function needsTaint(state: ClusterState, claim: NodeClaim): boolean {

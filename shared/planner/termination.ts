@@ -6,12 +6,12 @@ import { Annotation, DISRUPTED_TAINT, Finalizer, Label } from "../api/names.ts";
 import type { KubeObject, Node, NodeClaim, Pod } from "../api/objects.ts";
 import { createdAt, hasFinalizer, isDeleting, keyOf } from "../api/objects.ts";
 import { belongsToNode, isUndrainable, volumeClaimKeyOf } from "../api/pods.ts";
-import { isSameTaint, isUnregisteredTaint } from "../api/taints.ts";
+import { isUnregisteredTaint } from "../api/taints.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { surgeOf, whyNoSurge } from "../model/surge.ts";
 import { earliest, parseTime, SECOND, timestamp } from "../util/clock.ts";
 import type { Write } from "./actions.ts";
-import { annotate, hasTaint, setConditions } from "./actions.ts";
+import { annotate, findTaint, hasTaint, setConditions } from "./actions.ts";
 import type { DrainPlan } from "./drain.ts";
 import { drainDeadline, firmDeadline, graceMsOf, planDrain, returningPods, whyNodeMustStay } from "./drain.ts";
 import type { Decision, Method, Planning } from "./planning.ts";
@@ -60,8 +60,7 @@ function drainClaim(planning: Planning, claim: NodeClaim, out: Decision): void {
     isOverdue && !isTrue(node, "Ready") ? undefined : (left ?? whyNotItsTurn(planning, claim, returning, deadline));
   // A scheduler that has not yet seen the taint may still bind a pod, so an empty node is given one more look.
   // A disruption has waited for that already.
-  const taintedAt =
-    parseTime(node.spec?.taints?.find((taint) => isSameTaint(taint, DISRUPTED_TAINT))?.timeAdded) + SECOND;
+  const taintedAt = parseTime(findTaint(node, DISRUPTED_TAINT)?.timeAdded) + SECOND;
   const settlesAt = isTrue(claim, "Drained")
     ? now
     : (earliest(taintedAt, transitionOf(claim, "Drained")) ?? now) + policy.terminationPollMs;

@@ -170,7 +170,7 @@ describe("a busy NodePool", () => {
     expect(evicted).toHaveLength(podsOf(timeline.world, "web").length);
   });
 
-  it("keeps new replicas apart, though only one of its untainted nodes has room", () => {
+  it("keeps new replicas apart", () => {
     const small = workload("api", 3, { cpu: "100m", memory: "100Mi", ...ratherApart("api", HOSTNAME) });
     const { world } = play([...growing(), apply(small, LAST_STEP + 3 * MINUTE)], { forMs: LAST_STEP + 6 * MINUTE });
     expect(new Set(podsOf(world, "api").map(({ spec }) => spec.nodeName)).size).toBe(3);

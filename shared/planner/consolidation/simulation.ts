@@ -51,7 +51,7 @@ const MOVED_AGAIN = 50;
 const OUTAGE = 15;
 /**
  * In a busy pool a young node often empties by itself, or is soon needed again. An eviction from it costs `most` times as
- * much, and that falls with its age until `untilMs`. On the traces, 10 less saves 1.5% and evicts 10% more pods.
+ * much, and that falls with its age until `untilMs`. In simulated traces, 10 less saves 1.5% and evicts 10% more pods.
  */
 const BUSY = { most: 62, untilMs: DAY };
 /** For so long a node of a busy pool is replaced only by sizes that suit the pool, or its purchase would be undone. */
