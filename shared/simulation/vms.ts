@@ -19,7 +19,7 @@ import { attemptAt, chooseOffering } from "../provider/launch/planner.ts";
 import { cannotLaunch, INSUFFICIENT_CAPACITY, PRICE_ANNOTATION, whyNotReady } from "../provider/launch/progress.ts";
 import { AZURE_DISK_DRIVER, correctionsOf } from "../scheduling/allocatable.ts";
 import { DISK_ZONE, futureLabels, labelOrAlias } from "../scheduling/future-labels.ts";
-import { attachmentsOf, parseAmounts } from "../scheduling/requests.ts";
+import { addTo, attachmentsOf, parseAmounts } from "../scheduling/requests.ts";
 import { MINUTE, SECOND, timestamp } from "../util/clock.ts";
 import { pick } from "../util/collections.ts";
 import type { SimulatedApi } from "./api.ts";
@@ -201,8 +201,9 @@ export class Vms {
     const { [attachmentsOf(AZURE_DISK_DRIVER)]: count, ...amounts } = {
       ...(learned ?? parseAmounts(claim.status?.allocatable)),
     };
-    if (instanceType && amounts.memory === instanceType.allocatable.memory)
-      amounts.memory += Math.floor(instanceType.capacity.memory * this.times.spareMemory);
+    const capacity = parseAmounts(claim.status?.capacity);
+    const spareMemory = Math.floor((capacity.memory ?? 0) * this.times.spareMemory);
+    if (instanceType && amounts.memory === instanceType.allocatable.memory) amounts.memory += spareMemory;
     const own: Record<string, string> = {
       ...futureLabels(state, className).labels,
       ...claim.metadata.labels,
@@ -216,6 +217,7 @@ export class Vms {
       },
       spec: { providerID: claim.status?.providerID, taints: claim.spec.taints },
       status: {
+        capacity: formatResources(addTo(capacity, { memory: spareMemory })),
         allocatable: formatResources(amounts),
         conditions: [{ type: NodeCondition.ready, status: "True", lastTransitionTime: timestamp(now) }],
       },

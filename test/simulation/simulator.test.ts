@@ -46,6 +46,11 @@ describe("a simulation", () => {
     expect(run(world, [], { forMs: 365 * DAY }).effort).toBe(run(world, []).effort);
   });
 
+  it("gives each Node a capacity, from which the plugin reads how many pods the next one takes", () => {
+    const [{ status }] = settled([web(1)]).state.nodes.values();
+    expect(status.capacity).toMatchObject({ cpu: "2", pods: "250" });
+  });
+
   it("bills each VM from its launch, and counts the time that pods wait", () => {
     const timeline = run(emptyWorld({ pools: [pool("general", only(ON_DEMAND, SMALL))] }), [apply(web(3))], {
       forMs: 10 * HOUR,
