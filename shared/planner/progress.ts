@@ -182,18 +182,13 @@ function budgetBlockers(planning: Planning, disruption: Disruption, going: Reado
 }
 
 /** The replacements of a roll come up together, and one plan for the pods of them all usually settles it. */
-const allHavePlaces = memoized(({ state, placement }: Planning): boolean => {
+const allHavePlaces = memoized(({ state, placement, now }: Planning): boolean => {
   const ready = disruptionsOf(state).filter(({ replacements }) =>
     replacements.every((claim) => state.isWorking(claim)),
   );
-  return (
-    ready.length > 1 &&
-    !placementBlocker(
-      placement,
-      ready.flatMap(({ claims }) => claims),
-      new Set(),
-    )
-  );
+  const claims = ready.flatMap((disruption) => disruption.claims);
+  const wasBlocked = claims.some((claim) => storedPlacementBlocker(state, claim, now));
+  return ready.length > 1 && !wasBlocked && !placementBlocker(placement, claims, new Set());
 });
 
 function podsWithoutPlace(

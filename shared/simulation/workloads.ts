@@ -171,6 +171,7 @@ export class Workloads {
 
   #keepReplicas({ pods, template, replicas, outdated }: Workload): void {
     const active = [...pods.values()].filter((pod) => !isDeleting(pod));
+    if (outdated.size === 0 && active.length === replicas) return;
     const isOld = ({ metadata }: Pod) => outdated.has(metadata.uid);
     const [old, current] = [active.filter(isOld), active.filter((pod) => !isOld(pod))];
     const surge = old.length > 0 ? Math.ceil(replicas * ROLLING_SHARE) : 0;
@@ -188,7 +189,7 @@ export class Workloads {
 
   /** A ReplicaSet gives up the pods that are not ready, then those that share a node, then the young ones. */
   #firstToGo(pods: readonly Pod[], count: number, related: readonly Pod[]): Pod[] {
-    if (count <= 0) return [];
+    if (count <= 0 || pods.length === 0) return [];
     const byNode = groupBy(related, (pod) => pod.spec?.nodeName);
     const ranked = pods.map((pod) => ({
       pod,

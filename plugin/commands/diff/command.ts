@@ -4,7 +4,7 @@ import { stoppedWarnings } from "../../../shared/model/cluster-state.ts";
 import { SCHEDULING_KINDS } from "../../../shared/model/kinds.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
 import { allContextsFlag, defineCommand, OUTPUT_FORMATS, outputFlags, snapshotFlag } from "../../cli/command.ts";
-import { tuneForSimulation } from "../../cli/engine.ts";
+import { tuneForSimulation, tuneForSize } from "../../cli/engine.ts";
 import { kubernetesVersionFlag } from "../../cli/galleries.ts";
 import { located } from "../../cli/manifests.ts";
 import { offeringFlags, rulesFlag, sizesIfAny, worldIn } from "../../cli/offerings.ts";
@@ -63,6 +63,7 @@ export default defineCommand({
     context.progress("Reading the cluster");
     const state = await source.read({ kinds: [...SCHEDULING_KINDS, "removals"], fresh: true });
     const now = context.clock.now();
+    tuneForSize(state);
 
     const byFiles = await propose(files, state, predictor, args.replace);
     const proposed = version ? withUpgrade(state, byFiles, version) : byFiles;

@@ -10,11 +10,12 @@ import { candidatesOf, demandOf } from "../../provider/instance-types/allocate.t
 import { nodePrice } from "../../provider/instance-types/offerings.ts";
 import { amountsOf } from "../../scheduling/allocatable.ts";
 import { freeResources } from "../../scheduling/existing-nodes.ts";
-import { costOf, optionsOf } from "../../scheduling/node-options.ts";
+import { costOf, type NodeOption, optionsOf } from "../../scheduling/node-options.ts";
 import { addScaled, at, dot } from "../../scheduling/packing/problem.ts";
 import { lowerBound, unitPrices } from "../../scheduling/packing/unit-prices.ts";
 import { type Amounts, podRequests } from "../../scheduling/requests.ts";
 import { tiedKeys } from "../../scheduling/topology-terms.ts";
+import { memoized } from "../../util/collections.ts";
 import { isStatic } from "../replicas.ts";
 import type { RemovalSimulation } from "./simulation.ts";
 import type { Candidate, ConsolidationRequest } from "./types.ts";
@@ -101,15 +102,16 @@ function binsFor({ request }: RemovalSimulation, nodes: readonly Candidate[]) {
   return [...present, ...forSale];
 }
 
+const binOf = memoized((option: NodeOption) => ({ cost: costOf(option), room: roomIn(option.free) }));
+
 /** No new nodes hold the pods of these for less. It is 0 where spot or the user's rates may make a move pay in another way. */
 export function leastPriceFor({ state, offerings }: ConsolidationRequest, nodes: readonly Candidate[]): number {
   const options = [...state.pools.values()].flatMap((pool) =>
     isStatic(pool) ? [] : optionsOf(state, offerings, pool),
   );
   if (offerings.tariff || options.some(({ offering }) => offering.capacityType === "spot")) return 0;
-  const bins = options.map((option) => ({ cost: costOf(option), room: roomIn(option.free) }));
   const demand = nodes
     .flatMap(({ pods }) => pods)
     .reduce((total, pod) => addScaled(total, roomIn(podRequests(pod)), 1), [0, 0]);
-  return lowerBound(bins, demand);
+  return lowerBound(options.map(binOf), demand);
 }

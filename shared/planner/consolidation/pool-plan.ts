@@ -104,6 +104,10 @@ export class PoolPlan {
     const alone = new Map<Candidate, Option>();
     for (const node of examined) {
       if (alone.size > 0 && simulation.effort - start > effort / 3) break;
+      if (this.#isFull(node) && !this.#mayPayThoughFull([node])) {
+        this.#keep([node], keptAsFull(node, `Can't replace with a node that costs ${this.#leastPercentIfFull}% less`));
+        continue;
+      }
       const option = yield* this.#alone(node);
       alone.set(node, option);
       if (option.refusal) this.#keep([node], option.refusal);
@@ -161,12 +165,8 @@ export class PoolPlan {
     const option = yield* this.simulation.remove([node], { onto: "new" });
     if (option.stuck.length > 0 || this.#paysThoughFull(option)) return option;
     const least = this.#leastPercentIfFull;
-    const { resource, percent } = node.fullest;
     const why = option.refusal?.message ?? `would save ${dollars(option.saving)}, less than ${least}% of its price`;
-    return {
-      ...option,
-      refusal: { reason: "Full", message: `${why}; ${Math.round(percent)}% of its ${resource} is requested` },
-    };
+    return { ...option, refusal: keptAsFull(node, why) };
   }
 
   /** Full nodes of the wrong shape may save only together. All are tried, then those that are alike. */
@@ -181,13 +181,22 @@ export class PoolPlan {
     const merges: Option[] = [];
     for (const group of [nodes, ...groups].filter(({ length }) => length > 1)) {
       const going = bounded(group);
-      const mostToPay = sum(going, ({ price }) => price) * (1 - this.#leastPercentIfFull / 100);
-      if (leastPriceFor(this.simulation.request, going) > mostToPay) continue;
-      const option = yield* this.simulation.remove(going, { onto: "new" });
+      if (!this.#mayPayThoughFull(going)) continue;
+      const first = yield* this.simulation.remove(going, { onto: "new" });
+      // Not every node has been tried alone, so some may turn out only now to have a pod that cannot move.
+      const rest = going.filter((node) => !first.stuck.includes(node));
+      const isRetried = first.stuck.length > 0 && rest.length > 1;
+      const option = isRetried ? yield* this.simulation.remove(rest, { onto: "new" }) : first;
       if (this.#paysThoughFull(option)) merges.push(option);
       if (this.simulation.effort > effortLimit) break;
     }
     return merges;
+  }
+
+  /** By a bound on the price, which costs far less than a simulation. */
+  #mayPayThoughFull(nodes: readonly Candidate[]): boolean {
+    const mostToPay = sum(nodes, ({ price }) => price) * (1 - this.#leastPercentIfFull / 100);
+    return leastPriceFor(this.simulation.request, nodes) <= mostToPay;
   }
 
   #paysThoughFull({ nodes, replacements, saving, refusal }: Option): boolean {
@@ -276,6 +285,11 @@ const STAYS_FOR_OTHERS: Blocker = {
   reason: "Waiting",
   message: "could be removed, but removing other nodes saves more",
 };
+
+const keptAsFull = ({ fullest }: Candidate, why: string): Blocker => ({
+  reason: "Full",
+  message: `${why}; ${Math.round(fullest.percent)}% of its ${fullest.resource} is requested`,
+});
 
 /** The nodes of an unfinished layout come before all others. */
 function mostWastefulFirst(nodes: readonly Candidate[]): Candidate[] {

@@ -7,7 +7,6 @@ import { sameId } from "../../azure/ids.ts";
 import type { ClusterState } from "../../model/cluster-state.ts";
 import type { World } from "../../model/world.ts";
 import { HOUR, MINUTE } from "../../util/clock.ts";
-import { memoized } from "../../util/collections.ts";
 import { annotate, setConditions } from "../actions.ts";
 import type { Method } from "../planning.ts";
 import type { DriftCause } from "./cause.ts";
@@ -53,10 +52,18 @@ export function driftOf(state: ClusterState, claim: NodeClaim, explainer = NO_EX
   return { claim, causes, drifted: causes.length > 0 && input.pool !== undefined };
 }
 
-const driftedClaims = memoized((state: ClusterState) => memoized((claim: NodeClaim) => driftOf(state, claim).drifted));
+/** An answer holds from one state to the next, until one of the objects that it rests on changes. */
+const lastAnswers = new WeakMap<NodeClaim, { basis: unknown[]; drifted: boolean }>();
 
 /** The one answer to whether a claim is drifted. It is true a moment before Karpenter says so in the claim's condition. */
-export const hasDrifted = (state: ClusterState, claim: NodeClaim): boolean => driftedClaims(state)(claim);
+export function hasDrifted(state: ClusterState, claim: NodeClaim): boolean {
+  const basis = [state.poolOf(claim), state.classOf(claim), state.nodeOf(claim), state.ownership];
+  const last = lastAnswers.get(claim);
+  if (last?.basis.every((each, at) => each === basis[at])) return last.drifted;
+  const { drifted } = driftOf(state, claim);
+  lastAnswers.set(claim, { basis, drifted });
+  return drifted;
+}
 
 /** Whether a node may be bought or deleted for it: the condition agrees, and no edit is waiting for its stamp. */
 export function isDriftConfirmed(state: ClusterState, claim: NodeClaim): boolean {

@@ -153,6 +153,14 @@ describe("thresholds", () => {
     expect(cluster.plan({ thresholds: { ...DEFAULT_POLICY, fullPercent: 95 } }).moves).toHaveLength(1);
   });
 
+  it("simulates nothing for full nodes whose pods no size holds for much less", () => {
+    const plan = fleet([7, 7, 7]).plan();
+    expect([plan.effort, keptOf(plan, "n1")]).toEqual([
+      0,
+      ["Full: Can't replace with a node that costs 30% less; 91% of its cpu is requested"],
+    ]);
+  });
+
   it("replaces a full node whose kind is far too expensive", () => {
     const cluster = new MemoryCluster({ requirements: [ON_DEMAND] });
     cluster.addNode("costly", "L8s_v3", [["web", 7, 1]]);
@@ -174,6 +182,13 @@ describe("thresholds", () => {
     it("also among many full nodes of the right shape", () => {
       const cluster = wrongShape();
       for (const name of "efghijkl") cluster.addNode(name, "E4s_v5", [["db", 1, 3, { memory: "25Gi" }]]);
+      expect(movesOf(cluster.plan())).toEqual(["Underutilized: a,b,c,d -> E4s_v5"]);
+    });
+
+    it("but for one with a pod that can run nowhere else", () => {
+      const cluster = wrongShape();
+      const nodeSelector = { [Label.hostname]: "e" };
+      cluster.addNode("e", "F4s_v2", [["tied", 2, 0.4, { memory: "2350Mi", nodeSelector }]]);
       expect(movesOf(cluster.plan())).toEqual(["Underutilized: a,b,c,d -> E4s_v5"]);
     });
 
