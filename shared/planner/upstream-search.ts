@@ -330,7 +330,7 @@ export class Search {
     const to =
       bought.length > 0 ? `a new ${someOf(bought.map(({ instanceType }) => instanceType.name))}` : "nodes that exist";
     return {
-      ...{ cause, pods, replacements, workloadsDown: [], daemonSets: [], later: [], isLast: false },
+      ...{ cause, pods, replacements, workloadsDown: [], daemonSets: [], later: [], isLast: false, isBusy: false },
       pool: nodes[0]?.pool as NodePool,
       claims: nodes.map(({ claim }) => claim),
       hourlySaving:

@@ -70,7 +70,7 @@ export const findMoves: Method = function* (planning, out) {
   const plan = yield* consolidationSteps(request);
   const validated = advanceValidations(planning, plan);
   const due = validated.overdue
-    ? (yield* consolidationSteps({ ...request, only: validated.overdue })).moves
+    ? (yield* consolidationSteps({ ...request, only: validated.overdue, leadMs: 0 })).moves
     : validated.due;
   out.consolidation = { plan, validated, due, backoffs, objections: [] };
   // A move that waits to be confirmed must be found again, so the next search looks at the same nodes.

@@ -58,7 +58,7 @@ export function estimate(simulation: RemovalSimulation, nodes: readonly Candidat
   const spare = hosts.reduce<Totals>((total, host) => plus(total, totalsOf(host, 0, [])), []);
   const ranked = nodes.map((node) => ({
     node,
-    totals: totalsOf(node.node, simulation.savedBy([node]) - simulation.costOf([node]).cost, node.pods),
+    totals: totalsOf(node.node, simulation.savedBy([node]) - simulation.costs.ofEvicting([node]).cost, node.pods),
   }));
 
   const bins = binsFor(simulation, nodes);

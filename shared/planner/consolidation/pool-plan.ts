@@ -154,7 +154,7 @@ export class PoolPlan {
   #mayPay(node: Candidate): boolean {
     const why =
       this.simulation.isBusy(this.pool) &&
-      whyNeverWorthIt(this.simulation.savedBy([node]), this.simulation.costOf([node]));
+      whyNeverWorthIt(this.simulation.savedBy([node]), this.simulation.costs.ofEvicting([node]));
     if (why) this.#keep([node], why);
     return !why;
   }
@@ -275,6 +275,7 @@ export class PoolPlan {
       daemonSets: [],
       later: [],
       isLast: false,
+      isBusy: this.simulation.isBusy(this.pool),
       ...more,
     });
   }

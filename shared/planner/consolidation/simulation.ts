@@ -4,7 +4,6 @@ import { Label } from "../../api/names.ts";
 import { isHealthy } from "../../api/node-health.ts";
 import type { NodePool } from "../../api/objects.ts";
 import { createdAt, keyOf, type Node, type Pod } from "../../api/objects.ts";
-import { workloadOf } from "../../api/pods.ts";
 import type { Blocker } from "../../model/blocker.ts";
 import type { ClusterState } from "../../model/cluster-state.ts";
 import type { InstanceType } from "../../provider/instance-types/instance-type.ts";
@@ -23,37 +22,27 @@ import type {
   SchedulingRequest,
 } from "../../scheduling/types.ts";
 import { volumesOf } from "../../scheduling/volumes.ts";
-import { DAY, HOUR } from "../../util/clock.ts";
+import { HOUR } from "../../util/clock.ts";
 import { getOrCreate, memoized, sum } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { count } from "../../util/words.ts";
-import { isBusy, suitableSizes } from "../busy.ts";
+import { suitableSizes } from "../busy.ts";
 import { launchAllowance } from "../launch-backoff.ts";
 import {
   type Evictions,
   isOnSpot,
   type PoolTotals,
-  podWeight,
   type RequiredSaving,
   requiredSavingOf,
   whyNotWorthIt,
 } from "./cost.ts";
+import { DisruptionCosts } from "./disruption-costs.ts";
 import { Stakes, withoutWishes } from "./kept-apart.ts";
-import { activeHold, hasHolds, hasJustSettled, offeringName } from "./recent-moves.ts";
+import { activeHold, hasHolds, offeringName } from "./recent-moves.ts";
 import type { Outcome } from "./replay.ts";
 import { replay } from "./replay.ts";
 import type { Candidate, ConsolidationRequest } from "./types.ts";
-import { workloadsDown } from "./workloads.ts";
 
-/** An eviction costs this many times as much for a steady workload that has just been moved: it is to come to rest. */
-const MOVED_AGAIN = 50;
-/** Downtime costs more when it hits many workloads at once: with this many, each costs twice as much as one alone. */
-const OUTAGE = 15;
-/**
- * In a busy pool a young node often empties by itself, or is soon needed again. An eviction from it costs `most` times as
- * much, and that falls with its age until `untilMs`. In simulated traces, 10 less saves 1.5% and evicts 10% more pods.
- */
-const BUSY = { most: 62, untilMs: DAY };
 /** For so long a node of a busy pool is replaced only by sizes that suit the pool, or its purchase would be undone. */
 const YOUNG_MS = HOUR;
 const ONLY_SUITABLE = " (its NodePool is busy, so in its first hour only sizes that suit the whole NodePool are tried)";
@@ -106,17 +95,19 @@ export interface SimulationContext {
 export class RemovalSimulation {
   /** How much has been simulated so far, in pods and nodes looked at. The search stops by this, not by a clock. */
   effort = 0;
+  readonly costs: DisruptionCosts;
   /** The claims that the moves chosen so far remove, and the Nodes whose room they take. */
   readonly #leaving = new Set<string>();
   readonly #filling = new Set<string>();
   readonly #bought: PlannedClaim[] = [];
   readonly #allowances = new Map<NodePool, BuyingAllowance>();
-  readonly #evictionWeights = new Map<Candidate, number>();
 
   constructor(
     readonly request: ConsolidationRequest & Required<Pick<ConsolidationRequest, "thresholds">>,
     readonly context: SimulationContext,
-  ) {}
+  ) {
+    this.costs = new DisruptionCosts(request, context.replicas);
+  }
 
   /** Later options leave alone what this one needs. */
   commit({ nodes, destinations, replacements }: Pick<Option, "nodes" | "destinations" | "replacements">): void {
@@ -142,32 +133,15 @@ export class RemovalSimulation {
     return { state, offerings, without, alsoBought: this.#bought };
   }
 
-  readonly isBusy = memoized((pool: NodePool) =>
-    isBusy(this.request.state, pool, this.request.thresholds, this.request.now),
-  );
-  readonly #suitableSizes = memoized((pool: NodePool) => suitableSizes(this.request, pool));
-
-  costOf(nodes: readonly Candidate[]): Evictions {
-    const { state, thresholds } = this.request;
-    const down = workloadsDown(
-      state,
-      nodes.flatMap(({ pods }) => pods),
-      this.context.replicas,
-      this.request.now,
-    );
-    const weight = sum(nodes, (node) => this.#evictionWeight(node));
-    return {
-      nodes,
-      workloadsDown: down,
-      cost:
-        weight * thresholds.evictionCost +
-        down.length * (1 + (down.length - 1) / (OUTAGE - 1)) * thresholds.downtimeCost,
-    };
+  isBusy(pool: NodePool): boolean {
+    return this.costs.isBusy(pool);
   }
+
+  readonly #suitableSizes = memoized((pool: NodePool) => suitableSizes(this.request, pool));
 
   /** `nodes` are of one pool. */
   *remove(nodes: readonly Candidate[], terms: RemovalTerms = {}): Steps<Option> {
-    const evictions = this.costOf(nodes);
+    const evictions = this.costs.ofEvicting(nodes);
     const moved = nodes.flatMap((node) => node.pods);
     const pods = [...moved, ...(terms.onto === "new" ? [] : this.context.arriving)];
     const request = this.#requestFor(nodes, terms);
@@ -236,17 +210,6 @@ export class RemovalSimulation {
     const freed = (pod: Pod) => withoutWishes({ ...pod, metadata: { ...pod.metadata, labels: undefined } });
     const plan = this.#schedule({ ...request, pods: request.pods.map((pod) => (stakes.has(pod) ? freed(pod) : pod)) });
     return this.#priced(evictions, plan, terms).refusal ? undefined : reason;
-  }
-
-  #evictionWeight(node: Candidate): number {
-    const ageMs = this.request.now - createdAt(node.claim);
-    const whileBusy = this.isBusy(node.pool) ? Math.min(BUSY.untilMs / ageMs, BUSY.most) : 1;
-    const weightOf = (pod: Pod) => {
-      const workload = workloadOf(pod) ?? "";
-      const isAgain = hasJustSettled(node.pool, workload, this.context.replicas.get(workload), this.request.now);
-      return podWeight(pod) * Math.max(isAgain ? MOVED_AGAIN : 1, whileBusy);
-    };
-    return getOrCreate(this.#evictionWeights, node, () => sum(node.pods, weightOf));
   }
 
   #requestFor(

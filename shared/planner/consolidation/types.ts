@@ -75,6 +75,8 @@ export interface ConsolidationMove {
   later: NodeClaim[];
   /** It completes the best layout that was found for the whole pool. */
   isLast: boolean;
+  /** Its pool is busy. */
+  isBusy: boolean;
 }
 
 export interface ConsolidationPlan {

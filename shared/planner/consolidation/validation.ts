@@ -35,7 +35,7 @@ export function advanceValidations(
     [...before].filter(([name, { isHeld }]) => !isHeld && kept.get(name)?.[0]?.reason === "Waiting"),
   );
   const result: Validated = { due: [], proposed: [], rejected: [], nextAt: Infinity, validations: chosen };
-  let longestHeldSince = Infinity;
+  const overdue = new Set<string>();
   for (const move of moves) {
     const { cause, claims, later, pool } = move;
     const dueAtOf = (claim: NodeClaim) => {
@@ -53,14 +53,15 @@ export function advanceValidations(
     if (claims.some((claim) => !before.has(keyOf(claim)))) result.proposed.push(move);
     if (isHeld) {
       result.nextAt = Math.min(result.nextAt, Math.max(...times));
-      longestHeldSince = Math.min(longestHeldSince, ...times);
+      // The best move of a busy pool is another at every search, so its nodes do not wait for each other.
+      const patienceMs = move.isBusy ? 0 : validationMs + minAgeMs;
+      const waited = Math.min(...times) + patienceMs <= now ? [...claims, ...later] : [];
+      for (const claim of waited) if (dueAtOf(claim) <= now) overdue.add(keyOf(claim));
     } else result.due.push(move);
   }
   result.rejected = [...before]
     .filter(([name, { isHeld }]) => isHeld && !chosen.has(name))
     .map(([name, { cause }]) => ({ name, cause }));
-  if (result.due.length === 0 && now - longestHeldSince > validationMs + minAgeMs) {
-    result.overdue = new Set([...chosen].filter(([, { dueAt }]) => dueAt <= now).map(([name]) => name));
-  }
+  if (result.due.length === 0 && overdue.size > 0) result.overdue = overdue;
   return result;
 }

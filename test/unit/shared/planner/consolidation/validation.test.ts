@@ -17,8 +17,8 @@ const claim = (name, initializedAt = -1000 * SECOND, lastPodEventTime = undefine
 function searches(cause = "Underutilized", consolidateAfter = "0s") {
   const pool = { spec: { disruption: { consolidateAfter } } };
   let memory = EMPTY_MEMORY;
-  return (seconds, claims, { later = [], kept = new Map() } = {}) => {
-    const plan = { moves: claims.length > 0 ? [{ cause, claims, later, pool }] : [], kept };
+  return (seconds, claims, { later = [], kept = new Map(), isBusy = false } = {}) => {
+    const plan = { moves: claims.length > 0 ? [{ cause, claims, later, pool, isBusy }] : [], kept };
     const result = advanceValidations({ memory, policy: DEFAULT_POLICY, now: seconds * SECOND }, plan);
     memory = { ...memory, validations: result.validations };
     return result;
@@ -64,7 +64,7 @@ describe("validation", () => {
 
   it("lets the old nodes of a move go when new ones keep joining it", () => {
     const search = searches();
-    const results = [0, 30, 60, 90, 120].map((seconds) => search(seconds, [a, claim(`new-${seconds}`)]));
+    const results = [0, 30, 60, 89, 90].map((seconds) => search(seconds, [a, claim(`new-${seconds}`)]));
     expect(results.map(({ overdue }) => overdue && [...overdue])).toEqual([
       undefined,
       undefined,
@@ -72,6 +72,23 @@ describe("validation", () => {
       undefined,
       ["a"],
     ]);
+  });
+
+  it("lets each node of a busy pool go once it has waited itself, and no sooner", () => {
+    const search = searches();
+    const results = [0, 14, 15].map((at) => search(at, [a, claim(`new-${at}`)], { later: [b], isBusy: true }));
+    expect(results.map(({ overdue }) => overdue && [...overdue])).toEqual([undefined, undefined, ["a", "b"]]);
+  });
+
+  it("does not hurry a calm pool for a busy one", () => {
+    const moveOf = (first, isBusy) => ({
+      ...{ cause: "Underutilized", pool: { spec: {} }, later: [], isBusy },
+      claims: [first, claim(`new-${isBusy}`)],
+    });
+    const validations = new Map(["a", "b"].map((name) => [name, { cause: "Underutilized", dueAt: 0, isHeld: true }]));
+    const world = { memory: { validations }, policy: DEFAULT_POLICY, now: SECOND };
+    const { overdue } = advanceValidations(world, { moves: [moveOf(a, true), moveOf(b, false)], kept: new Map() });
+    expect([...overdue]).toEqual(["a"]);
   });
 });
 
