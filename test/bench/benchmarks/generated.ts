@@ -8,6 +8,8 @@ import { hasReferenceData } from "../../support/reference-data.ts";
 import { atMost, meanRatio, type Row } from "../report.ts";
 
 const SEEDS = [101, 102, 103];
+/** A burst is quick to play, and its price depends much on the order in which kube-scheduler takes the pods. */
+const BURST_SEEDS = Array.from({ length: 10 }, (_, at) => 201 + at);
 const WHOLE_DAY = { seconds: DAY / SECOND, everySeconds: 1800 };
 const TRACE_KINDS = {
   "a wave in 15 minutes": { load: waves(2.4), wobble: 0.1 },
@@ -30,7 +32,7 @@ export function* generated({ progress }): Generator<Row> {
   if (!hasReferenceData) return progress("  skipped: no sizes and prices in ../shared/data");
   const [ours, upstream] = [packingWorld(), underRules(packingWorld(), "upstream")];
   for (const [kind, make] of Object.entries(PACKING_KINDS)) {
-    const pairs = SEEDS.map((seed) => [ours, upstream].map((world) => playBurst(world, make(dice(seed)))));
+    const pairs = BURST_SEEDS.map((seed) => [ours, upstream].map((world) => playBurst(world, make(dice(seed)))));
     const works = { boundPrice: "price once bound", restingPrice: "price after a scale-down" };
     yield* compared(kind, pairs, works, { boundPrice: atMost(1), restingPrice: undefined });
   }

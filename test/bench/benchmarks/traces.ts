@@ -21,7 +21,7 @@ import {
   referenceText as text,
 } from "../../support/reference-data.ts";
 import { startSandbox } from "../../support/start-sandbox.ts";
-import { atMost, type Row, under, within } from "../report.ts";
+import { atMost, meanRatio, type Row, under, within } from "../report.ts";
 
 const TRACES = ["wave", "bursts"];
 const RUNS = [1, 2, 3];
@@ -134,7 +134,7 @@ export async function* traces(rig): AsyncGenerator<Row> {
     simulated: RUNS.map((seed) => playTrace(packingWorld(), json(`traces/${name}.json`), { seed })),
   }));
   for (const [key, { work, unit, goal, as = key, ofSimulator }] of Object.entries(FIGURES)) {
-    let product = 1;
+    const compared: Row[] = [];
     for (const { name, runs, upstream, simulated } of results) {
       const [figure, baseline, each] = [mean(runs, key), mean(upstream, as), runs.map((run) => run[key])];
       const range = [Math.min(...each), Math.max(...each)].map((it) => +it.toPrecision(3)).join(" to ");
@@ -142,10 +142,9 @@ export async function* traces(rig): AsyncGenerator<Row> {
       yield { work: `${name}, to upstream: ${work} (${range})`, ...toUpstream };
       const simulation = { unit, figure: mean(simulated, as), baseline: figure, goal: within(ofSimulator) };
       if (ofSimulator) yield { work: `${name}, simulator to sandbox: ${work}`, ...simulation };
-      product *= figure / baseline;
+      compared.push({ work, ...toUpstream });
     }
-    const figure = product ** (1 / results.length);
-    yield { work: `${work}: geometric mean of the ratios to upstream`, unit: "", figure, goal };
+    yield meanRatio(`${work}, to upstream`, compared, goal);
   }
   for (const { name, runs } of results) {
     const figure = 100 * mean(runs, "shareWhollyOnOneNode");

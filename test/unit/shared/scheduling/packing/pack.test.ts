@@ -101,4 +101,14 @@ describe("pack", () => {
     expect(packed.filter(({ bin }) => bin === even).length).toBeGreaterThanOrEqual(7);
     expect(costOf(packed)).toBeLessThan(84);
   });
+
+  // A lean and a roomy bin hold these exactly, for 19.5, but only if each gets the right pods.
+  it.each([
+    [22, [22]],
+    [40, [8, 11.5]],
+  ])("weighs one node for all at %d against the second purchase that a tight plan would need", (cost, costs) => {
+    const bins = [lean, roomy, bin(cost, 32, 160)];
+    const packed = pack({ items: [item(16, [1, 2]), item(16, [1, 8])], bins, budgets: [] });
+    expect(packed.map(({ bin }) => bin.cost).sort((a, b) => a - b)).toEqual(costs);
+  });
 });
