@@ -131,7 +131,7 @@ export const policySettings = {
     schema: percent,
     default: "85",
     describe:
-      "A node is full when it and its NodePool have this much of a resource requested. It is then replaced only by cheaper nodes that fit its pods. Evictions from a busy NodePool that is this full need a larger saving",
+      "A node is full when it and its NodePool have this much of a resource requested. It is then replaced only by cheaper nodes that fit its pods",
   },
   fullMinSavingPercent: {
     variable: "CONSOLIDATION_FULL_MIN_SAVING_PERCENT",

@@ -17,10 +17,9 @@ const MOVED_AGAIN = 50;
 const OUTAGE = 15;
 /**
  * In a busy pool a young node often empties by itself, or is soon needed again. An eviction from it costs `most` times as
- * much, and that falls with its age until `untilMs`. In simulated traces, 10 less saves 1.5% and evicts 15% more pods.
- * A pool that is full buys the room back at its next scale-up, so there it costs `whileFull` times as much again.
+ * much, and that falls with its age until `untilMs`. In simulated traces, 10 less saves 0.5% and evicts 15% more pods.
  */
-const BUSY = { most: 75, untilMs: DAY, whileFull: 1.5 };
+const BUSY = { most: 75, untilMs: DAY };
 
 export class DisruptionCosts {
   constructor(
@@ -42,17 +41,12 @@ export class DisruptionCosts {
   }
 
   readonly #weightOf = memoized((node: Candidate): number => {
-    const whileBusy = this.isBusy(node.pool) ? this.#busyFactor(node) : 1;
+    const ageMs = this.request.now - createdAt(node.claim);
+    const whileBusy = this.isBusy(node.pool) ? Math.min(BUSY.untilMs / ageMs, BUSY.most) : 1;
     return sum(node.pods, (pod) => {
       const workload = workloadOf(pod) ?? "";
       const isAgain = hasJustSettled(node.pool, workload, this.replicas.get(workload), this.request.now);
       return podWeight(pod) * Math.max(isAgain ? MOVED_AGAIN : 1, whileBusy);
     });
   });
-
-  #busyFactor({ claim, fullest }: Candidate): number {
-    const { thresholds, now } = this.request;
-    const byAge = Math.min(BUSY.untilMs / (now - createdAt(claim)), BUSY.most);
-    return byAge * (fullest.poolPercent >= thresholds.fullPercent ? BUSY.whileFull : 1);
-  }
 }

@@ -6,7 +6,7 @@ import type { NodePool } from "../../api/objects.ts";
 import { keyOf } from "../../api/objects.ts";
 import type { Blocker } from "../../model/blocker.ts";
 import { MINUTE } from "../../util/clock.ts";
-import { getOrCreate, groupBy, sum } from "../../util/collections.ts";
+import { getOrCreate, groupBy, memoized, sum } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { count, dollars, someOf } from "../../util/words.ts";
 import { type Allowance, allowanceOf, budgetBlocker } from "../budgets/allowance.ts";
@@ -104,7 +104,7 @@ export class PoolPlan {
     const alone = new Map<Candidate, Option>();
     for (const node of examined) {
       if (alone.size > 0 && simulation.effort - start > effort / 3) break;
-      if (this.#isFull(node) && !this.#mayPayThoughFull([node])) {
+      if (this.#isFull(node) && !this.#isOfWrongShape(node)) {
         this.#keep([node], keptAsFull(node, `Can't replace with a node that costs ${this.#leastPercentIfFull}% less`));
         continue;
       }
@@ -173,10 +173,9 @@ export class PoolPlan {
   *#mergesOfFullNodes(nodes: readonly Candidate[], singles: readonly Option[], effortLimit: number): Steps<Option[]> {
     const held = nodes.filter((node) => this.#isFull(node) && !singles.some((each) => each.nodes.includes(node)));
     if (held.length === 0) return [];
-    const alike = groupBy(
-      held,
-      ({ claim, fullest }) => `${claim.metadata.labels?.[Label.instanceType]} ${fullest.resource}`,
-    );
+    const kindOf = (node: Candidate) =>
+      `${node.claim.metadata.labels?.[Label.instanceType]} ${node.fullest.resource} ${this.#isOfWrongShape(node)}`;
+    const alike = groupBy(held, kindOf);
     const groups = [...alike.values()].filter(({ length }) => length < nodes.length);
     const merges: Option[] = [];
     for (const group of [nodes, ...groups].filter(({ length }) => length > 1)) {
@@ -192,6 +191,9 @@ export class PoolPlan {
     }
     return merges;
   }
+
+  /** Its pods would cost enough less on a share of a node of another size. */
+  readonly #isOfWrongShape = memoized((node: Candidate) => this.#mayPayThoughFull([node]));
 
   /** By a bound on the price, which costs far less than a simulation. */
   #mayPayThoughFull(nodes: readonly Candidate[]): boolean {

@@ -36,6 +36,7 @@ export function advanceValidations(
   );
   const result: Validated = { due: [], proposed: [], rejected: [], nextAt: Infinity, validations: chosen };
   const overdue = new Set<string>();
+  const hasEmpty = moves.some(({ cause }) => cause === "Empty");
   for (const move of moves) {
     const { cause, claims, later, pool } = move;
     const dueAtOf = (claim: NodeClaim) => {
@@ -54,7 +55,8 @@ export function advanceValidations(
     if (isHeld) {
       result.nextAt = Math.min(result.nextAt, Math.max(...times));
       // The best move of a busy pool is another at every search, so its nodes do not wait for each other.
-      const patienceMs = move.isBusy ? 0 : validationMs + minAgeMs;
+      // Empty nodes still go first, or the pods would land on them.
+      const patienceMs = move.isBusy && !hasEmpty ? 0 : validationMs + minAgeMs;
       const waited = Math.min(...times) + patienceMs <= now ? [...claims, ...later] : [];
       for (const claim of waited) if (dueAtOf(claim) <= now) overdue.add(keyOf(claim));
     } else result.due.push(move);

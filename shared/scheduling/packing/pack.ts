@@ -84,12 +84,7 @@ function bestPacking(problem: Problem, stocks: readonly Stock[], budgets: readon
     const cost = packer.cost + leftoverCost(bins, queues, problem.bins);
     if (cost < best.cost) best = { packer, cost };
   }
-  // One node for all strands nothing, so its price is certain and needs no bound.
-  const single = new Packer(problem, stocks, budgets);
-  const whole = single.lastBin();
-  if (!whole || whole.bin.cost >= best.cost) return best.packer;
-  single.buy(whole);
-  return single;
+  return best.packer;
 }
 
 /** Those with the fewest kinds of bin come first, then those that need many bins, then the large. */

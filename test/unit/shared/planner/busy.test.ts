@@ -23,14 +23,13 @@ describe("the saving that 12 evictions need", () => {
   const thresholds = { ...DEFAULT_POLICY, evictionCost: 1 };
 
   it.each([
-    ["in a calm pool", { minutes: 3, ageMs: 5 * MINUTE }, 85, 1],
-    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 85, 75],
-    ["from one that is two hours old", { ageMs: 2 * HOUR }, 85, 12],
-    ["from one that is older than a day", { ageMs: 2 * DAY }, 85, 1],
-    ["from a new node of a busy pool that is full", { ageMs: 5 * MINUTE }, 75, 112.5],
-  ])("%s", (_, shape, fullPercent, times) => {
+    ["in a calm pool", { minutes: 3, ageMs: 5 * MINUTE }, 1],
+    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 75],
+    ["from one that is two hours old", { ageMs: 2 * HOUR }, 12],
+    ["from one that is older than a day", { ageMs: 2 * DAY }, 1],
+  ])("%s", (_, shape, times) => {
     const { kept } = poolOf({ nodes: 6, podsOnEach: 12, ...shape }).plan({
-      thresholds: { ...thresholds, fullPercent },
+      thresholds,
     });
     const [, dollars] = /less than the \$([\d.,]+) /.exec(kept.get("n1")[0].message);
     expect(Number(dollars.replace(",", ""))).toBe(12 * times);

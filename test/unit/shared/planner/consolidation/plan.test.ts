@@ -185,6 +185,12 @@ describe("thresholds", () => {
       expect(movesOf(cluster.plan())).toEqual(["Underutilized: a,b,c,d -> E4s_v5"]);
     });
 
+    it("and among many of the same size that suit their pods", () => {
+      const cluster = wrongShape();
+      for (const name of "efghijklmnop") cluster.addNode(name, "F4s_v2", [["web", 2, 1.7, { memory: "2350Mi" }]]);
+      expect(movesOf(cluster.plan())).toEqual(["Underutilized: a,b,c,d -> E4s_v5"]);
+    });
+
     it("but for one with a pod that can run nowhere else", () => {
       const cluster = wrongShape();
       const nodeSelector = { [Label.hostname]: "e" };

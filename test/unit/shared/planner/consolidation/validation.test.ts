@@ -80,6 +80,15 @@ describe("validation", () => {
     expect(results.map(({ overdue }) => overdue && [...overdue])).toEqual([undefined, undefined, ["a", "b"]]);
   });
 
+  it("does not hurry a busy pool while an empty node, on which its pods would land, waits to go", () => {
+    const moveOf = (cause, ...claims) => ({ cause, claims, pool: { spec: {} }, later: [], isBusy: true });
+    const validations = new Map([["a", { cause: "Underutilized", dueAt: 0, isHeld: true }]]);
+    const world = { memory: { validations }, policy: DEFAULT_POLICY, now: SECOND };
+    const overdueOf = (...moves) => advanceValidations(world, { moves, kept: new Map() }).overdue;
+    expect(overdueOf(moveOf("Underutilized", a, b))).toEqual(new Set(["a"]));
+    expect(overdueOf(moveOf("Empty", claim("e")), moveOf("Underutilized", a, b))).toBeUndefined();
+  });
+
   it("does not hurry a calm pool for a busy one", () => {
     const moveOf = (first, isBusy) => ({
       ...{ cause: "Underutilized", pool: { spec: {} }, later: [], isBusy },

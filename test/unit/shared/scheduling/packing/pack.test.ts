@@ -102,13 +102,8 @@ describe("pack", () => {
     expect(costOf(packed)).toBeLessThan(84);
   });
 
-  // A lean and a roomy bin hold these exactly, for 19.5, but only if each gets the right pods.
-  it.each([
-    [22, [22]],
-    [40, [8, 11.5]],
-  ])("weighs one node for all at %d against the second purchase that a tight plan would need", (cost, costs) => {
-    const bins = [lean, roomy, bin(cost, 32, 160)];
-    const packed = pack({ items: [item(16, [1, 2]), item(16, [1, 8])], bins, budgets: [] });
-    expect(packed.map(({ bin }) => bin.cost).sort((a, b) => a - b)).toEqual(costs);
+  it("does not pay 60% more for one node, to be sure that no pod is left over", () => {
+    const bins = [bin(1, 1.9, 5), bin(4, 7.8, 25), bin(8, 15.7, 53)];
+    expect(costOf(pack({ items: [item(1, [6, 12]), item(2, [1, 4])], bins, budgets: [] }))).toBe(5);
   });
 });
