@@ -38,6 +38,20 @@ const withCpu = (cpu) => ({
   template: { spec: { requirements: [ON_DEMAND, requirement("karpenter.azure.com/sku-cpu", cpu)] } },
 });
 
+it("does not pass files with a workload that it cannot read, unless told to", async () => {
+  const files = [
+    deployment("default", "good", 0),
+    deployment("default", "bad", 2, { containers: [container({ cpu: "abc" })] }),
+  ];
+  const { code, unchecked, warnings } = await report(files);
+  expect(unchecked).toContainEqual({
+    subject: "stranded",
+    message: expect.stringContaining("1 workload of the files"),
+  });
+  expect(warnings).toContainEqual(expect.stringContaining('not "abc"'));
+  expect([code, (await report(files, "--allow-unchecked")).code]).toEqual([1, 0]);
+});
+
 describe("on a pool that is pinned and held", () => {
   const pool = nodePool("held", "held", { replicas: 2, ...withCpu("2"), ...withBudgets({ nodes: "0" }) });
   const pinnedTo = (version) => nodeClass("held", {}, { annotations: { [PIN]: version } });

@@ -3,6 +3,7 @@ import { withUpgrade } from "../../../shared/explain/preview/upgrade.ts";
 import { stoppedWarnings } from "../../../shared/model/cluster-state.ts";
 import { SCHEDULING_KINDS } from "../../../shared/model/kinds.ts";
 import { Refusal, UserError } from "../../../shared/util/errors.ts";
+import { count } from "../../../shared/util/words.ts";
 import { allContextsFlag, defineCommand, OUTPUT_FORMATS, outputFlags, snapshotFlag } from "../../cli/command.ts";
 import { tuneForSimulation, tuneForSize } from "../../cli/engine.ts";
 import { kubernetesVersionFlag } from "../../cli/galleries.ts";
@@ -75,6 +76,10 @@ export default defineCommand({
     const workloads = located(files.workloads, files.workloads.length > 0 ? await context.defaultNamespace() : "");
     const report = reportOn(worldIn(context, state, sizes, args), { ...changes, workloads }, state.ownership.mode);
     report.unchecked.push(...unchecked);
+    if (files.unreadWorkloads > 0) {
+      const message = `${count(files.unreadWorkloads, "workload")} of the files could not be read; see the warnings`;
+      report.unchecked.push({ subject: "stranded", message });
+    }
     const found = [
       ...stoppedWarnings(state.ownership),
       ...report.warnings,

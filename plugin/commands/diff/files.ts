@@ -55,6 +55,8 @@ export interface Earlier extends Pick<Manifest, "kind" | "file" | "source" | "wr
 export interface Files {
   manifests: Manifest[];
   workloads: WorkloadManifest[];
+  /** How many more could not be read. */
+  unreadWorkloads: number;
   overlays: Record<"given" | "base", OverlayManifest[]>;
   base: Earlier[];
   /** Our schemas, with what the base has beyond them. Its cluster stored it, so that cluster's CRDs allow it. */
@@ -103,6 +105,7 @@ export async function readFiles(
   );
   const crdsOfBase = crdsAllowing(earlier);
   const workloads: WorkloadManifest[] = [];
+  let unreadWorkloads = 0;
   const manifests = await read(filename, kustomize, async (document) => {
     const overlay = admitOverlay(document);
     if (overlay?.manifest) overlays.given.push(overlay.manifest);
@@ -116,6 +119,7 @@ export async function readFiles(
     // The API server judges workloads. One that we cannot read must not keep the rest from being checked.
     const { manifest, problems = [], warnings = [] } = admitWorkload(document);
     if (manifest) workloads.push(manifest);
+    else if (problems.length > 0) unreadWorkloads++;
     return { warnings: [...warnings, ...problems.map((problem) => `left out of the preview: ${problem}`)] };
   }).catch((error) => {
     throw hint && error instanceof UserError ? new UserError(`${error.message}\n${hint}`) : error;
@@ -138,7 +142,7 @@ export async function readFiles(
     );
   }
   if (hint) context.warn(hint);
-  return { manifests, workloads, overlays, base: earlier, crdsOfBase };
+  return { manifests, workloads, unreadWorkloads, overlays, base: earlier, crdsOfBase };
 }
 
 const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
