@@ -1,4 +1,4 @@
-import type { AgentPoolItem } from "../../shared/explain/assess/assess.ts";
+import type { AgentPoolItem } from "../../shared/explain/assess/today.ts";
 import { armZones } from "../../shared/provider/instance-types/labels.ts";
 import { someOf } from "../../shared/util/words.ts";
 import type { Column } from "./terminal.ts";

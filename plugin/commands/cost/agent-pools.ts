@@ -1,4 +1,4 @@
-import { today } from "../../../shared/explain/assess/assess.ts";
+import { today } from "../../../shared/explain/assess/today.ts";
 import type { ClusterState } from "../../../shared/model/cluster-state.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { count } from "../../../shared/util/words.ts";
