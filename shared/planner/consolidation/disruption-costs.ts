@@ -5,7 +5,6 @@ import { createdAt } from "../../api/objects.ts";
 import { workloadOf } from "../../api/pods.ts";
 import { DAY } from "../../util/clock.ts";
 import { memoized, sum } from "../../util/collections.ts";
-import { isBusy } from "../busy.ts";
 import { type Evictions, podWeight } from "./cost.ts";
 import { hasJustSettled } from "./recent-moves.ts";
 import type { Candidate, ConsolidationRequest, Thresholds } from "./types.ts";
@@ -26,11 +25,8 @@ export class DisruptionCosts {
     private readonly request: ConsolidationRequest & { thresholds: Thresholds },
     /** By workload. */
     private readonly replicas: ReadonlyMap<string, number>,
+    private readonly isBusy: (pool: NodePool) => boolean,
   ) {}
-
-  readonly isBusy = memoized((pool: NodePool) =>
-    isBusy(this.request.state, pool, this.request.thresholds, this.request.now),
-  );
 
   ofEvicting(nodes: readonly Candidate[]): Evictions {
     const { state, thresholds, now } = this.request;

@@ -26,7 +26,7 @@ import { HOUR } from "../../util/clock.ts";
 import { getOrCreate, memoized, sum } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { count } from "../../util/words.ts";
-import { suitableSizes } from "../busy.ts";
+import { isBusy, suitableSizes } from "../busy.ts";
 import { launchAllowance } from "../launch-backoff.ts";
 import {
   type Evictions,
@@ -106,7 +106,7 @@ export class RemovalSimulation {
     readonly request: ConsolidationRequest & Required<Pick<ConsolidationRequest, "thresholds">>,
     readonly context: SimulationContext,
   ) {
-    this.costs = new DisruptionCosts(request, context.replicas);
+    this.costs = new DisruptionCosts(request, context.replicas, this.isBusy);
   }
 
   /** Later options leave alone what this one needs. */
@@ -133,10 +133,9 @@ export class RemovalSimulation {
     return { state, offerings, without, alsoBought: this.#bought };
   }
 
-  isBusy(pool: NodePool): boolean {
-    return this.costs.isBusy(pool);
-  }
-
+  readonly isBusy = memoized((pool: NodePool) =>
+    isBusy(this.request.state, pool, this.request.thresholds, this.request.now),
+  );
   readonly #suitableSizes = memoized((pool: NodePool) => suitableSizes(this.request, pool));
 
   /** `nodes` are of one pool. */

@@ -52,14 +52,16 @@ export function advanceValidations(
     for (const claim of later) chosen.set(keyOf(claim), { cause, dueAt: dueAtOf(claim), isHeld: false });
     for (const claim of claims) chosen.set(keyOf(claim), { cause, dueAt: dueAtOf(claim), isHeld });
     if (claims.some((claim) => !before.has(keyOf(claim)))) result.proposed.push(move);
-    if (isHeld) {
-      result.nextAt = Math.min(result.nextAt, Math.max(...times));
-      // The best move of a busy pool is another at every search, so its nodes do not wait for each other.
-      // Empty nodes still go first, or the pods would land on them.
-      const patienceMs = move.isBusy && !hasEmpty ? 0 : validationMs + minAgeMs;
-      const waited = Math.min(...times) + patienceMs <= now ? [...claims, ...later] : [];
-      for (const claim of waited) if (dueAtOf(claim) <= now) overdue.add(keyOf(claim));
-    } else result.due.push(move);
+    if (!isHeld) {
+      result.due.push(move);
+      continue;
+    }
+    result.nextAt = Math.min(result.nextAt, Math.max(...times));
+    // The best move of a busy pool is another at every search, so its nodes do not wait for each other.
+    // Empty nodes still go first, or the pods would land on them.
+    const patienceMs = move.isBusy && !hasEmpty ? 0 : validationMs + minAgeMs;
+    if (now < Math.min(...times) + patienceMs) continue;
+    for (const claim of [...claims, ...later]) if (dueAtOf(claim) <= now) overdue.add(keyOf(claim));
   }
   result.rejected = [...before]
     .filter(([name, { isHeld }]) => isHeld && !chosen.has(name))
