@@ -72,11 +72,33 @@ export class Packer {
     );
     const times = Math.max(Math.floor(possible / 2), 1);
     for (const stock of taken) stock.left -= times * (contents.get(stock.index) ?? 0);
-    for (const [budget, amount] of bin.uses) this.budgets[budget] = at(this.budgets, budget) - times * amount;
     for (let bought = 0; bought < times; bought++) this.packed.push({ bin, contents });
-    this.cost += times * bin.cost;
-    this.#costByKind[bin.kind] = at(this.#costByKind, bin.kind) + times * bin.cost;
+    this.#pay(bin, times);
     this.stocks = this.stocks.filter(({ left }) => left > 0);
+  }
+
+  #pay({ uses, cost, kind }: Bin, times: number): void {
+    for (const [budget, amount] of uses) this.budgets[budget] = at(this.budgets, budget) - times * amount;
+    this.cost += times * cost;
+    this.#costByKind[kind] = at(this.#costByKind, kind) + times * cost;
+  }
+
+  /** Up to `most` copies in which the cheapest bin is a larger one, each `leastStep` more expensive than the one before. */
+  padded(most: number, leastStep: number): Packer[] {
+    const smallest = this.packed.reduce((a, b) => (b.bin.cost < a.bin.cost ? b : a));
+    const { bin: before, contents } = smallest;
+    const isLarger = ({ kind, room }: Bin) => kind === before.kind && timesIn(room, before.room) > 0;
+    const copies: Packer[] = [];
+    for (const bin of this.problem.bins.filter(isLarger)) {
+      if (this.cost - before.cost + bin.cost <= (copies.at(-1) ?? this).cost + leastStep) continue;
+      const copy = this.copy();
+      copy.#pay(before, -1);
+      if (copy.#affordable(bin) < 1 || this.problem.permits?.(bin, contents) === false) continue;
+      copy.#pay(bin, 1);
+      copy.packed[this.packed.lastIndexOf(smallest)] = { bin, contents };
+      if (copies.push(copy) === most) break;
+    }
+    return copies;
   }
 
   /** The cheapest bin that holds all that is left, which buying by worth would often pass over. */

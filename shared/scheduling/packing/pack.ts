@@ -17,8 +17,10 @@ const MOST_REPLAYED = 200_000;
  * How much more than the cheapest packing one may cost because it strands less room. Without a bound, one more size on
  * offer can make a plan much more expensive. On the packing workloads, equal nodes are worth up to 7% in a large plan.
  */
-const MOST_PREMIUM = { few: 1.05, many: 1.08 };
+const MOST_PREMIUM = { few: 1.1, many: 1.08 };
 const FEW_NODES = 8;
+/** For a few nodes, a second purchase costs more than room to spare. So many larger plans are tried, this share apart in price. */
+const PADDING = { plans: 2, step: 0.015 };
 
 const byCost = (a: Packer, b: Packer) => a.unplaced - b.unplaced || a.cost - b.cost;
 const isBetter = (a: Packer, b: Packer) => byCost(a, b) < -1e-9;
@@ -74,7 +76,9 @@ function bestPacking(problem: Problem, stocks: readonly Stock[], budgets: readon
   const prices = pricesFor(problem.bins, demandOf(stocks));
   const queues = likelyQueues(stocks, prices);
   let best = { packer: cheapest, cost: Infinity };
-  const packers = [cheapest, ...sizes.map(packWith)].sort(byCost);
+  const padded = (packer: Packer) =>
+    packer.packed.length < FEW_NODES ? packer.padded(PADDING.plans, PADDING.step * packer.cost) : [];
+  const packers = [cheapest, ...sizes.map(packWith)].flatMap((packer) => [packer, ...padded(packer)]).sort(byCost);
   const [first = cheapest] = packers;
   const mostPremium = first.packed.length < FEW_NODES ? MOST_PREMIUM.few : MOST_PREMIUM.many;
   for (const packer of packers) {

@@ -20,14 +20,15 @@ const scatter = (index: number) => (index * 0.618034) % 1;
 const OVERLAP = 0.3;
 
 /**
- * The queue's order cannot be known, but it is roughly one workload after another. Three are tried: any, small pods first,
- * and pods that need little memory for their cores first.
+ * The queue's order cannot be known, but it is roughly one workload after another. Four are tried: small pods first,
+ * pods that need little memory for their cores first, and two in no order.
  */
 export function likelyQueues(stocks: readonly Stock[], prices: readonly number[]): Stock[][] {
   const keys: ((stock: Stock) => number)[] = [
     ({ index }) => scatter(index + 1),
     ({ item }) => dot(item.size, prices),
     ({ item }) => at(item.size, 1) / (at(item.size, 0) || 1e-3),
+    ({ index }) => scatter(3 * index + 2),
   ];
   return keys.map((keyOf) => {
     const queue: { stock: Stock; position: number }[] = [];

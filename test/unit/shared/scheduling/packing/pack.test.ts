@@ -102,6 +102,22 @@ describe("pack", () => {
     expect(costOf(packed)).toBeLessThan(84);
   });
 
+  describe("for two nodes that only just hold their pods", () => {
+    const [small, larger, large] = [bin(5, 8, 32), bin(6, 12, 48), bin(10, 32, 128)].map((each) => ({
+      ...each,
+      uses: [[0, each.room[0]]],
+    }));
+    const items = [item(5, [5, 8]), item(15, [1, 2])];
+
+    it.each([
+      ["buys room to spare", 100, [large, larger]],
+      ["buys none beyond a budget", 40, [large, small]],
+    ])("%s", (_, cores, expected) => {
+      const packed = pack({ items, bins: [small, larger, large], budgets: [cores] });
+      expect(packed.map(({ bin }) => bin)).toEqual(expected);
+    });
+  });
+
   it("does not pay 60% more for one node, to be sure that no pod is left over", () => {
     const bins = [bin(1, 1.9, 5), bin(4, 7.8, 25), bin(8, 15.7, 53)];
     expect(costOf(pack({ items: [item(1, [6, 12]), item(2, [1, 4])], bins, budgets: [] }))).toBe(5);
