@@ -170,6 +170,14 @@ describe("a busy NodePool", () => {
     expect(evicted).toHaveLength(podsOf(timeline.world, "web").length);
   });
 
+  it("taints its newest node though no other has room for its largest pod", () => {
+    const batch = apply(workload("batch", 2, { cpu: "14", memory: "40Gi" }), LAST_STEP + 2 * MINUTE);
+    const fewer = [scale("batch", 1, LAST_STEP + 5 * MINUTE), scale("web", 160, LAST_STEP + 5 * MINUTE)];
+    const pools = [pool("general", { disruption: { consolidateAfter: "10m" } })];
+    const timeline = play([...growing(), batch, ...fewer], { pools, forMs: LAST_STEP + 6 * MINUTE });
+    expect([coresBoughtAfter(timeline, LAST_STEP + 2 * MINUTE), taintsFromOldest(timeline).at(-1)]).toEqual([[32], 2]);
+  });
+
   it("keeps new replicas apart", () => {
     const small = workload("api", 3, { cpu: "100m", memory: "100Mi", ...ratherApart("api", HOSTNAME) });
     const { world } = play([...growing(), apply(small, LAST_STEP + 3 * MINUTE)], { forMs: LAST_STEP + 6 * MINUTE });
