@@ -3,6 +3,7 @@ import { Label } from "../../../../shared/api/names.ts";
 import { DEFAULT_POLICY } from "../../../../shared/model/policy.ts";
 import { forBusyPools } from "../../../../shared/planner/provisioning/busy-pools.ts";
 import { planPurchases } from "../../../../shared/planner/provisioning/purchases.ts";
+import { withNominations } from "../../../../shared/scheduling/nominations.ts";
 import { DAY, HOUR, MINUTE, timestamp } from "../../../../shared/util/clock.ts";
 import { MemoryCluster, NOW } from "../../../support/memory-cluster.ts";
 
@@ -24,7 +25,7 @@ describe("the saving that 12 evictions need", () => {
 
   it.each([
     ["in a calm pool", { minutes: 3, ageMs: 5 * MINUTE }, 1],
-    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 75],
+    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 70],
     ["from one that is two hours old", { ageMs: 2 * HOUR }, 12],
     ["from one that is older than a day", { ageMs: 2 * DAY }, 1],
   ])("%s", (_, shape, times) => {
@@ -36,24 +37,47 @@ describe("the saving that 12 evictions need", () => {
   });
 });
 
+/** The sizes that are bought for the pending pods. */
+function sizesFor(cluster) {
+  const state = cluster.state();
+  const request = { state, offerings: cluster.offerings, now: NOW, pods: state.pods.filter((it) => !it.spec.nodeName) };
+  const { claims } = forBusyPools(request, planPurchases(request), DEFAULT_POLICY);
+  return claims.map(({ instanceType }) => instanceType.name.replace("Standard_", ""));
+}
+
+const addPendingIn = (cluster, zone, waitedMs = 0) =>
+  cluster.addPods(undefined, `in-${zone}`, 1, 1, {
+    nodeSelector: { [Label.zone]: `westus2-${zone}` },
+    metadata: { creationTimestamp: timestamp(NOW - waitedMs) },
+  });
+
 describe("a small pod for each zone without a node gets", () => {
   it.each([
     ["a size that suits a busy pool", { podsOnEach: 12 }, [2], ["D4s_v5"]],
     ["the cheapest in a calm one", { podsOnEach: 12, minutes: 3 }, [2], ["D2s_v5"]],
     ["the cheapest if under 70% of the pool is requested", { podsOnEach: 10 }, [2], ["D2s_v5"]],
     ["a size that suits, in two zones", { podsOnEach: 12 }, [2, 3], ["D4s_v5", "D4s_v5"]],
-  ])("%s", (_, shape, zones, sizes) => {
+    ["the cheapest if it is left over from the last purchase", { podsOnEach: 12, waitedMs: 2 * DAY }, [2], ["D2s_v5"]],
+  ])("%s", (_, { waitedMs, ...shape }, zones, sizes) => {
     const cluster = poolOf(shape);
-    for (const zone of zones)
-      cluster.addPods(undefined, `in-${zone}`, 1, 1, { nodeSelector: { [Label.zone]: `westus2-${zone}` } });
-    const state = cluster.state();
-    const request = {
-      state,
-      offerings: cluster.offerings,
-      now: NOW,
-      pods: state.pods.filter((it) => !it.spec.nodeName),
-    };
-    const { claims } = forBusyPools(request, planPurchases(request), DEFAULT_POLICY);
-    expect(claims.map(({ instanceType }) => instanceType.name.replace("Standard_", ""))).toEqual(sizes);
+    for (const zone of zones) addPendingIn(cluster, zone, waitedMs);
+    expect(sizesFor(cluster)).toEqual(sizes);
+  });
+});
+
+describe("three new pods of two cores, in a pool of 160 cores, get", () => {
+  it.each([
+    ["the size that they need after one recent purchase", [1], ["D8s_v5"]],
+    ["a larger one after two", [0.5, 1], ["D16s_v5"]],
+    ["the size that they need if those are long ago", [30, 31], ["D8s_v5"]],
+  ])("%s", (_, minutesAgo, sizes) => {
+    const cluster = poolOf({ nodes: 10 - minutesAgo.length, podsOnEach: 14 });
+    for (const ago of minutesAgo) {
+      const full = [["web", 14, 1, { memory: "3584Mi" }]];
+      const { claim } = cluster.addNode(`bought-${ago}`, "D16s_v5", full, { bornAt: NOW - ago * MINUTE });
+      Object.assign(claim, withNominations(claim, cluster.lists.pods.slice(-1)));
+    }
+    cluster.addPods(undefined, "new", 3, 2, { memory: "7Gi" });
+    expect(sizesFor(cluster)).toEqual(sizes);
   });
 });
