@@ -15,7 +15,7 @@ import { podRequests } from "../scheduling/requests.ts";
 import { timestamp } from "../util/clock.ts";
 import { groupBy, memoized, pick, sum } from "../util/collections.ts";
 import { count, dollars, someOf } from "../util/words.ts";
-import { pricesOf } from "./cost/shares.ts";
+import { billedFor } from "./cost/shares.ts";
 
 /** Money is in US dollars, and null where a price is not known. */
 export interface BufferReport {
@@ -83,7 +83,7 @@ function pricing(world: World, { purchases: { placements }, sharing }: BufferPla
         ? { price: host.hourlyPrice, allocatable: host.instanceType.allocatable }
         : {
             price: host.claim
-              ? (pricesOf(world, [world.state.claim(host.claim.metadata.name) ?? host.claim]).hourlyPrice ?? NaN)
+              ? (billedFor(world, [world.state.claim(host.claim.metadata.name) ?? host.claim]).hourlyPrice ?? NaN)
               : 0,
             allocatable: host.claim && expectedOffering(offerings, host.claim)?.instanceType.allocatable,
           };

@@ -3,7 +3,7 @@ import { keyOf } from "../../../shared/api/objects.ts";
 import { bufferReports } from "../../../shared/explain/buffers.ts";
 import { commitmentUses } from "../../../shared/explain/cost/commitments.ts";
 import { achievablePrices, poolCost } from "../../../shared/explain/cost/pool-cost.ts";
-import { clusterBill, type Grouping, isBilled, pricesOf, sharesOf } from "../../../shared/explain/cost/shares.ts";
+import { billedFor, clusterBill, type Grouping, isBilled, sharesOf } from "../../../shared/explain/cost/shares.ts";
 import type { ClusterState } from "../../../shared/model/cluster-state.ts";
 import { type Kind, SCHEDULING_KINDS, unknownKinds } from "../../../shared/model/kinds.ts";
 import { unmanagedNodes } from "../../../shared/model/prices.ts";
@@ -155,7 +155,7 @@ function costReport(context: Context, world: World, poolNames: string[]): CostRe
 
   const isWhole = poolNames.length === 0;
   const loose = isWhole ? state.claims.filter((it) => !state.poolOf(it) && isBilled(state, it)) : [];
-  const outsidePools = pricesOf(world, loose);
+  const outsidePools = billedFor(world, loose);
   const unused = isWhole ? clusterBill(world).unusedHourlyPrice : 0;
   const total = (prices: (number | null)[]) => roundedSaving(sum(prices, (price) => price ?? NaN)) ?? null;
   const parts = [...items, outsidePools];
@@ -163,7 +163,7 @@ function costReport(context: Context, world: World, poolNames: string[]): CostRe
     items,
     outsidePools,
     buffers: bufferReports(world),
-    unmanagedNodes: pricesOf(world, isWhole ? unmanagedNodes(state) : []),
+    unmanagedNodes: billedFor(world, isWhole ? unmanagedNodes(state) : []),
     commitments: isWhole ? commitmentUses(world) : [],
     hourlyPrice: total([...parts.map((each) => each.hourlyPrice), unused]),
     listHourlyPrice: total(parts.map((each) => each.listHourlyPrice)),

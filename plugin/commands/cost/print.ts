@@ -2,7 +2,7 @@ import type { BufferReport } from "../../../shared/explain/buffers.ts";
 import { summaryOfBuffer } from "../../../shared/explain/buffers.ts";
 import type { CommitmentUse } from "../../../shared/explain/cost/commitments.ts";
 import type { PoolCost } from "../../../shared/explain/cost/pool-cost.ts";
-import type { Grouping, pricesOf, Share } from "../../../shared/explain/cost/shares.ts";
+import type { billedFor, Grouping, Share } from "../../../shared/explain/cost/shares.ts";
 import { sum } from "../../../shared/util/collections.ts";
 import { count } from "../../../shared/util/words.ts";
 import type { Context } from "../../cli/context.ts";
@@ -10,7 +10,7 @@ import { printTallTable, remark, say } from "../../output/layout.ts";
 import type { Column } from "../../output/terminal.ts";
 import { hourly, monthly } from "../../output/text.ts";
 
-type Prices = ReturnType<typeof pricesOf>;
+type Prices = ReturnType<typeof billedFor>;
 
 export interface CostReport extends Omit<Prices, "nodes"> {
   items: PoolCost[];

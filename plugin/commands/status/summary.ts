@@ -2,7 +2,7 @@ import { findCondition, isTrue } from "../../../shared/api/conditions.ts";
 import { Label } from "../../../shared/api/names.ts";
 import { isHealthy } from "../../../shared/api/node-health.ts";
 import { isDeleting, keyOf, type NodeClaim, type NodeClass, type NodePool } from "../../../shared/api/objects.ts";
-import { clusterBill, pricesOf } from "../../../shared/explain/cost/shares.ts";
+import { billedFor, clusterBill } from "../../../shared/explain/cost/shares.ts";
 import { type PoolSummary, summarizePools } from "../../../shared/explain/pool-summary.ts";
 import { removingByCause } from "../../../shared/explain/removals.ts";
 import { rollBlockers, troublesOf } from "../../../shared/explain/troubles.ts";
@@ -75,7 +75,7 @@ const tally = (words: string[]) =>
   Object.fromEntries([...groupBy(words.toSorted(), String)].map(([word, all]) => [word, all.length]));
 
 /** Null unless the price of each VM is known. */
-const priceOf = (world: World, claims: readonly NodeClaim[]) => pricesOf(world, claims.filter(hasVm)).hourlyPrice;
+const priceOf = (world: World, claims: readonly NodeClaim[]) => billedFor(world, claims.filter(hasVm)).hourlyPrice;
 
 const hasVm = ({ status }: NodeClaim) => status?.providerID !== undefined;
 

@@ -17,7 +17,7 @@ import { count } from "../../util/words.ts";
 import { withSpareRoom } from "../buffers.ts";
 import { forecast } from "../forecast.ts";
 import { withoutNodeHolds, withoutPoolHolds } from "./holds.ts";
-import { clusterBill, isBilled, pricesOf } from "./shares.ts";
+import { billedFor, clusterBill, isBilled } from "./shares.ts";
 import { type Simulator, type Suggestion, suggest } from "./suggestions.ts";
 
 /** Money is in US dollars, with overlays and rates. What could not be worked out is null, and `unknownBecause` says why. */
@@ -66,7 +66,7 @@ export function achievablePrices(world: World, pools: readonly NodePool[]): Achi
   const free = withoutPoolHolds(withoutNodeHolds(state, state.claims), namesOf(pools));
   const { end, world: settled } = forecast({ ...world, state: free }, [], { forMs: DAY });
   if (end === "effort") return undefined;
-  const priceOf = (pool: NodePool) => pricesOf(settled, settled.state.claimsOf(pool)).hourlyPrice ?? undefined;
+  const priceOf = (pool: NodePool) => billedFor(settled, settled.state.claimsOf(pool)).hourlyPrice ?? undefined;
   let effort = SUGGESTIONS_EFFORT;
   const priceAtRest = (changed: ClusterState) => {
     const timeline = effort > 0 ? forecast({ ...world, state: changed }, [], { forMs: DAY, effort }) : undefined;
@@ -95,7 +95,7 @@ export function poolCost(world: World, pool: NodePool, achievable?: Achievable):
   const percentOf = (resource: string) => (percents.has(resource) ? Math.round(percents.get(resource) ?? 0) : null);
   const cost: PoolCost = {
     nodePool: pool.metadata.name,
-    ...pricesOf(world, claims),
+    ...billedFor(world, claims),
     leaving: claims.length - staying.length,
     requestedPercent: { cpu: percentOf("cpu"), memory: percentOf("memory") },
     achievableHourlyPrice: null,
@@ -104,7 +104,7 @@ export function poolCost(world: World, pool: NodePool, achievable?: Achievable):
   };
   if (claims.length === 0) return { ...cost, achievableHourlyPrice: 0 };
   if (cost.hourlyPrice === null) {
-    const unpriced = claims.filter((claim) => pricesOf(world, [claim]).hourlyPrice === null);
+    const unpriced = claims.filter((claim) => billedFor(world, [claim]).hourlyPrice === null);
     const size = unpriced[0]?.metadata.labels?.[Label.instanceType] ?? "one that is not launched yet";
     return { ...cost, unknownBecause: `there is no price for ${count(unpriced.length, "node")}, such as ${size}` };
   }
@@ -115,7 +115,7 @@ export function poolCost(world: World, pool: NodePool, achievable?: Achievable):
   const { plan, hourlyPrice: added = NaN } = repack(state, offerings, pool, options, unsettled);
   const kept = new Ledger({ state, offerings, without: new Set(namesOf(claims)) }).ofClaims(unsettled).vms;
   const saving = added - kept - (plan.hourlyPrice ?? NaN);
-  const repacked = Math.max((pricesOf(world, staying).hourlyPrice ?? NaN) - saving, 0);
+  const repacked = Math.max((billedFor(world, staying).hourlyPrice ?? NaN) - saving, 0);
   const achievableHourlyPrice = plan.unschedulable.length > 0 ? NaN : Math.min(simulated ?? repacked, cost.hourlyPrice);
   if (Number.isNaN(achievableHourlyPrice)) {
     const [stuck] = plan.unschedulable;

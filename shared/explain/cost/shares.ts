@@ -41,7 +41,7 @@ export const clusterBill = memoized((world: World) => {
 const linesIn = memoized((world: World) => new Map(clusterBill(world).lines.map((line) => [line.object, line])));
 
 /** Their part of the cluster's bill. A price is null if one of them has none. */
-export function pricesOf(world: World, nodes: readonly (NodeClaim | Node)[]) {
+export function billedFor(world: World, nodes: readonly (NodeClaim | Node)[]) {
   const lines = nodes.flatMap((node) => linesIn(world).get(node) ?? []);
   const total = (of: (line: (typeof lines)[number]) => number) => roundedSaving(sum(lines, of)) ?? null;
   return {

@@ -11,7 +11,7 @@ import {
   subtractFrom,
 } from "../../scheduling/requests.ts";
 import { memoized } from "../../util/collections.ts";
-import { pricesOf } from "./shares.ts";
+import { billedFor } from "./shares.ts";
 
 type Containers = NonNullable<Pod["spec"]>["containers"];
 
@@ -51,5 +51,5 @@ export const poolLimitsOf = (pool: NodePool): Amounts => parseAmounts(pool.spec.
 /** Of a NodePool's VMs in US dollars an hour, or NaN if one is unknown. */
 export function launchedPrice(world: World, pool: NodePool): number {
   const launched = world.state.claimsOf(pool).filter(({ status }) => status?.providerID);
-  return pricesOf(world, launched).hourlyPrice ?? Number.NaN;
+  return billedFor(world, launched).hourlyPrice ?? Number.NaN;
 }

@@ -143,7 +143,7 @@ export function consequencesOf(start: World, changes: Changes, outcomes: Outcome
     return Number.isFinite(last) ? timestamp(Math.ceil(last / MINUTE) * MINUTE) : null;
   };
   const workloads = workloadEffects(comparison);
-  const { unpriced, hourlyPrice, diskHourlyPrice } = pricesOf(comparison, isSimulated ? !isCutOff : !mayMatter);
+  const { unpriced, hourlyPrice, diskHourlyPrice } = pricesCompared(comparison, isSimulated ? !isCutOff : !mayMatter);
   const moved = podsToMove(state, going).length;
   const isDoubtful =
     market === "unknown" && (stranded.length > 0 || entriesOf(changed, "launched").length > 0) && moved > 0;
@@ -327,7 +327,7 @@ function rollsOf({ changed, outcomes }: Comparison, endOf: (claims: NodeClaim[])
 }
 
 /** A claim without a price is in no figure, if it stays. */
-function pricesOf({ start, changed, baseline }: Comparison, isAtRest: boolean) {
+function pricesCompared({ start, changed, baseline }: Comparison, isAtRest: boolean) {
   const billOf = (world: World, claims: readonly NodeClaim[]) => billIn({ ...world, market: start.market }, claims);
   const unpriced = billOf(start, start.state.claims).lines.flatMap(({ object, vm }) =>
     vm.price === undefined && !isDeleting(object) ? keyOf(object) : [],
