@@ -3,7 +3,7 @@
 // scale-downs and rollouts drain them without an eviction.
 
 import { CONSOLIDATION_TAINT, FILL_TAINTS, Label } from "../../api/names.ts";
-import type { Node, NodeClaim, NodePool, Pod } from "../../api/objects.ts";
+import type { Node, NodeClaim, NodePool } from "../../api/objects.ts";
 import { createdAt } from "../../api/objects.ts";
 import { workloadOf } from "../../api/pods.ts";
 import { isSameTaint } from "../../api/taints.ts";
@@ -15,7 +15,7 @@ import { roomOn } from "../../scheduling/kube-scheduler.ts";
 import { metBy, preferredTerms } from "../../scheduling/node-affinity.ts";
 import { crowdedPods, isAwaitingPods, poolServing } from "../../scheduling/nominations.ts";
 import { claimCost } from "../../scheduling/prices.ts";
-import { type Amounts, addTo, largestOf, podRequests, ROUNDING } from "../../scheduling/requests.ts";
+import { largestOf, podRequests, ROUNDING } from "../../scheduling/requests.ts";
 import { ENOUGH_DOMAINS } from "../../scheduling/separation.ts";
 import { preferredTopologyTermsOf, termId } from "../../scheduling/topology-terms.ts";
 import { groupBy, memoized, sum } from "../../util/collections.ts";
@@ -78,10 +78,13 @@ function taintsIn(planning: Planning, pool: NodePool): [Node, number][] {
 
 /**
  * A taint outweighs a pod's own preferences, and the next pod is bound before we see it. So one Node stays open in each
- * zone and capacity type, and three do in all: the oldest with room for such a pod, or else the roomiest.
+ * zone and capacity type, and three do in all: the oldest with room for any of the pool's pods, or else the roomiest.
  */
 function openNodes(state: ClusterState, pool: NodePool, oldestFirst: readonly Node[]): Set<Node> {
-  const { cpu = 0, memory = 0 } = roomToKeepOpen(podsIn(state, pool));
+  const { cpu = 0, memory = 0 } = [...new Set(podsIn(state, pool).map(podRequests))].reduce(
+    (a, b) => largestOf(a, b),
+    {},
+  );
   const shareFree = memoized((node: Node) => {
     const room = roomOn(state, node);
     return Math.min(1, room.pods ?? 0, (room.cpu ?? 0) / (cpu || ROUNDING), (room.memory ?? 0) / (memory || 1));
@@ -94,19 +97,6 @@ function openNodes(state: ClusterState, pool: NodePool, oldestFirst: readonly No
   const open = new Set([...places.values()].flatMap((nodes) => nodes.slice(0, 1)));
   for (const node of ranked) if (open.size < ENOUGH_DOMAINS) open.add(node);
   return open;
-}
-
-/**
- * For any pod with a preference, and for an average one. Only a new node has room for the largest pod of all, and if it
- * stayed open it would collect the small pods that then keep it.
- */
-function roomToKeepOpen(pods: readonly Pod[]): Amounts {
-  const average = pods.reduce((total, pod) => addTo(total, podRequests(pod), 1 / pods.length), {});
-  const hasPreference = (pod: Pod) => {
-    const { spread, affinity } = preferredTopologyTermsOf(pod);
-    return spread.length + affinity.length + preferredTerms(pod.spec).length > 0;
-  };
-  return [...new Set(pods.filter(hasPreference).map(podRequests))].reduce((a, b) => largestOf(a, b), average);
 }
 
 /** The Nodes that pods wait for, prefer, or need to be apart. */
