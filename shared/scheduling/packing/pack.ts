@@ -76,8 +76,12 @@ function bestPacking(problem: Problem, stocks: readonly Stock[], budgets: readon
   const prices = pricesFor(problem.bins, demandOf(stocks));
   const queues = likelyQueues(stocks, prices);
   let best = { packer: cheapest, cost: Infinity };
+  // The replay expects too many leftovers of pods that are spread, and consolidation would take their padding away again.
+  const isPlain = stocks.every(
+    ({ item }) => !item.caps.length && problem.bins.every(({ kind }) => item.kinds.has(kind)),
+  );
   const padded = (packer: Packer) =>
-    packer.packed.length < FEW_NODES ? packer.padded(PADDING.plans, PADDING.step * packer.cost) : [];
+    isPlain && packer.packed.length < FEW_NODES ? packer.padded(PADDING.plans, PADDING.step * packer.cost) : [];
   const packers = [cheapest, ...sizes.map(packWith)].flatMap((packer) => [packer, ...padded(packer)]).sort(byCost);
   const [first = cheapest] = packers;
   const mostPremium = first.packed.length < FEW_NODES ? MOST_PREMIUM.few : MOST_PREMIUM.many;

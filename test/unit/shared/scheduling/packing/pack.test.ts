@@ -107,12 +107,13 @@ describe("pack", () => {
       ...each,
       uses: [[0, each.room[0]]],
     }));
-    const items = [item(5, [5, 8]), item(15, [1, 2])];
 
     it.each([
-      ["buys room to spare", 100, [large, larger]],
-      ["buys none beyond a budget", 40, [large, small]],
-    ])("%s", (_, cores, expected) => {
+      ["buys room to spare", 100, {}, [large, larger]],
+      ["buys none beyond a budget", 40, {}, [large, small]],
+      ["buys none for pods that are spread", 100, { counters: [0], caps: [[0, 12]] }, [large, small]],
+    ])("%s", (_, cores, rules, expected) => {
+      const items = [item(5, [5, 8]), item(15, [1, 2], rules)];
       const packed = pack({ items, bins: [small, larger, large], budgets: [cores] });
       expect(packed.map(({ bin }) => bin)).toEqual(expected);
     });
