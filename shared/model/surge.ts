@@ -4,6 +4,7 @@
 // its ReplicaSet. The Deployment controller then has no ReplicaSet that matches the Deployment, makes one, and rolls to it,
 // whether we still run or not. Without the annotation both match, and it rolls back to the older one.
 
+import * as z from "zod/mini";
 import { isTrue } from "../api/conditions.ts";
 import { Annotation, DISRUPTED_TAINT } from "../api/names.ts";
 import type { Deployment, Pod, ReplicaSet } from "../api/objects.ts";
@@ -17,6 +18,7 @@ export interface Surge {
   replicaSet: ReplicaSet;
 }
 
+const YES_OR_NO = z.stringbool();
 const SHARED_ACCESS_MODES = ["ReadWriteMany", "ReadOnlyMany"];
 
 export const replicaSetKeyOf = ({ metadata }: Pod): string =>
@@ -42,10 +44,12 @@ const poolOfPod = (state: ClusterState, { spec }: Pod) => {
 };
 
 /** The Deployment's own value overrules its NodePool's. */
-const hasOptedIn = (state: ClusterState, { pod, deployment }: Surge): boolean =>
-  [deployment, deployment.spec?.template, poolOfPod(state, pod)]
+function hasOptedIn(state: ClusterState, { pod, deployment }: Surge): boolean {
+  const own = [deployment, deployment.spec?.template, poolOfPod(state, pod)]
     .map((each) => each?.metadata?.annotations?.[Annotation.surge])
-    .find((value) => value !== undefined) === "true";
+    .find((value) => value !== undefined);
+  return own !== undefined && YES_OR_NO.safeParse(own).data === true;
+}
 
 /** Why a rolling update would not start a second pod on another node while the first still runs. */
 function obstacleTo(state: ClusterState, { pod, deployment: { spec } }: Surge): string | undefined {
@@ -73,11 +77,17 @@ function obstacleTo(state: ClusterState, { pod, deployment: { spec } }: Surge): 
   return short && `one more pod would not satisfy PDB ${keyOf(short)}`;
 }
 
-/** Defined for a pod that is not to be evicted, as its Deployment removes it once its successor is Ready. */
-export function surgeOf(state: ClusterState, pod: Pod, now: number): Surge | undefined {
+/** Defined for a Ready pod that has opted in, whether or not its Deployment allows a surge now. */
+export function wantedSurgeOf(state: ClusterState, pod: Pod, now: number): Surge | undefined {
   const surge = withOwners(state, pod);
   if (!surge || !isTrue(pod, "Ready") || isDeleting(pod) || isDoNotDisrupt(pod, now)) return undefined;
-  return hasOptedIn(state, surge) && (hasSurgeStarted(surge) || !obstacleTo(state, surge)) ? surge : undefined;
+  return hasOptedIn(state, surge) ? surge : undefined;
+}
+
+/** Defined for a pod that is not to be evicted, as its Deployment removes it once its successor is Ready. */
+export function surgeOf(state: ClusterState, pod: Pod, now: number): Surge | undefined {
+  const surge = wantedSurgeOf(state, pod, now);
+  return surge && (hasSurgeStarted(surge) || !obstacleTo(state, surge)) ? surge : undefined;
 }
 
 /** Its successor exists, and is the one that needs a node. */

@@ -2,13 +2,13 @@
 
 import * as z from "zod/mini";
 import { Annotation, ours } from "../api/names.ts";
-import type { NodeClaim, ReplicaSet } from "../api/objects.ts";
+import type { NodeClaim, Pod, ReplicaSet } from "../api/objects.ts";
 import { jsonAnnotation, keyOf } from "../api/objects.ts";
 import type { Blocker } from "../model/blocker.ts";
 import { blockedBy } from "../model/blocker.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import type { Surge } from "../model/surge.ts";
-import { hasSurgeStarted, surgeMarkOf, surgeOf } from "../model/surge.ts";
+import { hasSurgeStarted, surgeMarkOf, surgeOf, wantedSurgeOf } from "../model/surge.ts";
 import { backoffMs, DAY, HOUR, MINUTE, SECOND, timestamp } from "../util/clock.ts";
 import type { Write } from "./actions.ts";
 import { annotate, event } from "./actions.ts";
@@ -43,11 +43,19 @@ const mark = (replicaSet: ReplicaSet, value: string | null): Write => ({
 export const surgesOn = (state: ClusterState, claim: NodeClaim, now: number): Surge[] =>
   state.maySurge ? state.podsOn(claim).flatMap((pod) => surgeOf(state, pod, now) ?? []) : [];
 
-/** It ends sooner if the pod is replaced, as by a fixed release. */
-export function surgeBackoff(state: ClusterState, claim: NodeClaim, now: number): Blocker | undefined {
+/**
+ * The pod that got no Ready successor, until the next try or until it is replaced, as by a fixed release. It stays even if
+ * its Deployment has been paused or scaled since: its new pods are known not to turn Ready.
+ */
+export function podAwaitingRetry(state: ClusterState, claim: NodeClaim, now: number): Pod | undefined {
   const { failure } = recordOf(claim);
   if (!failure || now >= Date.parse(failure.retryAt)) return undefined;
-  if (!surgesOn(state, claim, now).some(({ pod }) => keyOf(pod) === failure.pod)) return undefined;
+  return state.podsOn(claim).find((pod) => keyOf(pod) === failure.pod && wantedSurgeOf(state, pod, now));
+}
+
+export function surgeBackoff(state: ClusterState, claim: NodeClaim, now: number): Blocker | undefined {
+  const { failure } = recordOf(claim);
+  if (!failure || !podAwaitingRetry(state, claim, now)) return undefined;
   const message = `pod ${failure.pod} got no Ready successor in time; the next try is at ${failure.retryAt}`;
   return blockedBy("Pod", failure.pod, message, failure.at);
 }
@@ -62,7 +70,8 @@ export function startSurges(state: ClusterState, claim: NodeClaim, now: number):
     ...surges
       .filter((surge) => !hasSurgeStarted(surge))
       .flatMap(({ pod, replicaSet }) => [
-        mark(replicaSet, startedAt),
+        // Not `startedAt`, which `kubectl rollout undo` may have copied into the Deployment.
+        mark(replicaSet, timestamp(now)),
         ...event("normal", { ...pod, kind: "Pod" }, "Surging", "This pod leaves its node once its successor is Ready"),
       ]),
   ];

@@ -16,7 +16,7 @@ import type { DrainPlan } from "./drain.ts";
 import { drainDeadline, firmDeadline, graceMsOf, planDrain, returningPods, whyNodeMustStay } from "./drain.ts";
 import type { Decision, Method, Planning } from "./planning.ts";
 import { removalOf } from "./removal.ts";
-import { startSurges } from "./surge.ts";
+import { podAwaitingRetry, startSurges } from "./surge.ts";
 
 const OUT_OF_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
 /** On a claim whose Node is removed before its last pods are evicted. */
@@ -163,7 +163,9 @@ function evictions({ state, now }: Planning, node: Node, deleted: KubeObject, de
   const plan = planDrain(state.podsOn(node), now, deadline, returning);
   const left = describeRemaining(plan) ?? whyNodeMustStay(returning, (pod) => state.pdbsOf(pod), now, deadline);
   // A surge is recorded on the claim, so a Node without one has none.
-  const evict = plan.evict.filter((pod) => deleted === node || !surgeOf(state, pod, now));
+  const claim = state.claimOf(node);
+  const awaitingRetry = claim && podAwaitingRetry(state, claim, now);
+  const evict = plan.evict.filter((pod) => deleted === node || !(surgeOf(state, pod, now) || pod === awaitingRetry));
   return { returning, left, writes: writesOf({ ...plan, evict }, cause, (pod) => whyNoSurge(state, pod)) };
 }
 

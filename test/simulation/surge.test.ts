@@ -120,6 +120,24 @@ describe("a successor that never turns Ready", () => {
     expect(blockers).toMatchObject([{ message: expect.stringContaining("got no Ready successor in time") }]);
   });
 
+  describe.each([
+    ["a roll", () => roll()],
+    ["the deletion of its NodeClaim", deletion],
+  ])("keeps the old pod through %s", (_, removal) => {
+    const [afterMs, world] = [5 * MINUTE, serving({ others: [] })];
+    const paused = merged(world.state.lists.deployments[0], { spec: { paused: true } });
+
+    it.each([
+      ["paused", { type: "apply", lists: { deployments: [paused] }, afterMs }],
+      ["scaled up", { type: "scale", workload: "default/web", replicas: 2, afterMs }],
+    ])("though its Deployment is %s in the meantime", (_, change) => {
+      const { timeline, outcome } = outcomeOf(world, [neverReady(), removal(world), change], 18 * MINUTE);
+      expect(entriesOf(timeline, "event").map(({ reason }) => reason)).toContain("SurgeFailed");
+      expect(outcome.fewestReady).toBe(1);
+      expect(podsOf(timeline.world, "web").map(keyOf)).toContain(keyOf(podsOf(world, "web")[0]));
+    });
+  });
+
   it("does not hold a roll past a terminationGracePeriod", () => {
     const spec = { template: { terminationGracePeriod: "30m" } };
     const { timeline, outcome } = outcomeOf(serving({ nodePool: general(spec) }), [neverReady(), roll(spec)]);
@@ -138,6 +156,7 @@ describe("in a roll", () => {
 
   it.each([
     ["a Deployment opts in on its pod template", MOVED, { deployment: { spec: { template: OPT_IN } } }],
+    ["one opts in with True", MOVED, { deployment: { metadata: { annotations: { [Annotation.surge]: "True" } } } }],
     ["a NodePool opts in for its own", MOVED, { deployment: {}, nodePool: byPool }],
     ["maxUnavailable: 50% rounds down to none", MOVED, rolling(1, "50%")],
     ["a ReadWriteMany volume is no obstacle", MOVED, mounting("ReadWriteMany")],
@@ -170,6 +189,16 @@ describe("in a roll", () => {
     expect(outcome).toEqual(STAYED);
     const [{ blockers }] = decide(timeline.world, []).nodes.values();
     expect(blockers).toMatchObject([{ message: expect.stringMatching(message) }]);
+  });
+
+  it("a surge starts again after `kubectl rollout undo` has copied its mark into the Deployment", () => {
+    const { world } = run(serving(), [neverReady(), roll()], { forMs: 5 * MINUTE });
+    const { deployments, replicaSets } = world.state.lists;
+    const { template } = replicaSets.find(surgeMarkOf).spec;
+    const state = world.state.with({ deployments: [merged(deployments[0], { spec: { template } })] });
+    const writes = decide({ ...world, state }).actions.flatMap(({ writes }) => writes);
+    const marks = writes.filter(({ kind }) => kind === "replicaSets").map(({ patch }) => surgeMarkOf(patch));
+    expect(marks).toEqual([expect.toSatisfy((mark) => mark && mark !== surgeMarkOf({ spec: { template } }))]);
   });
 
   it("an autoscaler may add replicas at any moment", () => {
