@@ -44,7 +44,8 @@ export const bufferReports = memoized((world: World): BufferReport[] =>
 
 export function reportBuffers(world: World, plan: BufferPlan): BufferReport[] {
   const isClosed = plan.demands.some(({ window }) => window && world.now < window.buysAt);
-  const opened = () => world.state.with({ buffers: world.state.buffers.map(withoutSchedule) });
+  const opened = () =>
+    world.state.with({ buffers: world.state.buffers.map((each) => withoutSchedule(each, world.now)) });
   const whenOpen = isClosed ? planBuffers(new Planning({ ...world, state: opened() })) : plan;
   const [priceNow, priceWhenOpen] = [pricing(world, plan), pricing(world, whenOpen)];
   return plan.demands.map((demand, at) => {

@@ -114,7 +114,7 @@ export function simulate(start: World, events: readonly SimulatedEvent[], limits
 /** A preview shows what a change does, and not what time does: no claim expires, and no buffer's schedule opens or closes. */
 function withoutTimers(world: World): ClusterState {
   const open = bufferDemands(world).filter(({ window }) => !window || world.now >= window.buysAt);
-  const buffers = open.flatMap(({ buffer, problem }) => (problem ? [] : withoutSchedule(buffer)));
+  const buffers = open.flatMap(({ buffer, problem }) => (problem ? [] : withoutSchedule(buffer, world.now)));
   return world.state.with({ claims: world.state.claims.map(neverExpiring), buffers });
 }
 

@@ -1,5 +1,6 @@
 import type { WorkloadManifest } from "../../../shared/api/manifests/admit.ts";
 import { asDeployed } from "../../../shared/api/manifests/pod-templates.ts";
+import { Annotation } from "../../../shared/api/names.ts";
 import type { CapacityBuffer } from "../../../shared/api/objects.ts";
 import { bufferReports, reportBuffers, summaryOfBuffer } from "../../../shared/explain/buffers.ts";
 import { stoppedWarnings } from "../../../shared/model/cluster-state.ts";
@@ -57,7 +58,9 @@ export default defineCommand({
     }
     const now = context.clock.now();
     const live = args.offline ? emptyCluster() : await readCluster(context);
-    const workloads = asDeployed(files.workloads.map(asIfOpen), live, (message) => context.warn(message));
+    const warn = (message: string) => context.warn(message);
+    const opened = files.workloads.map((each) => asIfOpen(each, now, warn));
+    const workloads = asDeployed(opened, live, warn);
     const pools = live.ownership.isAbsent && files.pools.length === 0 ? await asExported(context, args, live) : files;
     const { state, pods: added } = withWorkloads(withPoolsOf(live, pools, now), workloads);
     const waiting = podsToProvision(state, now).length + added.length;
@@ -89,7 +92,13 @@ function withBufferClaims(real: Purchases, spare: Purchases | undefined): Purcha
 }
 
 /** Whoever plans a CapacityBuffer wants to know what it buys, whatever the time is now. */
-const asIfOpen = (manifest: WorkloadManifest): WorkloadManifest =>
-  manifest.kind === "CapacityBuffer"
-    ? { ...manifest, object: withoutSchedule(manifest.object as CapacityBuffer) }
-    : manifest;
+function asIfOpen(manifest: WorkloadManifest, now: number, warn: (message: string) => void): WorkloadManifest {
+  if (manifest.kind !== "CapacityBuffer") return manifest;
+  const buffer = manifest.object as CapacityBuffer;
+  const object = withoutSchedule(buffer, now);
+  if (object.metadata.annotations?.[Annotation.schedule] !== buffer.metadata.annotations?.[Annotation.schedule])
+    warn(
+      `CapacityBuffer ${buffer.metadata.name} is priced as if it were always open; it keeps room only in its schedule`,
+    );
+  return { ...manifest, object };
+}

@@ -58,7 +58,7 @@ function demandOfBuffer(world: Inputs, buffer: CapacityBuffer): BufferDemand {
     const message = `our controller acts on it only if the chart value capacityBuffers.namespaces lists ${namespace}`;
     return refused({ reason: "NamespaceNotAllowed", message });
   }
-  const [shape, window] = [shapeOf(world.state, buffer), windowOf(world, buffer)];
+  const [shape, window] = [shapeOf(world.state, buffer), windowOf(buffer, world.now, world.policy.bufferLeadMs)];
   if ("reason" in shape) return refused(shape);
   if (window && "reason" in window) return refused(window);
   const count = countOf(buffer, shape.template, shape.replicas);
@@ -97,7 +97,7 @@ function countOf({ spec: { replicas, percentage, limits } }: CapacityBuffer, { s
   return bounds.length > 0 ? Math.max(Math.min(...bounds), 0) : 0;
 }
 
-function windowOf({ policy, now }: Inputs, { metadata }: CapacityBuffer): Problem | BufferDemand["window"] {
+function windowOf({ metadata }: CapacityBuffer, now: number, leadMs: number): Problem | BufferDemand["window"] {
   const { schedule: scheduleKey, duration: durationKey, timeZone: zoneKey } = Annotation;
   const { [scheduleKey]: cron, [durationKey]: duration, [zoneKey]: zone = "UTC" } = metadata.annotations ?? {};
   if (cron === undefined && duration === undefined) return undefined;
@@ -115,10 +115,12 @@ function windowOf({ policy, now }: Inputs, { metadata }: CapacityBuffer): Proble
     if (next > lastHit + durationMs) break;
     lastHit = next;
   }
-  return { buysAt: opensAt - policy.bufferLeadMs, opensAt, closesAt: lastHit + durationMs };
+  return { buysAt: opensAt - leadMs, opensAt, closesAt: lastHit + durationMs };
 }
 
-export function withoutSchedule(buffer: CapacityBuffer): CapacityBuffer {
+/** A schedule that cannot be read stays, so that the buffer is still refused. */
+export function withoutSchedule(buffer: CapacityBuffer, now: number): CapacityBuffer {
+  if ("reason" in (windowOf(buffer, now, 0) ?? {})) return buffer;
   const { [Annotation.schedule]: _, [Annotation.duration]: __, ...annotations } = buffer.metadata.annotations ?? {};
   return { ...buffer, metadata: { ...buffer.metadata, annotations } };
 }

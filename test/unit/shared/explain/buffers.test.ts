@@ -1,6 +1,8 @@
 import { describe, expect, it } from "vitest";
+import { Annotation } from "../../../../shared/api/names.ts";
 import { bufferReports, withSpareRoom } from "../../../../shared/explain/buffers.ts";
 import { whyClaim } from "../../../../shared/explain/why/node.ts";
+import { withoutSchedule } from "../../../../shared/planner/provisioning/buffer-demand.ts";
 import { withWorkloads } from "../../../../shared/simulation/manifests.ts";
 import { MINUTE } from "../../../../shared/util/clock.ts";
 import { apply, applyDeployment, pool, run, workload, worldWithFeatures } from "../../../simulation/scenario.ts";
@@ -24,6 +26,16 @@ const worldWith = (replicas, ...buffers) =>
     [...applyDeployment(workload("web", replicas)), ...buffers.map((each) => apply(each))],
     { forMs: 5 * MINUTE },
   ).world;
+
+it.each([
+  ["0 9 * * *", { pods: 2, isIgnored: false }],
+  ["banana", { pods: 0, isIgnored: true, message: expect.stringContaining("must be a cron schedule") }],
+])("a buffer with the schedule %s, when planned as if it were open, gives %j", (schedule, expected) => {
+  const world = worldWith(1);
+  const scheduled = buffer("a", 2, { [Annotation.schedule]: schedule, [Annotation.duration]: "5m" });
+  const state = world.state.with({ buffers: [withoutSchedule(scheduled, world.now)] });
+  expect(bufferReports({ ...world, state })).toMatchObject([expected]);
+});
 
 describe("the price of a CapacityBuffer", () => {
   it("is its part of a node that only buffers use, whatever is left over there", () => {
