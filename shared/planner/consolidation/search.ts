@@ -17,8 +17,6 @@ const LONGER_PREFIXES = [0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 1];
 
 /** The search ends when this many of the most promising changes in a row bring nothing. With a move to make, it tries harder. */
 const PATIENCE = { idle: 24, moving: 60 };
-/** In steps, deleting is preferred to a layout with new nodes if it gains this share of what that would. */
-const DELETING_IS_ENOUGH = 0.7;
 
 export interface Search {
   simulation: RemovalSimulation;
@@ -44,18 +42,12 @@ export interface Step {
 
 /** With a layout and no step, budgets allow fewer nodes at once than any move needs. */
 export function* search(input: Search): Steps<{ layout?: Option; step?: Step }> {
-  const { simulation, singles, allowed } = input;
+  const { simulation, allowed } = input;
   const isCut = allowed < input.nodes.length;
   const effortLimit = isCut ? (simulation.effort + input.effortLimit) / 2 : input.effortLimit;
-  let layout = yield* bestLayout({ ...input, effortLimit }, MOST_NODES, {});
+  const layout = yield* bestLayout({ ...input, effortLimit }, MOST_NODES, {});
   if (!layout || allowed === 0) return { layout };
 
-  if (layout.nodes.length > allowed && layout.replacements.length > 0) {
-    // In small steps each node would get a small replacement of its own, which is not the layout that was found.
-    const deletions = singles.filter(({ replacements }) => replacements.length === 0);
-    const deleting = yield* bestLayout({ ...input, singles: deletions }, MOST_NODES, { onto: "existing" });
-    if (deleting && deleting.net >= layout.net * DELETING_IS_ENOUGH) layout = deleting;
-  }
   const option = yield* firstStep(simulation, layout, allowed);
   if (option) return { layout, step: { option, later: layout.nodes.filter((node) => !option.nodes.includes(node)) } };
   const detour = yield* bestLayout(input, allowed, {});
