@@ -3,7 +3,7 @@
 
 import { initializedAt } from "../api/conditions.ts";
 import { Label } from "../api/names.ts";
-import type { NodePool, Pod } from "../api/objects.ts";
+import type { NodeClaim, NodePool, Pod } from "../api/objects.ts";
 import { createdAt } from "../api/objects.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { replacedBy } from "../model/cluster-state.ts";
@@ -25,17 +25,30 @@ const SHORTEST_STEP_MS = 20 * SECOND;
 /** A purchase that is more steps ago than this says nothing about the next. */
 const MOST_STEPS = 6;
 
-/** Nodes were bought for pods at two different times or more in the last few steps. */
-export function isGrowing(state: ClusterState, pool: NodePool, now: number): boolean {
+/** Newest first, the claims that were bought for pods in the last few steps before `now`. */
+function recentPurchases(state: ClusterState, pool: NodePool, now: number) {
   const bought = state
     .claimsOf(pool)
     .filter((claim) => wasBoughtForPods(claim) && replacedBy(claim).length === 0 && !state.isLeaving(claim))
     .sort((a, b) => createdAt(b) - createdAt(a));
   const [startMs = 0] = bought.flatMap((claim) => (initializedAt(claim) ?? NaN) - createdAt(claim) || []);
   const stepMs = Math.max(startMs, SHORTEST_STEP_MS);
-  const recent = bought.filter((claim) => now - createdAt(claim) < MOST_STEPS * stepMs);
+  return { stepMs, recent: bought.filter((claim) => now - createdAt(claim) < MOST_STEPS * stepMs) };
+}
+
+/** Nodes were bought for pods at two different times or more in the last few steps. */
+export function isGrowing(state: ClusterState, pool: NodePool, now: number): boolean {
+  const { stepMs, recent } = recentPurchases(state, pool, now);
   const [newest] = recent.filter((claim) => now - createdAt(claim) >= stepMs);
   return newest !== undefined && recent.some((claim) => createdAt(newest) - createdAt(claim) >= stepMs);
+}
+
+/** The last purchase of a pool that was growing then and still is. Its spare room is for the pods that come next. */
+export function boughtForTrend(state: ClusterState, pool: NodePool, now: number): NodeClaim[] {
+  const { stepMs, recent } = recentPurchases(state, pool, now);
+  const boughtAt = recent[0] && createdAt(recent[0]);
+  const isTrend = boughtAt && isGrowing(state, pool, boughtAt) && isGrowing(state, pool, now);
+  return isTrend ? recent.filter((claim) => boughtAt - createdAt(claim) < stepMs) : [];
 }
 
 export const podsIn = (state: ClusterState, pool: NodePool): Pod[] =>

@@ -72,6 +72,17 @@ describe("a workload that grows every two minutes", () => {
     expect(prices.reduce((total, price) => total + price)).toBeLessThanOrEqual(0.768);
   });
 
+  it("keeps the room that it bought for the trend, though a smaller node would pay for its evictions", () => {
+    const pools = [pool("general", { template: { requirements: [expression(CAPACITY_TYPE, "In", "on-demand")] } })];
+    const steps = Array.from({ length: 6 }, (_, at) => scale("web", 105 + 5 * at, HOUR + 4 * at * MINUTE));
+    const timeline = run(emptyWorld({ pools }), [apply(workload("web", 100, { cpu: "3", memory: "10Gi" })), ...steps], {
+      forMs: HOUR + 23 * MINUTE,
+      times: { ...TIMES, bootMs: 1.5 * MINUTE },
+    });
+    expect(launchesIn(timeline).length).toBeLessThan(steps.length);
+    expect(entriesOf(timeline, "evicted").filter(({ at }) => at >= START + HOUR)).toEqual([]);
+  });
+
   it("stays within the NodePool's limits", () => {
     const timeline = ramp(6, { pools: [pool("general", { limits: { cpu: "160" } })] }, { forMs: 2 * HOUR });
     expect(unbound(timeline.world)).toEqual([]);
@@ -170,14 +181,6 @@ describe("a busy NodePool", () => {
     expect(evicted).toHaveLength(podsOf(timeline.world, "web").length);
   });
 
-  it("taints its newest node though no other has room for its largest pod", () => {
-    const batch = apply(workload("batch", 2, { cpu: "14", memory: "40Gi" }), LAST_STEP + 2 * MINUTE);
-    const fewer = [scale("batch", 1, LAST_STEP + 5 * MINUTE), scale("web", 160, LAST_STEP + 5 * MINUTE)];
-    const pools = [pool("general", { disruption: { consolidateAfter: "10m" } })];
-    const timeline = play([...growing(), batch, ...fewer], { pools, forMs: LAST_STEP + 6 * MINUTE });
-    expect([coresBoughtAfter(timeline, LAST_STEP + 2 * MINUTE), taintsFromOldest(timeline).at(-1)]).toEqual([[32], 2]);
-  });
-
   it("keeps new replicas apart", () => {
     const small = workload("api", 3, { cpu: "100m", memory: "100Mi", ...ratherApart("api", HOSTNAME) });
     const { world } = play([...growing(), apply(small, LAST_STEP + 3 * MINUTE)], { forMs: LAST_STEP + 6 * MINUTE });
@@ -249,6 +252,24 @@ describe("a pool of six nodes with room, whose only two in the last zone are the
   ])("gives %s its three zones with no eviction", (_, more) => {
     const timeline = play(deploy(3, { ...softSpread("web", ZONE), ...more }));
     expect([zonesIn(timeline), entriesOf(timeline, "rebalanced", "evicted")]).toEqual([ZONES, []]);
+  });
+
+  it("leaves room in each zone for a new workload that is larger than most of its pods", () => {
+    const nodes = [
+      [0, 3],
+      [1, 6.5],
+      [2, 6.5],
+      [0, 6.5],
+      [1, 5],
+      [2, 5],
+    ].map(([zone, cores], at) => {
+      const spec = { cpu: String(cores), memory: "16Gi", nodeSelector: { [ZONE]: ZONES[zone] } };
+      return apply(workload(`base-${at}`, 1, spec), at * 12 * MINUTE);
+    });
+    const web = deploy(3, { ...softSpread("web", ZONE), cpu: "1500m", kind: "StatefulSet", disk: true });
+    const tiny = apply(workload("tiny", 20, { cpu: "10m", memory: "10Mi" }), BUSY_FROM);
+    const timeline = run(emptyWorld({ pools }), [...nodes, tiny, ...churn, web], { forMs: BUSY_FROM + 12 * MINUTE });
+    expect(zonesIn(timeline)).toEqual(ZONES);
   });
 
   it.each([

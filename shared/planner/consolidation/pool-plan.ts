@@ -95,10 +95,8 @@ export class PoolPlan {
     const start = simulation.effort;
     const effort = Math.min(mostEffort, simulation.isBusy(this.pool) ? BUSY_EFFORT * all.length : Infinity);
     this.#keep(all, { reason: "NotExamined", message: "the search is bounded, and has not come to it this time" });
-    this.#keep(
-      all.filter(({ node }) => simulation.isSpokenFor(node)),
-      RECEIVES_PODS,
-    );
+    for (const each of all.filter(({ node }) => simulation.isSpokenFor(node)))
+      this.#keep([each], simulation.forTrend.has(each.node.metadata.name) ? AWAITS_GROWTH : RECEIVES_PODS);
     const ranked = mostWastefulFirst(all.filter((each) => !simulation.isSpokenFor(each.node) && this.#mayPay(each)));
     const examined = windowOf(ranked, simulation.request.round ?? 0);
     const alone = new Map<Candidate, Option>();
@@ -284,6 +282,7 @@ export class PoolPlan {
 }
 
 const RECEIVES_PODS: Blocker = { reason: "Waiting", message: "is to take the pods of a node that will be removed" };
+const AWAITS_GROWTH: Blocker = { reason: "Waiting", message: "keeps its room while its NodePool is growing" };
 const STAYS_FOR_OTHERS: Blocker = {
   reason: "Waiting",
   message: "could be removed, but removing other nodes saves more",

@@ -26,7 +26,7 @@ import { HOUR } from "../../util/clock.ts";
 import { getOrCreate, memoized, sum } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { count } from "../../util/words.ts";
-import { isBusy, suitableSizes } from "../busy.ts";
+import { boughtForTrend, isBusy, suitableSizes } from "../busy.ts";
 import { launchAllowance } from "../launch-backoff.ts";
 import {
   type Evictions,
@@ -101,12 +101,17 @@ export class RemovalSimulation {
   readonly #filling = new Set<string>();
   readonly #bought: PlannedClaim[] = [];
   readonly #allowances = new Map<NodePool, BuyingAllowance>();
+  /** The names of the Nodes whose room is for pods that have not come yet. */
+  readonly forTrend: ReadonlySet<string>;
 
   constructor(
     readonly request: ConsolidationRequest & Required<Pick<ConsolidationRequest, "thresholds">>,
     readonly context: SimulationContext,
   ) {
     this.costs = new DisruptionCosts(request, context.replicas, this.isBusy);
+    const { state, now } = request;
+    const claims = [...state.pools.values()].flatMap((pool) => boughtForTrend(state, pool, now));
+    this.forTrend = new Set(claims.flatMap((claim) => state.nodeOf(claim)?.metadata.name ?? []));
   }
 
   /** Later options leave alone what this one needs. */
@@ -116,8 +121,12 @@ export class RemovalSimulation {
     this.#bought.push(...replacements);
   }
 
-  isSpokenFor({ metadata }: Node): boolean {
-    return this.#leaving.has(metadata.name) || this.#filling.has(metadata.name);
+  isSpokenFor({ metadata: { name } }: Node): boolean {
+    return this.#leaving.has(name) || this.#isTaken(name);
+  }
+
+  #isTaken(name: string): boolean {
+    return this.#filling.has(name) || this.forTrend.has(name);
   }
 
   /** What the bill loses with the nodes. Of one that a commitment covers, that is only its disk. */
@@ -224,7 +233,7 @@ export class RemovalSimulation {
       ...this.#without(nodes),
       options: atAnyPrice ? options : { ...options, priceMargin: isExact ? 0 : FALLBACK_MARGIN },
       mayUse: ({ name, node, isStarting }) =>
-        !(onto === "new" || isStarting || !isHealthy(node) || avoid?.has(name) || this.#filling.has(name)),
+        !(onto === "new" || isStarting || !isHealthy(node) || avoid?.has(name) || this.#isTaken(name)),
       mayBuy: (pool) => {
         if (onto === "existing") return { claims: 0 };
         const allowance = getOrCreate(this.#allowances, pool, () => {

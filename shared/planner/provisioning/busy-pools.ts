@@ -1,17 +1,21 @@
 // A node for just the pending pods of a busy NodePool is full when it comes up, and the next pods wait again. Many such
 // nodes also cost more than a few that suit the whole pool. So those are bought instead.
 
-import type { NodePool, Pod } from "../../api/objects.ts";
+import { Annotation } from "../../api/names.ts";
+import type { NodeClaim, NodePool, Pod } from "../../api/objects.ts";
 import { createdAt } from "../../api/objects.ts";
 import { NO_ZONE } from "../../api/requirements.ts";
+import { isSpot } from "../../model/cluster-state.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Candidate } from "../../provider/instance-types/allocate.ts";
-import { amountsOf } from "../../scheduling/allocatable.ts";
+import type { Market } from "../../provider/instance-types/market.ts";
+import { departuresOf } from "../../scheduling/departures.ts";
+import { Limits, totalCapacity } from "../../scheduling/limits.ts";
 import { preferredTerms, requiredTerms } from "../../scheduling/node-affinity.ts";
 import { costOf } from "../../scheduling/node-options.ts";
 import { isOnePerNode } from "../../scheduling/topology-terms.ts";
 import type { Destination, PlannedClaim } from "../../scheduling/types.ts";
-import { sum } from "../../util/collections.ts";
+import { groupBy, sum } from "../../util/collections.ts";
 import { isBusy, isGrowing, priceOfPool, suitableSizes } from "../busy.ts";
 import { percentRequested } from "../utilization.ts";
 import { afterPlan } from "./buffers.ts";
@@ -24,11 +28,16 @@ const MOST_EXTRA = 0.25;
 /** In an emptier pool pods do not wait for lack of room, and more would stand idle too. This bounds all extra purchases together. */
 const LEAST_PERCENT = 70;
 
-/** A node of this share of the NodePool is large enough for a trend. Half as much again adds to the price, and saves little waiting. */
+/** A node of this share of the NodePool is large enough for a trend. From 7% to 13%, the price differs by under 1%. */
 const TREND_SHARE = 0.1;
 
+/** Azure's names for the vCPUs of all families together. */
+const REGIONAL_QUOTAS = { "on-demand": "cores", spot: "lowprioritycores" };
+
+type BusyRequest = PurchaseRequest & Pick<Market, "quota">;
+
 /** The same pods get a node. */
-export const forBusyPools = (request: PurchaseRequest, purchases: Purchases, policy: Policy): Purchases =>
+export const forBusyPools = (request: BusyRequest, purchases: Purchases, policy: Policy): Purchases =>
   [...new Set(purchases.claims.map(({ pool }) => pool))]
     .filter(
       (pool) =>
@@ -46,15 +55,15 @@ const kindOf = (place: Destination | undefined) =>
 const priceOf = (claims: readonly PlannedClaim[]) => sum(claims, costOf);
 
 const coresOf = ({ instanceType }: Candidate) => instanceType.size.vCpus;
+const coresIn = (claims: readonly NodeClaim[]) => totalCapacity(claims).cpu ?? 0;
 
 /** The least size of a new node. A pool that keeps growing gets one larger than its pods need, so that the next find room. */
 function coresForTrend({ state, now }: PurchaseRequest, pool: NodePool, needed: readonly PlannedClaim[]): number {
   if (!isGrowing(state, pool, now)) return 0;
-  const present = sum(state.claimsOf(pool), ({ status }) => amountsOf(status?.capacity ?? {}).cpu ?? 0);
-  return Math.min(sum(needed, coresOf) + 1, TREND_SHARE * present);
+  return Math.min(sum(needed, coresOf) + 1, TREND_SHARE * coresIn(state.claimsOf(pool)));
 }
 
-function resized(request: PurchaseRequest, purchases: Purchases, pool: NodePool): Purchases {
+function resized(request: BusyRequest, purchases: Purchases, pool: NodePool): Purchases {
   const own = purchases.claims.filter((claim) => claim.pool === pool);
   const pods = own.flatMap((claim) => claim.pods);
   // Where a pod is left without a node, the limits have nothing to spare.
@@ -72,10 +81,28 @@ function resized(request: PurchaseRequest, purchases: Purchases, pool: NodePool)
   return purchases;
 }
 
+const hasRelaxedMinValues = ({ claim }: PlannedClaim) =>
+  claim.metadata.annotations?.[Annotation.minValuesRelaxed] === "true";
+
+/** Room that no pod has asked for must not take the last of a limit or a quota, which another pod may need. */
+function fitsTwice(request: BusyRequest, claims: readonly PlannedClaim[]): boolean {
+  const limits = new Limits({ ...request, mayBuy: undefined }, departuresOf(request));
+  for (const claim of [...claims, ...claims]) {
+    if (limits.exceededBy(claim.pool, claim)) return false;
+    limits.take(limits.usesOf(claim.pool, claim));
+  }
+  return [...groupBy(claims, ({ capacityType }) => capacityType)].every(([capacityType, own]) => {
+    const { limit = Infinity, used = 0 } = request.quota?.get(REGIONAL_QUOTAS[capacityType]) ?? {};
+    // Azure's figure is some minutes old.
+    const ofCluster = request.state.claims.filter((claim) => isSpot(claim) === (capacityType === "spot"));
+    return Math.max(used, coresIn(ofCluster)) + 2 * sum(own, coresOf) <= limit;
+  });
+}
+
 /** The pool's purchase, planned again with fewer sizes. Undefined if that costs too much, or is worse for a pod. */
 function withOnly(
   mayLaunch: (size: Candidate) => boolean,
-  request: PurchaseRequest,
+  request: BusyRequest,
   purchases: Purchases,
   pool: NodePool,
 ): Purchases | undefined {
@@ -93,8 +120,9 @@ function withOnly(
   const { claims, placements } = planPurchases(again, () => false);
   const isAsGood = pods.every((pod) => kindOf(placements.get(pod)) === kindOf(purchases.placements.get(pod)));
   const most = priceOf(own) + MOST_EXTRA * (priceOfPool(state, offerings, pool) + priceOf(own));
-  if (!isAsGood || priceOf(claims) > most) return undefined;
   const all = [...others.claims, ...claims];
+  const isLessFlexible = claims.some(hasRelaxedMinValues) && !own.some(hasRelaxedMinValues);
+  if (!isAsGood || isLessFlexible || priceOf(claims) > most || !fitsTwice(request, all)) return undefined;
   return {
     ...purchases,
     claims: all,

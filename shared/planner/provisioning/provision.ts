@@ -68,7 +68,8 @@ export const provision: Method = function* (planning, out) {
     settleMs: policy.bindingTimeoutMs,
   };
   const needed = planPurchases(request, (host, pod) => !wouldMoveTwice(state, host, pod));
-  const purchases = forBusyPools(request, needed, policy);
+  const quota = planning.market === "unknown" ? undefined : planning.market.quota;
+  const purchases = forBusyPools({ ...request, quota }, needed, policy);
   const overdue = unboundForLong(planning, awaitingBinding(purchases), out);
   // Two plans of one pass would each spend the same limits, so disputes wait for a pass that buys nothing else.
   const disputes = purchases.claims.length === 0 ? findDisputes(request, overdue) : [];

@@ -5,11 +5,11 @@ import { forBusyPools } from "../../../../shared/planner/provisioning/busy-pools
 import { planPurchases } from "../../../../shared/planner/provisioning/purchases.ts";
 import { withNominations } from "../../../../shared/scheduling/nominations.ts";
 import { DAY, HOUR, MINUTE, timestamp } from "../../../../shared/util/clock.ts";
-import { MemoryCluster, NOW } from "../../../support/memory-cluster.ts";
+import { D_SERIES, MemoryCluster, NOW, ON_DEMAND } from "../../../support/memory-cluster.ts";
 
 /** Nodes of 16 cores called n0, n1 and so on, with pods of one core. One pod came to n0 in each of the last `minutes`. */
-function poolOf({ nodes = 4, podsOnEach, minutes = 4, ageMs = DAY }) {
-  const cluster = new MemoryCluster();
+function poolOf({ nodes = 4, podsOnEach, minutes = 4, ageMs = DAY, spec }) {
+  const cluster = new MemoryCluster(spec);
   for (let at = 0; at < nodes; at++) {
     cluster.addNode(`n${at}`, "D16s_v5", [["web", podsOnEach, 1, { memory: "3584Mi" }]], { bornAt: NOW - ageMs });
   }
@@ -25,7 +25,7 @@ describe("the saving that 12 evictions need", () => {
 
   it.each([
     ["in a calm pool", { minutes: 3, ageMs: 5 * MINUTE }, 1],
-    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 70],
+    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 66],
     ["from one that is two hours old", { ageMs: 2 * HOUR }, 12],
     ["from one that is older than a day", { ageMs: 2 * DAY }, 1],
   ])("%s", (_, shape, times) => {
@@ -38,9 +38,10 @@ describe("the saving that 12 evictions need", () => {
 });
 
 /** The sizes that are bought for the pending pods. */
-function sizesFor(cluster) {
+function sizesFor(cluster, more = {}) {
   const state = cluster.state();
-  const request = { state, offerings: cluster.offerings, now: NOW, pods: state.pods.filter((it) => !it.spec.nodeName) };
+  const pods = state.pods.filter((it) => !it.spec.nodeName);
+  const request = { state, offerings: cluster.offerings, now: NOW, pods, ...more };
   const { claims } = forBusyPools(request, planPurchases(request), DEFAULT_POLICY);
   return claims.map(({ instanceType }) => instanceType.name.replace("Standard_", ""));
 }
@@ -66,18 +67,32 @@ describe("a small pod for each zone without a node gets", () => {
 });
 
 describe("three new pods of two cores, in a pool of 160 cores, get", () => {
+  const minValues = [ON_DEMAND, { ...D_SERIES, minValues: 3 }];
+
   it.each([
-    ["the size that they need after one recent purchase", [1], ["D8s_v5"]],
-    ["a larger one after two", [0.5, 1], ["D16s_v5"]],
-    ["the size that they need if those are long ago", [30, 31], ["D8s_v5"]],
-  ])("%s", (_, minutesAgo, sizes) => {
-    const cluster = poolOf({ nodes: 10 - minutesAgo.length, podsOnEach: 14 });
+    ["the size that they need after one recent purchase", { minutesAgo: [1] }, "D8s_v5"],
+    ["a larger one after two", {}, "D16s_v5"],
+    ["the size that they need if those are long ago", { minutesAgo: [30, 31] }, "D8s_v5"],
+    ["a larger one within a limit that holds two of them", { spec: { limits: { cpu: "192" } } }, "D16s_v5"],
+    ["none that takes the last of a limit", { spec: { limits: { cpu: "176" } } }, "D8s_v5"],
+    [
+      "none that takes the last of the region's quota",
+      { quota: new Map([["cores", { used: 0, limit: 176 }]]) },
+      "D8s_v5",
+    ],
+    [
+      "none for which minValues would be relaxed",
+      { spec: { requirements: minValues }, options: { minValuesPolicy: "BestEffort" } },
+      "D8s_v5",
+    ],
+  ])("%s", (_, { minutesAgo = [0.5, 1], spec, ...request }, size) => {
+    const cluster = poolOf({ nodes: 10 - minutesAgo.length, podsOnEach: 14, spec });
     for (const ago of minutesAgo) {
       const full = [["web", 14, 1, { memory: "3584Mi" }]];
       const { claim } = cluster.addNode(`bought-${ago}`, "D16s_v5", full, { bornAt: NOW - ago * MINUTE });
       Object.assign(claim, withNominations(claim, cluster.lists.pods.slice(-1)));
     }
     cluster.addPods(undefined, "new", 3, 2, { memory: "7Gi" });
-    expect(sizesFor(cluster)).toEqual(sizes);
+    expect(sizesFor(cluster, request)).toEqual([size]);
   });
 });
