@@ -5,8 +5,8 @@ import type { Node, PodDisruptionBudget } from "../../api/objects.ts";
 import { groupBy } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { changesTo } from "./changes.ts";
-import { estimate, gainOf, plus, type Totals } from "./estimate.ts";
-import type { Option, RemovalSimulation, RemovalTerms } from "./simulation.ts";
+import { estimate, plus, type Totals } from "./estimate.ts";
+import type { Option, RemovalSimulation } from "./simulation.ts";
 import type { Candidate } from "./types.ts";
 
 const MOST_NODES = 100;
@@ -45,12 +45,12 @@ export function* search(input: Search): Steps<{ layout?: Option; step?: Step }> 
   const { simulation, allowed } = input;
   const isCut = allowed < input.nodes.length;
   const effortLimit = isCut ? (simulation.effort + input.effortLimit) / 2 : input.effortLimit;
-  const layout = yield* bestLayout({ ...input, effortLimit }, MOST_NODES, {});
+  const layout = yield* bestLayout({ ...input, effortLimit }, MOST_NODES);
   if (!layout || allowed === 0) return { layout };
 
   const option = yield* firstStep(simulation, layout, allowed);
   if (option) return { layout, step: { option, later: layout.nodes.filter((node) => !option.nodes.includes(node)) } };
-  const detour = yield* bestLayout(input, allowed, {});
+  const detour = yield* bestLayout(input, allowed);
   return { layout, step: detour && { option: detour, later: [] } };
 }
 
@@ -97,13 +97,13 @@ function withinPdbs({ request: { state } }: RemovalSimulation, nodes: readonly C
 }
 
 /** The set of at most `most` nodes whose removal gains most, as far as a bounded search can tell. */
-function* bestLayout(input: Search, most: number, terms: RemovalTerms): Steps<Option | undefined> {
+function* bestLayout(input: Search, most: number): Steps<Option | undefined> {
   const { simulation, hosts, singles, effortLimit } = input;
   const { ranked, net } = estimate(simulation, input.nodes, hosts);
   yield;
   const tried = new Set<string>();
   const stuck = new Set<Candidate>();
-  const known = [...singles, ...input.merges.filter(({ nodes }) => !terms.onto && nodes.length <= most)];
+  const known = [...singles, ...input.merges.filter(({ nodes }) => nodes.length <= most)];
   let best = known.reduce<Option | undefined>((a, b) => (a && a.net >= b.net ? a : b), undefined);
 
   function* attempt(wanted: Iterable<Candidate>): Steps<"better" | "worse" | "skipped"> {
@@ -115,22 +115,19 @@ function* bestLayout(input: Search, most: number, terms: RemovalTerms): Steps<Op
     const key = nodes.map(({ name }) => name).join();
     if (nodes.length < 2 || tried.has(key) || (tried.size > 0 && simulation.effort >= effortLimit)) return "skipped";
     tried.add(key);
-    const option = yield* simulation.remove(nodes, { ...terms, toBeat: best?.net });
+    const option = yield* simulation.remove(nodes, { toBeat: best?.net });
     if (!option.refusal && option.net > (best?.net ?? -Infinity)) {
       best = option;
       return "better";
     }
-    // When nothing may be bought, a pod is left over because the set is too large, and not through its node's fault.
-    if (terms.onto || option.stuck.length === 0 || option.stuck.length > nodes.length / 2) return "worse";
+    if (option.stuck.length === 0 || option.stuck.length > nodes.length / 2) return "worse";
     for (const node of option.stuck) stuck.add(node);
     return yield* attempt(nodes);
   }
 
   const prefixes: Totals[] = [[]];
   for (const { totals } of ranked.slice(0, most)) prefixes.push(plus(prefixes.at(-1) ?? [], totals));
-  // Without purchases, what counts is the longest prefix that the spare room covers.
-  const worth = (totals: Totals) => (terms.onto && net(totals) < gainOf(totals) ? -Infinity : net(totals));
-  const estimates = prefixes.map(worth);
+  const estimates = prefixes.map(net);
   const promising = estimates.indexOf(Math.max(...estimates));
   // The estimate favours tight layouts, which kube-scheduler may not follow. Replacing more nodes leaves it less to get wrong.
   const longer = LONGER_PREFIXES.map((share) => promising + share * (estimates.length - 1 - promising));
@@ -142,7 +139,7 @@ function* bestLayout(input: Search, most: number, terms: RemovalTerms): Steps<Op
   for (let isImproving = true; isImproving && simulation.effort < effortLimit; ) {
     const toBeat = best?.net ?? 0;
     const open = ranked.filter(({ node }) => !stuck.has(node));
-    const changes = changesTo(new Set(best?.nodes), open, most, worth);
+    const changes = changesTo(new Set(best?.nodes), open, most, net);
     yield;
     isImproving = false;
     let misses = 0;
