@@ -33,7 +33,7 @@ export type Totals = readonly number[];
 
 export const plus = (a: Totals, b: Totals, times = 1): Totals => addScaled([...a], b, times);
 
-const gainOf = (totals: Totals): number => at(totals, 0);
+export const gainOf = (totals: Totals): number => at(totals, 0);
 
 const roomIn = ({ cpu = 0, memory = 0 }: Amounts): number[] => [Math.max(cpu, 0), Math.max(memory, 0) / GIB];
 

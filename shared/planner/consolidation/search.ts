@@ -5,8 +5,8 @@ import type { Node, PodDisruptionBudget } from "../../api/objects.ts";
 import { groupBy } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { changesTo } from "./changes.ts";
-import { estimate, plus, type Totals } from "./estimate.ts";
-import type { Option, RemovalSimulation } from "./simulation.ts";
+import { estimate, gainOf, plus, type Totals } from "./estimate.ts";
+import type { Option, RemovalSimulation, RemovalTerms } from "./simulation.ts";
 import type { Candidate } from "./types.ts";
 
 const MOST_NODES = 100;
@@ -17,6 +17,11 @@ const LONGER_PREFIXES = [0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 1];
 
 /** The search ends when this many of the most promising changes in a row bring nothing. With a move to make, it tries harder. */
 const PATIENCE = { idle: 24, moving: 60 };
+/**
+ * In steps, deleting is preferred to a layout with new nodes if it gains this share of what that would. Without this, a
+ * scale-down under a budget of 10% evicts about a third more pods.
+ */
+const DELETING_IS_ENOUGH = 0.7;
 
 export interface Search {
   simulation: RemovalSimulation;
@@ -42,15 +47,21 @@ export interface Step {
 
 /** With a layout and no step, budgets allow fewer nodes at once than any move needs. */
 export function* search(input: Search): Steps<{ layout?: Option; step?: Step }> {
-  const { simulation, allowed } = input;
+  const { simulation, singles, allowed } = input;
   const isCut = allowed < input.nodes.length;
   const effortLimit = isCut ? (simulation.effort + input.effortLimit) / 2 : input.effortLimit;
-  const layout = yield* bestLayout({ ...input, effortLimit }, MOST_NODES);
+  let layout = yield* bestLayout({ ...input, effortLimit }, MOST_NODES, {});
   if (!layout || allowed === 0) return { layout };
 
+  if (layout.nodes.length > allowed && layout.replacements.length > 0) {
+    // In small steps each node would get a small replacement of its own, which is not the layout that was found.
+    const deletions = singles.filter(({ replacements }) => replacements.length === 0);
+    const deleting = yield* bestLayout({ ...input, singles: deletions }, MOST_NODES, { onto: "existing" });
+    if (deleting && deleting.net >= layout.net * DELETING_IS_ENOUGH) layout = deleting;
+  }
   const option = yield* firstStep(simulation, layout, allowed);
   if (option) return { layout, step: { option, later: layout.nodes.filter((node) => !option.nodes.includes(node)) } };
-  const detour = yield* bestLayout(input, allowed);
+  const detour = yield* bestLayout(input, allowed, {});
   return { layout, step: detour && { option: detour, later: [] } };
 }
 
@@ -97,13 +108,13 @@ function withinPdbs({ request: { state } }: RemovalSimulation, nodes: readonly C
 }
 
 /** The set of at most `most` nodes whose removal gains most, as far as a bounded search can tell. */
-function* bestLayout(input: Search, most: number): Steps<Option | undefined> {
+function* bestLayout(input: Search, most: number, terms: RemovalTerms): Steps<Option | undefined> {
   const { simulation, hosts, singles, effortLimit } = input;
   const { ranked, net } = estimate(simulation, input.nodes, hosts);
   yield;
   const tried = new Set<string>();
   const stuck = new Set<Candidate>();
-  const known = [...singles, ...input.merges.filter(({ nodes }) => nodes.length <= most)];
+  const known = [...singles, ...input.merges.filter(({ nodes }) => !terms.onto && nodes.length <= most)];
   let best = known.reduce<Option | undefined>((a, b) => (a && a.net >= b.net ? a : b), undefined);
 
   function* attempt(wanted: Iterable<Candidate>): Steps<"better" | "worse" | "skipped"> {
@@ -115,19 +126,22 @@ function* bestLayout(input: Search, most: number): Steps<Option | undefined> {
     const key = nodes.map(({ name }) => name).join();
     if (nodes.length < 2 || tried.has(key) || (tried.size > 0 && simulation.effort >= effortLimit)) return "skipped";
     tried.add(key);
-    const option = yield* simulation.remove(nodes, { toBeat: best?.net });
+    const option = yield* simulation.remove(nodes, { ...terms, toBeat: best?.net });
     if (!option.refusal && option.net > (best?.net ?? -Infinity)) {
       best = option;
       return "better";
     }
-    if (option.stuck.length === 0 || option.stuck.length > nodes.length / 2) return "worse";
+    // When nothing may be bought, a pod is left over because the set is too large, and not through its node's fault.
+    if (terms.onto || option.stuck.length === 0 || option.stuck.length > nodes.length / 2) return "worse";
     for (const node of option.stuck) stuck.add(node);
     return yield* attempt(nodes);
   }
 
   const prefixes: Totals[] = [[]];
   for (const { totals } of ranked.slice(0, most)) prefixes.push(plus(prefixes.at(-1) ?? [], totals));
-  const estimates = prefixes.map(net);
+  // Without purchases, what counts is the longest prefix that the spare room covers.
+  const worth = (totals: Totals) => (terms.onto && net(totals) < gainOf(totals) ? -Infinity : net(totals));
+  const estimates = prefixes.map(worth);
   const promising = estimates.indexOf(Math.max(...estimates));
   // The estimate favours tight layouts, which kube-scheduler may not follow. Replacing more nodes leaves it less to get wrong.
   const longer = LONGER_PREFIXES.map((share) => promising + share * (estimates.length - 1 - promising));
@@ -139,7 +153,7 @@ function* bestLayout(input: Search, most: number): Steps<Option | undefined> {
   for (let isImproving = true; isImproving && simulation.effort < effortLimit; ) {
     const toBeat = best?.net ?? 0;
     const open = ranked.filter(({ node }) => !stuck.has(node));
-    const changes = changesTo(new Set(best?.nodes), open, most, net);
+    const changes = changesTo(new Set(best?.nodes), open, most, worth);
     yield;
     isImproving = false;
     let misses = 0;
