@@ -162,9 +162,9 @@ function evictions({ state, now }: Planning, node: Node, deleted: KubeObject, de
   const returning = returningPods(state.podsOn(node), deleted, now);
   const plan = planDrain(state.podsOn(node), now, deadline, returning);
   const left = describeRemaining(plan) ?? whyNodeMustStay(returning, (pod) => state.pdbsOf(pod), now, deadline);
-  // A surge is recorded on the claim, so a Node without one has none.
   const claim = state.claimOf(node);
   const awaitingRetry = claim && podAwaitingRetry(state, claim, now);
+  // A surge is recorded on the claim, so a Node without one has none.
   const evict = plan.evict.filter((pod) => deleted === node || !(surgeOf(state, pod, now) || pod === awaitingRetry));
   return { returning, left, writes: writesOf({ ...plan, evict }, cause, (pod) => whyNoSurge(state, pod)) };
 }

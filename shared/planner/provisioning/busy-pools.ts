@@ -69,7 +69,8 @@ function resized(request: BusyRequest, purchases: Purchases, pool: NodePool): Pu
   // Where a pod is left without a node, the limits have nothing to spare.
   const mayChange = purchases.unschedulable.length === 0 && !pods.some((pod) => ranksNodes(pod) || isOnePerNode(pod));
   // Pods that are left over from a burst need one purchase after another, but are no sign that more will come.
-  const isNew = (pod: Pod) => request.state.claimsOf(pool).every((claim) => createdAt(claim) < createdAt(pod));
+  const lastBoughtAt = Math.max(...request.state.claimsOf(pool).map(createdAt));
+  const isNew = (pod: Pod) => createdAt(pod) > lastBoughtAt;
   const isSuitable = mayChange && pods.some(isNew) && suitableSizes(request, pool, own);
   if (!isSuitable) return purchases;
 
