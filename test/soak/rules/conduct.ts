@@ -1,3 +1,4 @@
+import { SECRET_SHAPES } from "../../support/secrets.ts";
 import { isWorking, poolOf } from "./objects.ts";
 
 export function* atRest({ claims, pdbs, wishes, webhook }) {
@@ -28,8 +29,6 @@ export function* noWriteRefused({ refusals, logs }) {
 }
 
 /** Azure's access tokens never pass through the soak's hands, and are known by their shape. */
-const SECRET_SHAPES = /eyJ[\w-]+\.eyJ[\w-]+\.|PRIVATE KEY-----/;
-
 export function* noSecretShown({ logs, claimHistory, secrets }) {
   for (const [source, text] of Object.entries({ ...logs, claims: JSON.stringify(claimHistory) })) {
     if (SECRET_SHAPES.test(text) || secrets.some((secret) => text.includes(secret)))

@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, it } from "vitest";
 import { ERROR_NAMES } from "../../../../sandbox/azure/vocabulary.ts";
 import { useAzure } from "../../../support/azure.ts";
+import { SECRET_SHAPES } from "../../../support/secrets.ts";
 import { AT_ONCE, collect, groupOf, launch, nicId, putNic, putVm, UBUNTU } from "./requests.ts";
 
 const azure = useAzure({ timings: AT_ONCE });
@@ -144,6 +145,9 @@ describe("the request log", () => {
     });
     expect(put.body.properties.osProfile.computerName).toBe("logged");
     expect((await azure.control.requests({ after: put.id })).at(0).operation).toBe("poll-operation");
-    expect(JSON.stringify(await azure.control.requests())).not.toMatch(/customData|eyJ/);
+    const logged = JSON.stringify(await azure.control.requests());
+    expect(logged).toContain("get-token");
+    expect(logged).not.toMatch(SECRET_SHAPES);
+    expect(logged).not.toContain("customData");
   });
 });
