@@ -2,6 +2,7 @@
 import { describe, expect, it } from "vitest";
 import { Annotation } from "../../shared/api/names.ts";
 import { keyOf } from "../../shared/api/objects.ts";
+import { whyClaim } from "../../shared/explain/why/node.ts";
 import { surgeMarkOf } from "../../shared/model/surge.ts";
 import { decide } from "../../shared/planner/decide.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../shared/util/clock.ts";
@@ -110,6 +111,14 @@ describe("a successor that never turns Ready", () => {
     const tries = entriesOf(timeline, "event").filter(({ reason }) => reason === "SurgeFailed");
     expect(tries.length).toBeGreaterThan(2);
     expect(tries.length).toBeLessThan(9);
+  });
+
+  it("is what why says that the node waits for", () => {
+    const world = serving();
+    const [pod] = podsOf(world, "web");
+    const later = run(world, [neverReady(), roll()], { forMs: 6 * MINUTE }).world;
+    const [{ message }] = whyClaim(later, later.state.claim(keyOf(world.state.claims[0]))).reasons;
+    expect(message).toBe(`it is removed once a successor is Ready for ${keyOf(pod)}`);
   });
 
   it("is given the Deployment's progressDeadlineSeconds, and is then named as the blocker", () => {

@@ -8,6 +8,7 @@ import type { BlockerReason } from "../../model/blocker.ts";
 import { type ClusterState, replacedBy } from "../../model/cluster-state.ts";
 import { lastEvents, lastSeen } from "../../model/events.ts";
 import { movablePods } from "../../model/pods.ts";
+import { hasSurgeStarted } from "../../model/surge.ts";
 import type { World } from "../../model/world.ts";
 import { decide, METHODS, SEARCH } from "../../planner/decide.ts";
 import { disruptionOf, isConsolidation } from "../../planner/disruptions.ts";
@@ -19,6 +20,7 @@ import { whyNotWorking } from "../../planner/launch-backoff.ts";
 import type { DisruptionCause } from "../../planner/removal.ts";
 import { isStatic, replicasOf } from "../../planner/replicas.ts";
 import type { NodeStatus } from "../../planner/status.ts";
+import { surgesOn } from "../../planner/surge.ts";
 import { requestedPercents } from "../../planner/utilization.ts";
 import { billIn } from "../../scheduling/prices.ts";
 import { HOUR, MINUTE, timestamp } from "../../util/clock.ts";
@@ -131,7 +133,7 @@ function removalStatus(world: World, claim: NodeClaim): Pick<Answer, "state" | "
     return { state: phase, reasons: [deletion(world, claim), ...drift(state, claim), ...blocking] };
 
   const causes = [
-    ...underWay(state, claim),
+    ...underWay(world, claim),
     ...unhealthy(world, status.repair),
     ...(status.cause === "ScaledDown" ? [surplus(state, claim)] : []),
     ...drift(state, claim),
@@ -163,16 +165,21 @@ function deletion({ state, now }: World, { metadata }: NodeClaim): Reason {
 const nodesNamed = (state: ClusterState, claimNames: readonly string[]) =>
   someOf(claimNames.map((nodeClaim) => nameOf({ nodeClaim, node: state.claim(nodeClaim)?.status?.nodeName })));
 
-function underWay(state: ClusterState, claim: NodeClaim): Reason[] {
+function underWay({ state, now }: World, claim: NodeClaim): Reason[] {
   const disruption = disruptionOf(state, claim);
   if (!disruption) return [];
   const { cause, claims, replacements, hourlySaving, message } = disruption.record;
   if (disruption.replacements.includes(claim))
     return [{ reason: "Replacement", message: `it is to replace ${nodesNamed(state, claims)} (${cause})` }];
+  const surging = surgesOn(state, claim, now)
+    .filter(hasSurgeStarted)
+    .map(({ pod }) => keyOf(pod));
+  const awaited =
+    surging.length > 0
+      ? `a successor is Ready for ${someOf(surging)}`
+      : replacements.length > 0 && `${nodesNamed(state, replacements)} can take its pods`;
   const parts = [
-    replacements.length > 0
-      ? `it is removed once ${nodesNamed(state, replacements)} can take its pods`
-      : `it is about to be deleted: ${message}`,
+    awaited ? `it is removed once ${awaited}` : `it is about to be deleted: ${message}`,
     hourlySaving && `that saves ${dollars(hourlySaving)}`,
   ];
   const since = findCondition(claim, "DisruptionReason")?.lastTransitionTime;
