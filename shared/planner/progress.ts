@@ -4,7 +4,7 @@ import { findCondition, isTrue, transitionOf } from "../api/conditions.ts";
 import { DISRUPTED_TAINT } from "../api/names.ts";
 import { failsHealthCheck, isHealthy, unhealthySince } from "../api/node-health.ts";
 import type { NodeClaim } from "../api/objects.ts";
-import { createdAt, isDeleting } from "../api/objects.ts";
+import { createdAt, isDeleting, keyOf } from "../api/objects.ts";
 import type { Blocker } from "../model/blocker.ts";
 import { blockedBy } from "../model/blocker.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
@@ -16,6 +16,7 @@ import { budgetBlockerOf, budgetReasonOf } from "./budgets/allowance.ts";
 import { type Disruption, disruptionsOf, isConsolidation, recordOn, rollsOldFirst } from "./disruptions.ts";
 import { hasDrifted } from "./drift/claim-drift.ts";
 import { whyNotWorking } from "./launch-backoff.ts";
+import { neededAgain } from "./needed-again.ts";
 import { launchBlocker, placementBlocker, podsToMove, storedPlacementBlocker } from "./placement.ts";
 import type { Planning } from "./planning.ts";
 import { keptByPodLoss } from "./pod-loss.ts";
@@ -62,6 +63,8 @@ export function nextStep(
   if (isForeign && !state.isStandalone) return { disruption, action: "wait", blockers: onNodes };
   const why = isForeign ? calledOff("another Karpenter began it") : whyCallOff(planning, disruption);
   if (why) return callOff(why);
+  const waiting = simulates && neededAgain(planning).get(disruption);
+  if (waiting) return callOff(calledOff(`pod ${keyOf(waiting)} needs its room`));
 
   const starting = replacements.filter((claim) => !state.isWorking(claim));
   const blockers = isRepair ? [] : [...budgetBlockers(planning, disruption, going), ...onNodes];

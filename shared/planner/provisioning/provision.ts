@@ -16,6 +16,7 @@ import { annotate } from "../actions.ts";
 import type { Disruption } from "../disruptions.ts";
 import { disruptionsOf, isConsolidation } from "../disruptions.ts";
 import { launchAllowance } from "../launch-backoff.ts";
+import { asIfCalledOff, neededAgain } from "../needed-again.ts";
 import { wouldMoveTwice } from "../placement.ts";
 import type { Decision, Method, Planning } from "../planning.ts";
 import { CROWDING_POLL_MS, claimsToSeparate } from "../rebalance.ts";
@@ -50,7 +51,8 @@ export interface ProvisioningFindings {
 const idOf = (pod: Pod) => pod.metadata.uid ?? keyOf(pod);
 
 export const provision: Method = function* (planning, out) {
-  const { state, policy, now } = planning;
+  const { policy, now } = planning;
+  const state = asIfCalledOff(planning.state, [...neededAgain(planning).keys()]);
   const all = withoutStayingPods(state, planning.offerings, podsToProvision(state, now));
   const hasNewNodes = state.claims.some((claim) => isNew(claim, now));
   if (all.length > 0 || hasNewNodes) out.poll(Math.min(RETRY_MS, policy.bindingTimeoutMs / 2));
@@ -62,6 +64,7 @@ export const provision: Method = function* (planning, out) {
   if (pods.length > 0) yield* prepare(state, planning.offerings);
   const request = {
     ...planning.placement,
+    state,
     pods,
     lingering: new Set(namesOf(state.claims.filter((it) => now > deletedAt(it) + USUAL_DRAIN_MS))),
     mayBuy: (pool: NodePool) => launchAllowance(state, pool, now),

@@ -1,0 +1,76 @@
+// Pods may come in the seconds between the choice of a node for deletion and its drain. To go on would evict its pods,
+// and make the new ones wait for a node just like it.
+
+import { transitionOf } from "../api/conditions.ts";
+import { DISRUPTED_TAINT } from "../api/names.ts";
+import { isHealthy } from "../api/node-health.ts";
+import type { NodeClaim, Pod } from "../api/objects.ts";
+import { createdAt } from "../api/objects.ts";
+import { isSameTaint } from "../api/taints.ts";
+import type { ClusterState } from "../model/cluster-state.ts";
+import { pendingPods } from "../model/pods.ts";
+import { schedule } from "../scheduling/schedule.ts";
+import { SECOND } from "../util/clock.ts";
+import { memoized } from "../util/collections.ts";
+import { merged } from "../util/json.ts";
+import type { Disruption } from "./disruptions.ts";
+import { DISRUPTION_ANNOTATION, disruptionsOf } from "./disruptions.ts";
+import type { Planning } from "./planning.ts";
+
+/** A pod that is older than the taint by more than this has been refused by kube-scheduler while the node was open. */
+const TRIED_WITHIN_MS = 5 * SECOND;
+/** It bounds the time of a pass. */
+const MOST_PODS = 1000;
+
+const isUnstartedDeletion = ({ record, claims, isForeign }: Disruption) =>
+  !isForeign &&
+  (record.cause === "Empty" || record.cause === "Underutilized") &&
+  record.replacements.length === 0 &&
+  claims.length === record.claims.length;
+
+/** The deletions to call off, each with a pod that has room on its nodes and nowhere else. */
+export const neededAgain = memoized(({ state, placement, now }: Planning): ReadonlyMap<Disruption, Pod> => {
+  const needed = new Map<Disruption, Pod>();
+  const deletions = disruptionsOf(state).filter(isUnstartedDeletion);
+  const byNode = new Map(deletions.flatMap((each) => each.claims.map((claim) => [claim.status?.nodeName, each])));
+  const isNewTo = (pod: Pod, { claims }: Disruption) =>
+    claims.every((claim) => createdAt(pod) >= (transitionOf(claim, "DisruptionReason") || now) - TRIED_WITHIN_MS);
+  const pods = pendingPods(state)
+    .filter((pod) => deletions.some((each) => isNewTo(pod, each)))
+    .slice(0, MOST_PODS);
+  if (pods.length === 0) return needed;
+
+  const request = { ...placement, mayBuy: () => ({ claims: 0 }) };
+  const elsewhere = schedule({ ...request, pods }).placements;
+  const { placements } = schedule({
+    ...request,
+    state: asIfCalledOff(state, deletions),
+    pods: pods.filter((pod) => !elsewhere.has(pod)),
+    mayUse: ({ node }) => byNode.has(node?.metadata.name) && isHealthy(node),
+  });
+  for (const [pod, place] of placements) {
+    const deletion = place.kind === "existing" && byNode.get(place.node?.metadata.name);
+    if (deletion && isNewTo(pod, deletion)) needed.set(deletion, pod);
+  }
+  return needed;
+});
+
+/** Their Nodes are open again, and keep their pods. */
+export function asIfCalledOff(state: ClusterState, disruptions: readonly Disruption[]): ClusterState {
+  if (disruptions.length === 0) return state;
+  const staying = new Set(disruptions.flatMap(({ claims }) => claims));
+  const nodes = new Set([...staying].map((claim) => state.nodeOf(claim)));
+  const unchosen = (claim: NodeClaim) =>
+    merged(claim, {
+      metadata: { annotations: { [DISRUPTION_ANNOTATION]: null } },
+      status: { conditions: claim.status?.conditions?.filter(({ type }) => type !== "DisruptionReason") },
+    }) as NodeClaim;
+  return state.with({
+    claims: state.claims.map((claim) => (staying.has(claim) ? unchosen(claim) : claim)),
+    nodes: [...state.nodes.values()].map((node) => {
+      if (!nodes.has(node)) return node;
+      const taints = node.spec?.taints?.filter((taint) => !isSameTaint(taint, DISRUPTED_TAINT));
+      return { ...node, spec: { ...node.spec, taints } };
+    }),
+  });
+}
