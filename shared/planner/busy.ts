@@ -25,14 +25,12 @@ const SHORTEST_STEP_MS = 20 * SECOND;
 /** A purchase that is more steps ago than this says nothing about the next. */
 const MOST_STEPS = 6;
 
-const purchasesOf = (state: ClusterState, pool: NodePool): NodeClaim[] =>
-  state
-    .claimsOf(pool)
-    .filter((claim) => wasBoughtForPods(claim) && replacedBy(claim).length === 0 && !state.isLeaving(claim));
-
 /** Newest first, the claims that were bought for pods in the last few steps before `now`. */
 function recentPurchases(state: ClusterState, pool: NodePool, now: number) {
-  const bought = purchasesOf(state, pool).sort((a, b) => createdAt(b) - createdAt(a));
+  const bought = state
+    .claimsOf(pool)
+    .filter((claim) => wasBoughtForPods(claim) && replacedBy(claim).length === 0 && !state.isLeaving(claim))
+    .sort((a, b) => createdAt(b) - createdAt(a));
   const [startMs = 0] = bought.flatMap((claim) => (initializedAt(claim) ?? NaN) - createdAt(claim) || []);
   const stepMs = Math.max(startMs, SHORTEST_STEP_MS);
   return { stepMs, recent: bought.filter((claim) => now - createdAt(claim) < MOST_STEPS * stepMs) };
@@ -56,22 +54,17 @@ export function boughtForTrend(state: ClusterState, pool: NodePool, now: number)
 export const podsIn = (state: ClusterState, pool: NodePool): Pod[] =>
   state.claimsOf(pool).flatMap((claim) => movablePods(state, claim));
 
-/**
- * It is growing, or pods have come to it in four of the last ten minutes. Three are enough if it has also bought a node in
- * that time: without one, the pods may be just those that consolidation moves. The least age of a node stands for a minute.
- */
+/** It is growing, or pods have come to it in four of the last ten minutes. The least age of a node stands for a minute. */
 export function isBusy(
   state: ClusterState,
   pool: NodePool,
   policy: Pick<Policy, "consolidationMinAgeMs">,
   now: number,
 ): boolean {
-  const minutesWith = (objects: readonly (Pod | NodeClaim)[]) => {
-    const minutesAgo = objects.map((each) => Math.floor((now - createdAt(each)) / policy.consolidationMinAgeMs));
-    return new Set(minutesAgo.filter((ago) => ago < 10)).size;
-  };
-  const hasBought = minutesWith(purchasesOf(state, pool)) > 0;
-  return minutesWith(podsIn(state, pool)) >= (hasBought ? 3 : 4) || isGrowing(state, pool, now);
+  const periods = new Set(
+    podsIn(state, pool).map((pod) => Math.floor((now - createdAt(pod)) / policy.consolidationMinAgeMs)),
+  );
+  return [...periods].filter((period) => period < 10).length >= 4 || isGrowing(state, pool, now);
 }
 
 export const priceOfPool = (state: ClusterState, offerings: Offerings, pool: NodePool): number =>

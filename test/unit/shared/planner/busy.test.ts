@@ -8,12 +8,10 @@ import { DAY, HOUR, MINUTE, timestamp } from "../../../../shared/util/clock.ts";
 import { D_SERIES, MemoryCluster, NOW, ON_DEMAND } from "../../../support/memory-cluster.ts";
 
 /** Nodes of 16 cores called n0, n1 and so on, with pods of one core. One pod came to n0 in each of the last `minutes`. */
-function poolOf({ nodes = 4, podsOnEach, minutes = 4, ageMs = DAY, wasForPods = false, spec }) {
+function poolOf({ nodes = 4, podsOnEach, minutes = 4, ageMs = DAY, spec }) {
   const cluster = new MemoryCluster(spec);
   for (let at = 0; at < nodes; at++) {
-    const pods = [["web", podsOnEach, 1, { memory: "3584Mi" }]];
-    const { claim } = cluster.addNode(`n${at}`, "D16s_v5", pods, { bornAt: NOW - ageMs });
-    if (wasForPods) Object.assign(claim, withNominations(claim, cluster.lists.pods.slice(-1)));
+    cluster.addNode(`n${at}`, "D16s_v5", [["web", podsOnEach, 1, { memory: "3584Mi" }]], { bornAt: NOW - ageMs });
   }
   for (let ago = 0; ago < minutes; ago++) {
     cluster.addPods("n0", "tick", 1, 0.01, { metadata: { creationTimestamp: timestamp(NOW - ago * MINUTE) } });
@@ -28,9 +26,6 @@ describe("the saving that 12 evictions need", () => {
   it.each([
     ["in a calm pool", { minutes: 3, ageMs: 5 * MINUTE }, 1],
     ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 66],
-    ["after three minutes with pods and a purchase", { minutes: 3, ageMs: 5 * MINUTE, wasForPods: true }, 66],
-    ["after two with a purchase", { minutes: 2, ageMs: 5 * MINUTE, wasForPods: true }, 1],
-    ["after three, if the purchase was before", { minutes: 3, ageMs: 11 * MINUTE, wasForPods: true }, 1],
     ["from one that is two hours old", { ageMs: 2 * HOUR }, 12],
     ["from one that is older than a day", { ageMs: 2 * DAY }, 1],
   ])("%s", (_, shape, times) => {
