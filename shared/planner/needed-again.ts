@@ -9,26 +9,27 @@ import { createdAt } from "../api/objects.ts";
 import { isSameTaint } from "../api/taints.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
 import { pendingPods } from "../model/pods.ts";
+import { nominatedClaim } from "../scheduling/nominations.ts";
 import { schedule } from "../scheduling/schedule.ts";
 import { SECOND } from "../util/clock.ts";
 import { memoized } from "../util/collections.ts";
 import { merged } from "../util/json.ts";
 import type { Disruption } from "./disruptions.ts";
 import { DISRUPTION_ANNOTATION, disruptionsOf } from "./disruptions.ts";
-import type { Planning } from "./planning.ts";
+import { Planning } from "./planning.ts";
 
 /** A pod that is older than the taint by more than this has been refused by kube-scheduler while the node was open. */
 const TRIED_WITHIN_MS = 5 * SECOND;
 /** It bounds the time of a pass. */
 const MOST_PODS = 1000;
 
-const isUnstartedDeletion = ({ record, claims, isForeign }: Disruption) =>
+export const isUnstartedDeletion = ({ record, claims, isForeign }: Disruption) =>
   !isForeign &&
   (record.cause === "Empty" || record.cause === "Underutilized") &&
   record.replacements.length === 0 &&
   claims.length === record.claims.length;
 
-/** The deletions to call off, each with a pod that has room on its nodes and nowhere else. */
+/** The deletions to call off, each with a pod that has room on its nodes and on no other that is ready. */
 export const neededAgain = memoized(({ state, placement, now }: Planning): ReadonlyMap<Disruption, Pod> => {
   const needed = new Map<Disruption, Pod>();
   const deletions = disruptionsOf(state).filter(isUnstartedDeletion);
@@ -36,12 +37,12 @@ export const neededAgain = memoized(({ state, placement, now }: Planning): Reado
   const isNewTo = (pod: Pod, { claims }: Disruption) =>
     claims.every((claim) => createdAt(pod) >= (transitionOf(claim, "DisruptionReason") || now) - TRIED_WITHIN_MS);
   const pods = pendingPods(state)
-    .filter((pod) => deletions.some((each) => isNewTo(pod, each)))
+    .filter((pod) => deletions.some((each) => isNewTo(pod, each)) && !nominatedClaim(state, pod))
     .slice(0, MOST_PODS);
   if (pods.length === 0) return needed;
 
   const request = { ...placement, mayBuy: () => ({ claims: 0 }) };
-  const elsewhere = schedule({ ...request, pods }).placements;
+  const elsewhere = schedule({ ...request, pods, mayUse: ({ isStarting }) => !isStarting }).placements;
   const { placements } = schedule({
     ...request,
     state: asIfCalledOff(state, deletions),
@@ -55,9 +56,15 @@ export const neededAgain = memoized(({ state, placement, now }: Planning): Reado
   return needed;
 });
 
+/** Provisioning may come to the pods first, and must not buy the room that they are about to get. */
+export function withNeededNodesKept(planning: Planning): Planning {
+  const needed = [...neededAgain(planning).keys()];
+  if (needed.length === 0) return planning;
+  return new Planning({ ...planning, state: asIfCalledOff(planning.state, needed) }, planning.only);
+}
+
 /** Their Nodes are open again, and keep their pods. */
-export function asIfCalledOff(state: ClusterState, disruptions: readonly Disruption[]): ClusterState {
-  if (disruptions.length === 0) return state;
+function asIfCalledOff(state: ClusterState, disruptions: readonly Disruption[]): ClusterState {
   const staying = new Set(disruptions.flatMap(({ claims }) => claims));
   const nodes = new Set([...staying].map((claim) => state.nodeOf(claim)));
   const unchosen = (claim: NodeClaim) =>

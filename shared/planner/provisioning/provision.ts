@@ -16,7 +16,7 @@ import { annotate } from "../actions.ts";
 import type { Disruption } from "../disruptions.ts";
 import { disruptionsOf, isConsolidation } from "../disruptions.ts";
 import { launchAllowance } from "../launch-backoff.ts";
-import { asIfCalledOff, neededAgain } from "../needed-again.ts";
+import { isUnstartedDeletion, withNeededNodesKept } from "../needed-again.ts";
 import { wouldMoveTwice } from "../placement.ts";
 import type { Decision, Method, Planning } from "../planning.ts";
 import { CROWDING_POLL_MS, claimsToSeparate } from "../rebalance.ts";
@@ -50,9 +50,9 @@ export interface ProvisioningFindings {
 
 const idOf = (pod: Pod) => pod.metadata.uid ?? keyOf(pod);
 
-export const provision: Method = function* (planning, out) {
-  const { policy, now } = planning;
-  const state = asIfCalledOff(planning.state, [...neededAgain(planning).keys()]);
+export const provision: Method = function* (asItIs, out) {
+  const planning = withNeededNodesKept(asItIs);
+  const { state, policy, now } = planning;
   const all = withoutStayingPods(state, planning.offerings, podsToProvision(state, now));
   const hasNewNodes = state.claims.some((claim) => isNew(claim, now));
   if (all.length > 0 || hasNewNodes) out.poll(Math.min(RETRY_MS, policy.bindingTimeoutMs / 2));
@@ -64,7 +64,6 @@ export const provision: Method = function* (planning, out) {
   if (pods.length > 0) yield* prepare(state, planning.offerings);
   const request = {
     ...planning.placement,
-    state,
     pods,
     lingering: new Set(namesOf(state.claims.filter((it) => now > deletedAt(it) + USUAL_DRAIN_MS))),
     mayBuy: (pool: NodePool) => launchAllowance(state, pool, now),
@@ -145,7 +144,8 @@ function unboundForLong({ memory, policy, now }: Planning, pods: readonly Pod[],
 
 /**
  * Leaves out the pods of a consolidation that lacks a replacement, or has one that is sold out. It is about to be called
- * off, so they stay where they are, and a node that was bought for them in that moment would be bought in vain.
+ * off, so they stay where they are, and a node that was bought for them in that moment would be bought in vain. The same
+ * holds for one that only deletes: it is called off if its pods lose their room.
  */
 function withoutStayingPods(state: ClusterState, offerings: Offerings, pods: readonly Pod[]): Pod[] {
   const isFailing = ({ record, replacements }: Disruption) =>
@@ -154,7 +154,7 @@ function withoutStayingPods(state: ClusterState, offerings: Offerings, pods: rea
       record.replacements.length;
   const staying = new Set(
     disruptionsOf(state)
-      .filter(isFailing)
+      .filter((each) => isFailing(each) || isUnstartedDeletion(each))
       .flatMap(({ claims }) => claims.flatMap((claim) => state.podsOn(claim))),
   );
   return pods.filter((pod) => !staying.has(pod));
