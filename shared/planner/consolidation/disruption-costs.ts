@@ -18,7 +18,7 @@ const OUTAGE = 15;
  * In a busy pool a young node often empties by itself, or is soon needed again. An eviction from it costs `most` times as
  * much, and that falls with its age until `untilMs`. In simulated traces, 10 less saves 1% and evicts 15% more pods.
  */
-const BUSY = { most: 70, untilMs: DAY };
+const BUSY = { most: 66, untilMs: DAY };
 
 export class DisruptionCosts {
   constructor(

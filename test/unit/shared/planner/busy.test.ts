@@ -25,7 +25,7 @@ describe("the saving that 12 evictions need", () => {
 
   it.each([
     ["in a calm pool", { minutes: 3, ageMs: 5 * MINUTE }, 1],
-    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 70],
+    ["from a new node of a busy pool", { ageMs: 5 * MINUTE }, 66],
     ["from one that is two hours old", { ageMs: 2 * HOUR }, 12],
     ["from one that is older than a day", { ageMs: 2 * DAY }, 1],
   ])("%s", (_, shape, times) => {
