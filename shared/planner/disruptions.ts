@@ -77,6 +77,9 @@ const indexOf = memoized(
 export const disruptionOf = (state: ClusterState, claim: NodeClaim): Disruption | undefined =>
   indexOf(state).get(claim);
 
+/** One of its old claims is being deleted, or is gone. */
+export const hasBegun = ({ record, claims }: Disruption): boolean => claims.length < record.claims.length;
+
 /** Launched for a disruption whose old claims have yet to go. Until then it is no replica, and widens no budget. */
 export const isPendingReplacement = (state: ClusterState, claim: NodeClaim): boolean =>
   disruptionOf(state, claim)?.replacements.includes(claim) ?? false;

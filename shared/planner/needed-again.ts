@@ -15,7 +15,7 @@ import { SECOND } from "../util/clock.ts";
 import { memoized } from "../util/collections.ts";
 import { merged } from "../util/json.ts";
 import type { Disruption } from "./disruptions.ts";
-import { DISRUPTION_ANNOTATION, disruptionsOf } from "./disruptions.ts";
+import { DISRUPTION_ANNOTATION, disruptionsOf, hasBegun } from "./disruptions.ts";
 import { Planning } from "./planning.ts";
 
 /** A pod that is older than the taint by more than this has been refused by kube-scheduler while the node was open. */
@@ -23,11 +23,11 @@ const TRIED_WITHIN_MS = 5 * SECOND;
 /** It bounds the time of a pass. */
 const MOST_PODS = 1000;
 
-export const isUnstartedDeletion = ({ record, claims, isForeign }: Disruption) =>
-  !isForeign &&
-  (record.cause === "Empty" || record.cause === "Underutilized") &&
-  record.replacements.length === 0 &&
-  claims.length === record.claims.length;
+export function isUnstartedDeletion(disruption: Disruption): boolean {
+  const { cause, replacements } = disruption.record;
+  const isDeletion = (cause === "Empty" || cause === "Underutilized") && replacements.length === 0;
+  return isDeletion && !disruption.isForeign && !hasBegun(disruption);
+}
 
 /** The deletions to call off, each with a pod that has room on its nodes and on no other that is ready. */
 export const neededAgain = memoized(({ state, placement, now }: Planning): ReadonlyMap<Disruption, Pod> => {
@@ -43,10 +43,13 @@ export const neededAgain = memoized(({ state, placement, now }: Planning): Reado
 
   const request = { ...placement, mayBuy: () => ({ claims: 0 }) };
   const elsewhere = schedule({ ...request, pods, mayUse: ({ isStarting }) => !isStarting }).placements;
+  const withoutRoom = pods.filter((pod) => !elsewhere.has(pod));
+  if (withoutRoom.length === 0) return needed;
+
   const { placements } = schedule({
     ...request,
     state: asIfCalledOff(state, deletions),
-    pods: pods.filter((pod) => !elsewhere.has(pod)),
+    pods: withoutRoom,
     mayUse: ({ node }) => byNode.has(node?.metadata.name) && isHealthy(node),
   });
   for (const [pod, place] of placements) {

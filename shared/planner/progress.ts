@@ -13,7 +13,7 @@ import { groupBy, memoized } from "../util/collections.ts";
 import { findTaint } from "./actions.ts";
 import { nodeBlockers, overridesPods } from "./blockers.ts";
 import { budgetBlockerOf, budgetReasonOf } from "./budgets/allowance.ts";
-import { type Disruption, disruptionsOf, isConsolidation, recordOn, rollsOldFirst } from "./disruptions.ts";
+import { type Disruption, disruptionsOf, hasBegun, isConsolidation, recordOn, rollsOldFirst } from "./disruptions.ts";
 import { hasDrifted } from "./drift/claim-drift.ts";
 import { whyNotWorking } from "./launch-backoff.ts";
 import { neededAgain } from "./needed-again.ts";
@@ -71,8 +71,8 @@ export function nextStep(
   if (blockers.length === 0 && starting.length === 0)
     blockers.push(...podsWithoutPlace(planning, disruption, going, simulates));
   // Once its first node is draining, the pods and PDBs that the move itself unsettles are no reason to give it up.
-  const hasBegun = claims.length < record.claims.length;
-  if (blockers[0] && isConsolidation(record.cause) && !hasBegun) return callOff(calledOff(blockers[0].message));
+  if (blockers[0] && isConsolidation(record.cause) && !hasBegun(disruption))
+    return callOff(calledOff(blockers[0].message));
 
   blockers.push(...starting.flatMap((claim) => stuck(state, claim) ?? []));
   // A wait may last for days, and with the taint the node would get no new DaemonSet pod in all that time.
@@ -211,11 +211,10 @@ function podsWithoutPlace(
 }
 
 /** A pool with `replicas` keeps no spare node. Elsewhere one that has pods, or is about to get them, stays on its own. */
-function inUse(state: ClusterState, { record, claims, replacements }: Disruption): NodeClaim[] {
-  const hasBegun = claims.length < record.claims.length;
-  return replacements.filter((claim) => {
+function inUse(state: ClusterState, disruption: Disruption): NodeClaim[] {
+  return disruption.replacements.filter((claim) => {
     const pool = state.poolOf(claim);
     if (!pool || isStatic(pool) || isTrue(claim, "Drifted") || !state.isWorking(claim)) return false;
-    return hasBegun || podsToMove(state, [claim]).length > 0;
+    return hasBegun(disruption) || podsToMove(state, [claim]).length > 0;
   });
 }
