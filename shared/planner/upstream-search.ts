@@ -56,6 +56,7 @@ export class Search {
   readonly plan: ConsolidationPlan = {
     moves: [],
     kept: new Map(),
+    next: new Set(),
     eligible: { Empty: 0, Underutilized: 0 },
     effort: 0,
   };

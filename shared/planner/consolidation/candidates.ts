@@ -20,7 +20,9 @@ import { activeHold, type Hold, hasHolds } from "./recent-moves.ts";
 import { consolidatableAt, consolidateAfter, consolidationPolicyOf, isConsolidating, leadOf } from "./timer.ts";
 import type { Candidate, ConsolidationMove, ConsolidationRequest } from "./types.ts";
 
-export type Eligibility = { kept: Blocker[] } | { cause: ConsolidationMove["cause"]; candidate: Candidate };
+/** A node is `early` if only its `consolidateAfter` keeps it. */
+export type Eligibility =
+  { kept: Blocker[]; early?: Candidate } | { cause: ConsolidationMove["cause"]; candidate: Candidate };
 
 export const isMarkedForLater = ({ spec }: Node): boolean =>
   spec?.taints?.some(({ key }) => key === CONSOLIDATION_TAINT.key) ?? false;
@@ -56,11 +58,9 @@ export function eligibilityOf(
   if (cause === "Underutilized" && Number.isNaN(price)) {
     kept.push({ reason: "UnknownPrice", message: "its price is not known, so no saving can be shown" });
   }
-  if (!node || kept.length > 0) return { kept };
-  return {
-    cause,
-    candidate: { name, claim, node, pool, pods, price, holds, fullest: fullestResource(state, node, pool) },
-  };
+  if (!node || kept.some(({ reason }) => reason !== "ConsolidateAfter")) return { kept };
+  const candidate = { name, claim, node, pool, pods, price, holds, fullest: fullestResource(state, node, pool) };
+  return kept.length > 0 ? { kept, early: candidate } : { cause, candidate };
 }
 
 const keptByPool = ({ metadata: { name } }: NodePool, reason: Blocker["reason"], clause: string): Blocker => ({

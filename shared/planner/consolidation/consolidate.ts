@@ -20,7 +20,7 @@ import { isMarkedForLater } from "./candidates.ts";
 import { consolidationSteps } from "./plan.ts";
 import type { NewHold, RecentMoves } from "./recent-moves.ts";
 import { RECENT_MOVES_ANNOTATION, recentMovesOf, reviewMoves, withMove } from "./recent-moves.ts";
-import { steerPods } from "./steering.ts";
+import { steeredPools, steerPods } from "./steering.ts";
 import { consolidatableAt, leadOf } from "./timer.ts";
 import type { ConsolidationMove, ConsolidationPlan } from "./types.ts";
 import type { Validated } from "./validation.ts";
@@ -67,7 +67,8 @@ export const findMoves: Method = function* (planning, out) {
     only,
     veto: bufferVeto(planning),
   };
-  const plan = yield* consolidationSteps(request);
+  const steered = only ? [] : steeredPools(planning);
+  const plan = yield* consolidationSteps({ ...request, lookAhead: steered.map(keyOf) });
   const validated = advanceValidations(planning, plan);
   const due = validated.overdue
     ? (yield* consolidationSteps({ ...request, only: validated.overdue, leadMs: 0 })).moves
@@ -77,7 +78,7 @@ export const findMoves: Method = function* (planning, out) {
   out.remember({ validations: validated.validations, round: memory.round + Number(plan.moves.length === 0) });
   if (!only) {
     for (const node of stayingNodes(state, plan)) out.inOrder(setTaint(node, CONSOLIDATION_TAINT, false));
-    steerPods(planning, out);
+    steerPods(planning, steered, plan.next, out);
   }
 
   const reasons = new Set([...plan.kept.values()].flat().map(({ reason }) => reason));

@@ -16,6 +16,7 @@ import type { Steps } from "../../util/steps.ts";
 import { withoutPauses } from "../../util/steps.ts";
 import { eligibilityOf } from "./candidates.ts";
 import { nodeWeight, type PoolTotals } from "./cost.ts";
+import { nextToGo } from "./next-to-go.ts";
 import { PoolPlan } from "./pool-plan.ts";
 import { RemovalSimulation } from "./simulation.ts";
 import { consolidationPolicyOf } from "./timer.ts";
@@ -30,8 +31,14 @@ export const planConsolidation = (request: ConsolidationRequest): ConsolidationP
   withoutPauses(consolidationSteps(request));
 
 export function* consolidationSteps(request: ConsolidationRequest): Steps<ConsolidationPlan> {
-  const { state, offerings, only } = request;
-  const plan: ConsolidationPlan = { moves: [], kept: new Map(), eligible: { Empty: 0, Underutilized: 0 }, effort: 0 };
+  const { state, offerings, only, lookAhead = [] } = request;
+  const plan: ConsolidationPlan = {
+    moves: [],
+    kept: new Map(),
+    next: new Set(),
+    eligible: { Empty: 0, Underutilized: 0 },
+    effort: 0,
+  };
   // The state makes each of its joins when it is first needed, and all at once they take too long.
   for (const join of [
     () => state.nodes,
@@ -47,6 +54,7 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
   yield;
 
   const found = new Map<NodePool, Map<ConsolidationMove["cause"], Candidate[]>>();
+  const soon = new Map<NodePool, Candidate[]>();
   for (const [at, claim] of state.claims.entries()) {
     const pool = state.poolOf(claim);
     if (!pool || (only && !only.has(claim.metadata.name))) continue;
@@ -57,11 +65,13 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
       addToList(byCause, eligibility.cause, eligibility.candidate);
       if (eligibility.cause !== "DaemonSetRoom") plan.eligible[eligibility.cause]++;
     }
+    const candidate = "kept" in eligibility ? eligibility.early : eligibility.candidate;
+    if (candidate && lookAhead.includes(pool.metadata.name)) addToList(soon, pool, candidate);
     if (at % NODES_BETWEEN_PAUSES === 0) yield;
   }
-  if (found.size === 0) return plan;
+  const pools = [...new Set([...found.keys(), ...soon.keys()])];
+  if (pools.length === 0) return plan;
 
-  const pools = [...found.keys()];
   const simulation = new RemovalSimulation(
     {
       ...request,
@@ -81,6 +91,8 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
     },
   );
   yield;
+  for (const [pool, candidates] of soon)
+    for (const { name } of yield* nextToGo(simulation, pool, candidates)) plan.next.add(name);
   const poolPlans = [...found].map(([pool, candidates]) => new PoolPlan(simulation, pool, candidates, plan));
   // Empty nodes go first, in all pools, so that no other move counts on their room.
   for (const each of poolPlans) yield each.removeEmpty();

@@ -159,7 +159,7 @@ export class RemovalSimulation {
       yield;
       const option = this.#priced(evictions, plan, terms);
       // It would pay as planned, but not if launch fell back on the most expensive size. So list no more expensive one.
-      if (option.refusal && !terms.isExact && option.net + evictions.cost >= option.required.saving) {
+      if (option.refusal && !terms.isExact && option.net + option.cost >= option.required.saving) {
         return yield* this.remove(nodes, { ...terms, isExact: true });
       }
       if (option.refusal && nodes.length === 1 && this.savedBy(nodes) >= option.required.saving) {
@@ -268,7 +268,8 @@ export class RemovalSimulation {
     return found;
   }
 
-  #priced(evictions: Evictions, plan: SchedulingPlan, terms: RemovalTerms): Option {
+  #priced(alone: Evictions, plan: SchedulingPlan, terms: RemovalTerms): Option {
+    const evictions = plan.claims.length > 0 ? this.costs.withPurchase(alone) : alone;
     const { nodes, cost } = evictions;
     const { thresholds } = this.request;
     const required = requiredSavingOf(evictions, thresholds, nodes[0] && this.context.totals.get(nodes[0].pool));

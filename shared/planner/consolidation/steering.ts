@@ -1,10 +1,10 @@
 // kube-scheduler gives each pod the emptiest node, so every node of a busy NodePool keeps a few pods and none can be removed
 // cheaply. Soft taints make it fill the older nodes first. The newer ones then hold only what fits nowhere else, and
-// scale-downs and rollouts drain them without an eviction.
+// scale-downs and rollouts drain them without an eviction. A node that is next to go is filled last, whatever its age.
 
 import { CONSOLIDATION_TAINT, FILL_TAINTS, Label } from "../../api/names.ts";
 import type { Node, NodeClaim, NodePool } from "../../api/objects.ts";
-import { createdAt } from "../../api/objects.ts";
+import { createdAt, keyOf } from "../../api/objects.ts";
 import { workloadOf } from "../../api/pods.ts";
 import { isSameTaint } from "../../api/taints.ts";
 import { type ClusterState, replacedBy } from "../../model/cluster-state.ts";
@@ -33,35 +33,42 @@ const MOST_STEERED = 100;
 
 const OURS = [...FILL_TAINTS, CONSOLIDATION_TAINT];
 
-export function steerPods(planning: Planning, out: Decision): void {
-  const { state, pools, policy, now } = planning;
+export function steeredPools({ state, pools, policy, now }: Planning): NodePool[] {
   // Ours would cancel it out, whether it is a roll's or an admin's.
   const hasOtherSoftTaint = [...state.nodes.values()].some(({ spec }) =>
     spec?.taints?.some((taint) => taint.effect === "PreferNoSchedule" && !OURS.some((it) => isSameTaint(it, taint))),
   );
   const isSteered = (pool: NodePool) =>
     isConsolidating(pool) && !isFrozen(pool, now, "Empty") && isBusy(state, pool, policy, now);
-  const busy = hasOtherSoftTaint ? [] : pools.filter(isSteered);
-  const taints = new Map(busy.flatMap((pool) => taintsIn(planning, pool)));
+  return hasOtherSoftTaint ? [] : pools.filter(isSteered);
+}
+
+/** The Nodes of all other pools lose the taints. */
+export function steerPods(
+  planning: Planning,
+  steered: readonly NodePool[],
+  next: ReadonlySet<string>,
+  out: Decision,
+): void {
+  const { state } = planning;
+  const taints = new Map(steered.flatMap((pool) => taintsIn(planning, pool, next)));
   for (const node of [...state.nodes.values()].filter((each) => !state.isLeaving(each)))
     out.inOrder(...FILL_TAINTS.map((taint, at) => setTaint(node, taint, at < (taints.get(node) ?? 0))));
 }
 
 /** How many of the taints each Node gets. */
-function taintsIn(planning: Planning, pool: NodePool): [Node, number][] {
+function taintsIn(planning: Planning, pool: NodePool, next: ReadonlySet<string>): [Node, number][] {
   const { state, offerings, now } = planning;
   const priceOf = (claim: NodeClaim) => claimCost(state, offerings, claim) ?? 0;
+  const isNext = (claim: NodeClaim) => next.has(keyOf(claim));
   const newestFirst = state
     .claimsOf(pool)
     .filter((claim) => state.isWorking(claim) && !state.isLeaving(claim))
     .sort((a, b) => createdAt(b) - createdAt(a) || priceOf(a) - priceOf(b));
-  const steered = newestFirst.slice(0, -ENOUGH_DOMAINS).slice(0, MOST_STEERED);
+  const [going, staying] = [newestFirst.filter(isNext), newestFirst.filter((claim) => !isNext(claim))];
+  const steered = [...going, ...staying].slice(0, -ENOUGH_DOMAINS).slice(0, MOST_STEERED);
   const most = Math.min(STEERED_SHARE * sum(newestFirst, priceOf), sum(steered, priceOf));
-  const open = openNodes(
-    state,
-    pool,
-    newestFirst.toReversed().flatMap((claim) => state.nodeOf(claim) ?? []),
-  );
+  const open = openNodes(state, pool, [staying.toReversed(), going.toReversed()]);
   const isWanted = wantedNodes(planning, pool);
   // The successor of a replica that was evicted to part it from the others needs the nodes that were opened for it.
   const mostOn = (node: Node) =>
@@ -79,8 +86,9 @@ function taintsIn(planning: Planning, pool: NodePool): [Node, number][] {
 /**
  * A taint outweighs a pod's own preferences, and the next pod is bound before we see it. So one Node stays open in each
  * zone and capacity type, and three do in all: the oldest with room for any of the pool's pods, or else the roomiest.
+ * Each of the `choices` begins with its oldest, and is used only where those before it have no Node.
  */
-function openNodes(state: ClusterState, pool: NodePool, oldestFirst: readonly Node[]): Set<Node> {
+function openNodes(state: ClusterState, pool: NodePool, choices: readonly NodeClaim[][]): Set<Node> {
   const { cpu = 0, memory = 0 } = [...new Set(podsIn(state, pool).map(podRequests))].reduce(
     (a, b) => largestOf(a, b),
     {},
@@ -89,7 +97,9 @@ function openNodes(state: ClusterState, pool: NodePool, oldestFirst: readonly No
     const room = roomOn(state, node);
     return Math.min(1, room.pods ?? 0, (room.cpu ?? 0) / (cpu || ROUNDING), (room.memory ?? 0) / (memory || 1));
   });
-  const ranked = oldestFirst.toSorted((a, b) => shareFree(b) - shareFree(a));
+  const ranked = choices.flatMap((claims) =>
+    claims.flatMap((claim) => state.nodeOf(claim) ?? []).sort((a, b) => shareFree(b) - shareFree(a)),
+  );
   const places = groupBy(
     ranked,
     ({ metadata: { labels } }) => `${labels?.[Label.zone]} ${labels?.[Label.capacityType]}`,

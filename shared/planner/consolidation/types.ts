@@ -33,6 +33,8 @@ export interface ConsolidationRequest {
   only?: ReadonlySet<string>;
   /** A search is bounded, so in a large cluster each round looks at other nodes. */
   round?: number;
+  /** The names of the pools for which the plan also says which nodes go `next`. */
+  lookAhead?: readonly string[];
   /** Asked last, about a move that would otherwise be made, with where its pods would land. */
   veto?: (removed: NodeClaim[], bought: PlannedClaim[], outcomes: readonly Outcome[]) => Blocker | undefined;
 }
@@ -84,6 +86,8 @@ export interface ConsolidationPlan {
   moves: ConsolidationMove[];
   /** By the claim's name, for each claim of a pool that is in no move. The weightiest comes first. */
   kept: Map<string, Blocker[]>;
+  /** The names of the claims that only time still keeps, such as their `consolidateAfter`. */
+  next: Set<string>;
   /** How many nodes nothing blocks, by the reason that budgets count them under. */
   eligible: { Empty: number; Underutilized: number };
   /** As `searchEffort` counts it. */
