@@ -280,6 +280,25 @@ describe("a pool of six nodes with room, whose only two in the last zone are the
   });
 });
 
+it("removes the oldest node of a busy pool once its large pod has gone, though new pods would choose it", () => {
+  const [BUSY_FROM, FREED_AT] = [2 * HOUR, 2 * HOUR + 10 * MINUTE];
+  const requirements = [expression(SIZE, "In", "Standard_D8s_v5"), expression(CAPACITY_TYPE, "In", "on-demand")];
+  const pools = [pool("general", { template: { requirements }, disruption: { consolidateAfter: "5m" } })];
+  const large = {
+    cpu: "6",
+    nodeSelector: { [ZONE]: ZONES[0] },
+    annotations: { "karpenter.sh/do-not-disrupt": "true" },
+  };
+  const base = Array.from({ length: 5 }, (_, at) => apply(workload(`base-${at}`, 1, large), at * 12 * MINUTE));
+  const churn = Array.from({ length: 30 }, (_, at) =>
+    apply(workload(`tick-${at}`, 1, { cpu: "10m", memory: "10Mi" }), BUSY_FROM + at * MINUTE),
+  );
+  const timeline = run(emptyWorld({ pools }), [...base, ...churn, scale("base-0", 0, FREED_AT)], {
+    forMs: FREED_AT + 7 * MINUTE,
+  });
+  expect(entriesOf(timeline, "deleted").map(({ claim }) => createdAt(claim) < START + 12 * MINUTE)).toEqual([true]);
+});
+
 describe("a pool that grows by one pod every two minutes", () => {
   const daemonSet = apply(workload("agent", 1, { kind: "DaemonSet", cpu: "600m", memory: "500Mi" }));
   const steps = Array.from({ length: 12 }, (_, at) => scale("web", 11 + at, HOUR + 2 * at * MINUTE));

@@ -37,6 +37,59 @@ describe("the saving that 12 evictions need", () => {
   });
 });
 
+describe("a half-empty new node, whose pods fit on no other, is replaced to save $0.38", () => {
+  it.each([
+    ["with 6 pods in a calm pool", { minutes: 3, pods: 6 }, true],
+    ["with 2 in a busy one", { pods: 2 }, true],
+    ["but not with 3, as their evictions count twice", { pods: 3 }, false],
+  ])("%s", (_, { pods, minutes }, isReplaced) => {
+    const cluster = poolOf({ podsOnEach: 15, minutes, ageMs: 5 * MINUTE });
+    cluster.addNode("new", "D16s_v5", [["api", pods, 6 / pods]], { bornAt: NOW - 5 * MINUTE });
+    cluster.addPods("n1", "api", 1, 0.1);
+    const moved = cluster.plan().moves.flatMap(({ claims }) => claims.map(({ metadata }) => metadata.name));
+    expect(moved).toEqual(isReplaced ? ["new"] : []);
+  });
+});
+
+describe("the nodes that go next, while all wait for their consolidateAfter,", () => {
+  const closedFor = (reason) => ({ budgets: [{ nodes: "0", reasons: [reason] }] });
+  const protectedPod = { metadata: { annotations: { "karpenter.sh/do-not-disrupt": "true" } } };
+
+  it.each([
+    ["include an empty one", { nodes: [[]] }, ["x0"]],
+    ["include one whose pods fit elsewhere", { nodes: [[3, 1]] }, ["x0"]],
+    [
+      "are only as many as can go together",
+      {
+        nodes: [
+          [1, 9],
+          [1, 9, { memory: "1Gi" }],
+          [1, 5],
+        ],
+      },
+      ["x0"],
+    ],
+    ["do not count on the room of an empty one", { nodes: [[], [1, 9]] }, ["x0"]],
+    ["leave out one whose evictions cost more than it does", { nodes: [[12, 0.1]] }, []],
+    ["leave out one with a protected pod", { nodes: [[3, 1, protectedPod]] }, []],
+    ["leave out what a budget of 0 keeps", { nodes: [[], [3, 1]], disruption: closedFor("Underutilized") }, ["x0"]],
+    ["leave out an empty one that it keeps", { nodes: [[]], disruption: closedFor("Empty") }, []],
+    [
+      "are only empty ones under WhenEmpty",
+      { nodes: [[], [3, 1]], disruption: { consolidationPolicy: "WhenEmpty" } },
+      ["x0"],
+    ],
+  ])("%s", (_, { nodes, disruption }, next) => {
+    const spec = { disruption: { consolidateAfter: "1h", ...disruption } };
+    const cluster = poolOf({ podsOnEach: 13, ageMs: 5 * MINUTE, spec });
+    cluster.addPods("n1", "api", 1, 0.1);
+    for (const [at, pods] of nodes.entries())
+      cluster.addNode(`x${at}`, "D16s_v5", pods.length > 0 ? [["api", ...pods]] : [], { bornAt: NOW - 5 * MINUTE });
+    const plan = cluster.plan({ lookAhead: ["default"] });
+    expect([[...plan.next], plan.moves]).toEqual([next, []]);
+  });
+});
+
 /** The sizes that are bought for the pending pods. */
 function sizesFor(cluster, more = {}) {
   const state = cluster.state();
