@@ -5,7 +5,7 @@ import { FILL_TAINTS } from "../../shared/api/names.ts";
 import { createdAt } from "../../shared/api/objects.ts";
 import { hasTaint } from "../../shared/planner/actions.ts";
 import { planFreeze } from "../../shared/planner/budgets/freeze.ts";
-import { HOUR, MINUTE } from "../../shared/util/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../shared/util/clock.ts";
 import { merged } from "../../shared/util/json.ts";
 import {
   apart,
@@ -283,7 +283,7 @@ describe("a pool of six nodes with room, whose only two in the last zone are the
 it("removes the oldest node of a busy pool once its large pod has gone, though new pods would choose it", () => {
   const [BUSY_FROM, FREED_AT] = [2 * HOUR, 2 * HOUR + 10 * MINUTE];
   const requirements = [expression(SIZE, "In", "Standard_D8s_v5"), expression(CAPACITY_TYPE, "In", "on-demand")];
-  const pools = [pool("general", { template: { requirements }, disruption: { consolidateAfter: "5m" } })];
+  const pools = [pool("general", { template: { requirements }, disruption: { consolidateAfter: "1m" } })];
   const large = {
     cpu: "6",
     nodeSelector: { [ZONE]: ZONES[0] },
@@ -291,12 +291,49 @@ it("removes the oldest node of a busy pool once its large pod has gone, though n
   };
   const base = Array.from({ length: 5 }, (_, at) => apply(workload(`base-${at}`, 1, large), at * 12 * MINUTE));
   const churn = Array.from({ length: 30 }, (_, at) =>
-    apply(workload(`tick-${at}`, 1, { cpu: "10m", memory: "10Mi" }), BUSY_FROM + at * MINUTE),
+    apply(workload(`tick-${at}`, 1, { cpu: "10m", memory: "10Mi" }), BUSY_FROM + at * 30 * SECOND),
   );
   const timeline = run(emptyWorld({ pools }), [...base, ...churn, scale("base-0", 0, FREED_AT)], {
-    forMs: FREED_AT + 7 * MINUTE,
+    forMs: FREED_AT + 3 * MINUTE,
   });
   expect(entriesOf(timeline, "deleted").map(({ claim }) => createdAt(claim) < START + 12 * MINUTE)).toEqual([true]);
+});
+
+describe("a busy pool whose last zone has a full node and one that has emptied", () => {
+  const DEPLOYED_AT = HOUR + 10 * MINUTE;
+  const requirements = [expression(SIZE, "In", "Standard_D8s_v5"), expression(CAPACITY_TYPE, "In", "on-demand")];
+  const inZone = (at) => ({ nodeSelector: { [ZONE]: ZONES[at] } });
+  const base = [0, 1, 2, 0, 1, 2].map((zone, at) => {
+    const [replicas, cpu] = at === 2 ? [10, "730m"] : [1, "5"];
+    return apply(workload(`base-${at}`, replicas, { cpu, ...inZone(zone) }), at * 5 * MINUTE);
+  });
+  const churn = Array.from({ length: 14 }, (_, at) =>
+    apply(workload(`tick-${at % 5}`, 1, { cpu: "10m", memory: "10Mi", ...inZone(0) }), HOUR + at * MINUTE),
+  );
+  const play = (disruption, emptyForMs, ...events) =>
+    run(
+      emptyWorld({ pools: [pool("general", { template: { requirements }, disruption })] }),
+      [...base, ...churn, scale("base-5", 0, DEPLOYED_AT - emptyForMs), ...events],
+      { forMs: DEPLOYED_AT + 10 * MINUTE },
+    );
+
+  it.each([
+    ["0s", 9 * SECOND],
+    ["10m", 5 * MINUTE],
+  ])("gives a StatefulSet its three zones under a consolidateAfter of %s", (consolidateAfter, emptyForMs) => {
+    const web = workload("web", 3, { ...softSpread("web", ZONE), kind: "StatefulSet", disk: true });
+    const { world } = play({ consolidateAfter }, emptyForMs, apply(web, DEPLOYED_AT));
+    const zones = podsOf(world, "web").map(({ spec }) => world.state.nodes.get(spec.nodeName).metadata.labels[ZONE]);
+    expect(zones.sort()).toEqual(ZONES);
+  });
+
+  it("waits to remove the empty one, and does not drain the full one onto it", () => {
+    const timeline = play({ consolidateAfter: "10m" }, 5 * MINUTE);
+    expect([entriesOf(timeline, "deleted").map(({ cause }) => cause), entriesOf(timeline, "evicted")]).toEqual([
+      ["Empty"],
+      [],
+    ]);
+  });
 });
 
 describe("a pool that grows by one pod every two minutes", () => {

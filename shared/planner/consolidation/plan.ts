@@ -11,9 +11,10 @@ import { roomOn } from "../../scheduling/kube-scheduler.ts";
 import { claimCost } from "../../scheduling/prices.ts";
 import { prepare, schedule } from "../../scheduling/schedule.ts";
 import { MINUTE } from "../../util/clock.ts";
-import { addToList, getOrCreate, sum } from "../../util/collections.ts";
+import { addToList, getOrCreate, groupBy, sum } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { withoutPauses } from "../../util/steps.ts";
+import { allowanceOf } from "../budgets/allowance.ts";
 import { eligibilityOf } from "./candidates.ts";
 import { nodeWeight, type PoolTotals } from "./cost.ts";
 import { nextToGo } from "./next-to-go.ts";
@@ -31,7 +32,7 @@ export const planConsolidation = (request: ConsolidationRequest): ConsolidationP
   withoutPauses(consolidationSteps(request));
 
 export function* consolidationSteps(request: ConsolidationRequest): Steps<ConsolidationPlan> {
-  const { state, offerings, only, lookAhead = [] } = request;
+  const { state, offerings, only, now, lookAhead = [] } = request;
   const plan: ConsolidationPlan = {
     moves: [],
     kept: new Map(),
@@ -55,6 +56,7 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
 
   const found = new Map<NodePool, Map<ConsolidationMove["cause"], Candidate[]>>();
   const soon = new Map<NodePool, Candidate[]>();
+  const emptied: Candidate[] = [];
   for (const [at, claim] of state.claims.entries()) {
     const pool = state.poolOf(claim);
     if (!pool || (only && !only.has(claim.metadata.name))) continue;
@@ -67,6 +69,7 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
     }
     const candidate = "kept" in eligibility ? eligibility.early : eligibility.candidate;
     if (candidate && lookAhead.includes(pool.metadata.name)) addToList(soon, pool, candidate);
+    if ("kept" in eligibility && candidate?.pods.length === 0) emptied.push(candidate);
     if (at % NODES_BETWEEN_PAUSES === 0) yield;
   }
   const pools = [...new Set([...found.keys(), ...soon.keys()])];
@@ -91,6 +94,9 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
     },
   );
   yield;
+  // An empty node goes with no eviction once its time is over, so the pods of another are not moved onto it.
+  for (const [pool, own] of groupBy(emptied, ({ pool }) => pool))
+    if (allowanceOf(state, pool, "Empty", now).limit > 0) simulation.keepEmpty(own);
   for (const [pool, candidates] of soon)
     for (const { name } of yield* nextToGo(simulation, pool, candidates)) plan.next.add(name);
   const poolPlans = [...found].map(([pool, candidates]) => new PoolPlan(simulation, pool, candidates, plan));

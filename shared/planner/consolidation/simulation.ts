@@ -121,6 +121,11 @@ export class RemovalSimulation {
     this.#bought.push(...replacements);
   }
 
+  /** No later option moves pods onto these. */
+  keepEmpty(nodes: readonly Candidate[]): void {
+    for (const { node } of nodes) this.#filling.add(node.metadata.name);
+  }
+
   isSpokenFor({ metadata: { name } }: Node): boolean {
     return this.#leaving.has(name) || this.#isTaken(name);
   }

@@ -18,18 +18,22 @@ import { claimCost } from "../../scheduling/prices.ts";
 import { largestOf, podRequests, ROUNDING } from "../../scheduling/requests.ts";
 import { ENOUGH_DOMAINS } from "../../scheduling/separation.ts";
 import { preferredTopologyTermsOf, termId } from "../../scheduling/topology-terms.ts";
+import { MINUTE } from "../../util/clock.ts";
 import { groupBy, memoized, sum } from "../../util/collections.ts";
 import { hasTaint, setTaint } from "../actions.ts";
 import { isFrozen } from "../budgets/freeze.ts";
 import { isBusy, podsIn } from "../busy.ts";
 import type { Decision, Planning } from "../planning.ts";
 import { isRebalancing } from "../rebalance.ts";
-import { isConsolidating } from "./timer.ts";
+import { consolidatableAt, hasTimer, isConsolidating } from "./timer.ts";
 
 /** The share of a pool's price that is tainted. From a third to all of it, the traces differ by under 1%. */
 const STEERED_SHARE = 0.5;
 /** It bounds the writes when a large pool turns busy. */
 const MOST_STEERED = 100;
+
+/** So long before its removal, a node's room is no longer kept open for preferences. A moment later it is gone anyway. */
+const ABOUT_TO_GO_MS = MINUTE;
 
 const OURS = [...FILL_TAINTS, CONSOLIDATION_TAINT];
 
@@ -60,15 +64,17 @@ export function steerPods(
 function taintsIn(planning: Planning, pool: NodePool, next: ReadonlySet<string>): [Node, number][] {
   const { state, offerings, now } = planning;
   const priceOf = (claim: NodeClaim) => claimCost(state, offerings, claim) ?? 0;
-  const isNext = (claim: NodeClaim) => next.has(keyOf(claim));
-  const newestFirst = state
+  const isNext = (claim: NodeClaim) => Number(next.has(keyOf(claim)));
+  const inFillOrder = state
     .claimsOf(pool)
     .filter((claim) => state.isWorking(claim) && !state.isLeaving(claim))
-    .sort((a, b) => createdAt(b) - createdAt(a) || priceOf(a) - priceOf(b));
-  const [going, staying] = [newestFirst.filter(isNext), newestFirst.filter((claim) => !isNext(claim))];
-  const steered = [...going, ...staying].slice(0, -ENOUGH_DOMAINS).slice(0, MOST_STEERED);
-  const most = Math.min(STEERED_SHARE * sum(newestFirst, priceOf), sum(steered, priceOf));
-  const open = openNodes(state, pool, [staying.toReversed(), going.toReversed()]);
+    .sort((a, b) => isNext(a) - isNext(b) || createdAt(a) - createdAt(b) || priceOf(b) - priceOf(a));
+  const steered = inFillOrder.slice(ENOUGH_DOMAINS).slice(-MOST_STEERED).reverse();
+  const most = Math.min(STEERED_SHARE * sum(inFillOrder, priceOf), sum(steered, priceOf));
+  // Only where a pod would start `consolidateAfter` again is there anything to gain.
+  const isAboutToGo = (claim: NodeClaim) =>
+    next.has(keyOf(claim)) && hasTimer(pool) && consolidatableAt(claim, pool) <= now + ABOUT_TO_GO_MS;
+  const open = openNodes(state, pool, inFillOrder, isAboutToGo);
   const isWanted = wantedNodes(planning, pool);
   // The successor of a replica that was evicted to part it from the others needs the nodes that were opened for it.
   const mostOn = (node: Node) =>
@@ -85,10 +91,15 @@ function taintsIn(planning: Planning, pool: NodePool, next: ReadonlySet<string>)
 
 /**
  * A taint outweighs a pod's own preferences, and the next pod is bound before we see it. So one Node stays open in each
- * zone and capacity type, and three do in all: the oldest with room for any of the pool's pods, or else the roomiest.
- * Each of the `choices` begins with its oldest, and is used only where those before it have no Node.
+ * zone and capacity type, and three do in all: the first with room for any of the pool's pods, or else the roomiest.
+ * One that is about to go is the last choice.
  */
-function openNodes(state: ClusterState, pool: NodePool, choices: readonly NodeClaim[][]): Set<Node> {
+function openNodes(
+  state: ClusterState,
+  pool: NodePool,
+  inFillOrder: readonly NodeClaim[],
+  isAboutToGo: (claim: NodeClaim) => boolean,
+): Set<Node> {
   const { cpu = 0, memory = 0 } = [...new Set(podsIn(state, pool).map(podRequests))].reduce(
     (a, b) => largestOf(a, b),
     {},
@@ -97,9 +108,9 @@ function openNodes(state: ClusterState, pool: NodePool, choices: readonly NodeCl
     const room = roomOn(state, node);
     return Math.min(1, room.pods ?? 0, (room.cpu ?? 0) / (cpu || ROUNDING), (room.memory ?? 0) / (memory || 1));
   });
-  const ranked = choices.flatMap((claims) =>
-    claims.flatMap((claim) => state.nodeOf(claim) ?? []).sort((a, b) => shareFree(b) - shareFree(a)),
-  );
+  const roomiestFirst = (claims: NodeClaim[]) =>
+    claims.flatMap((claim) => state.nodeOf(claim) ?? []).sort((a, b) => shareFree(b) - shareFree(a));
+  const ranked = [inFillOrder.filter((it) => !isAboutToGo(it)), inFillOrder.filter(isAboutToGo)].flatMap(roomiestFirst);
   const places = groupBy(
     ranked,
     ({ metadata: { labels } }) => `${labels?.[Label.zone]} ${labels?.[Label.capacityType]}`,

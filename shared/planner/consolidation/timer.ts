@@ -13,6 +13,8 @@ export const consolidationPolicyOf = (pool: NodePool) =>
 export const isConsolidating = (pool: NodePool): boolean =>
   pool.spec.replicas === undefined && parseDurationMs(consolidateAfter(pool)) !== undefined;
 
+export const hasTimer = (pool: NodePool): boolean => parseDurationMs(consolidateAfter(pool)) !== 0;
+
 /** When `consolidateAfter` runs out, if no other pod comes or goes. Infinity if it never does. */
 export function consolidatableAt(claim: NodeClaim, pool: NodePool, lastPodEvent = claim.status?.lastPodEventTime) {
   const waitMs = parseDurationMs(consolidateAfter(pool));
