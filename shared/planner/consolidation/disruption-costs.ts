@@ -19,7 +19,7 @@ const OUTAGE = 15;
  * much, and that falls with its age until `untilMs`. In simulated traces, 10 less saves 1% and evicts 15% more pods.
  */
 const BUSY = { most: 66, untilMs: DAY };
-/** A busy pool soon outgrows or empties a replacement, and its pods are evicted again. In simulated traces, this spares 7% of all. */
+/** A busy pool soon outgrows or empties a replacement, and its pods are evicted again. In simulated traces, this saves 4 to 9% of all evictions. */
 const BUSY_REPLACEMENT = 2;
 
 export class DisruptionCosts {
