@@ -29,9 +29,9 @@ import {
   roundedSaving,
   whyNotWorthIt,
 } from "./consolidation/cost.ts";
-import { arrivals, totalsOf } from "./consolidation/plan.ts";
+import { arrivals, emptyPlan, totalsOf } from "./consolidation/plan.ts";
 import { consolidatableAt, consolidationPolicyOf } from "./consolidation/timer.ts";
-import type { Candidate, ConsolidationMove, ConsolidationPlan } from "./consolidation/types.ts";
+import type { Candidate, ConsolidationMove } from "./consolidation/types.ts";
 import { withDrafts } from "./placement.ts";
 import type { Planning } from "./planning.ts";
 import { isStatic, replicasOf } from "./replicas.ts";
@@ -53,13 +53,7 @@ type Outcome =
   | { refusal: Blocker };
 
 export class Search {
-  readonly plan: ConsolidationPlan = {
-    moves: [],
-    kept: new Map(),
-    next: new Set(),
-    eligible: { Empty: 0, Underutilized: 0 },
-    effort: 0,
-  };
+  readonly plan = emptyPlan();
   /** A budget or a blocker that may pass keeps some node. */
   isWaiting = false;
   readonly #taken = new Map<NodePool, number>();

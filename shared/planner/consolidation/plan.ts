@@ -11,7 +11,7 @@ import { roomOn } from "../../scheduling/kube-scheduler.ts";
 import { claimCost } from "../../scheduling/prices.ts";
 import { prepare, schedule } from "../../scheduling/schedule.ts";
 import { MINUTE } from "../../util/clock.ts";
-import { addToList, getOrCreate, groupBy, sum } from "../../util/collections.ts";
+import { addToList, getOrCreate, sum } from "../../util/collections.ts";
 import type { Steps } from "../../util/steps.ts";
 import { withoutPauses } from "../../util/steps.ts";
 import { allowanceOf } from "../budgets/allowance.ts";
@@ -28,18 +28,20 @@ const NODES_BETWEEN_PAUSES = 100;
 /** By then kube-scheduler has tried a pod on a node more than once. */
 const VERDICT_AFTER_MS = 5 * MINUTE;
 
+export const emptyPlan = (): ConsolidationPlan => ({
+  moves: [],
+  kept: new Map(),
+  next: new Set(),
+  eligible: { Empty: 0, Underutilized: 0 },
+  effort: 0,
+});
+
 export const planConsolidation = (request: ConsolidationRequest): ConsolidationPlan =>
   withoutPauses(consolidationSteps(request));
 
 export function* consolidationSteps(request: ConsolidationRequest): Steps<ConsolidationPlan> {
   const { state, offerings, only, now, lookAhead = [] } = request;
-  const plan: ConsolidationPlan = {
-    moves: [],
-    kept: new Map(),
-    next: new Set(),
-    eligible: { Empty: 0, Underutilized: 0 },
-    effort: 0,
-  };
+  const plan = emptyPlan();
   // The state makes each of its joins when it is first needed, and all at once they take too long.
   for (const join of [
     () => state.nodes,
@@ -56,20 +58,21 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
 
   const found = new Map<NodePool, Map<ConsolidationMove["cause"], Candidate[]>>();
   const soon = new Map<NodePool, Candidate[]>();
-  const emptied: Candidate[] = [];
+  const emptied = new Map<NodePool, Candidate[]>();
   for (const [at, claim] of state.claims.entries()) {
     const pool = state.poolOf(claim);
     if (!pool || (only && !only.has(claim.metadata.name))) continue;
     const eligibility = eligibilityOf(request, claim, pool, nominated);
-    if ("kept" in eligibility) plan.kept.set(claim.metadata.name, eligibility.kept);
-    else {
+    if ("kept" in eligibility) {
+      plan.kept.set(claim.metadata.name, eligibility.kept);
+      if (eligibility.early?.pods.length === 0) addToList(emptied, pool, eligibility.early);
+    } else {
       const byCause = getOrCreate(found, pool, () => new Map());
       addToList(byCause, eligibility.cause, eligibility.candidate);
       if (eligibility.cause !== "DaemonSetRoom") plan.eligible[eligibility.cause]++;
     }
     const candidate = "kept" in eligibility ? eligibility.early : eligibility.candidate;
     if (candidate && lookAhead.includes(pool.metadata.name)) addToList(soon, pool, candidate);
-    if ("kept" in eligibility && candidate?.pods.length === 0) emptied.push(candidate);
     if (at % NODES_BETWEEN_PAUSES === 0) yield;
   }
   const pools = [...new Set([...found.keys(), ...soon.keys()])];
@@ -95,8 +98,7 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
   );
   yield;
   // An empty node goes with no eviction once its time is over, so the pods of another are not moved onto it.
-  for (const [pool, own] of groupBy(emptied, ({ pool }) => pool))
-    if (allowanceOf(state, pool, "Empty", now).limit > 0) simulation.keepEmpty(own);
+  for (const [pool, own] of emptied) if (allowanceOf(state, pool, "Empty", now).limit > 0) simulation.keepEmpty(own);
   for (const [pool, candidates] of soon)
     for (const { name } of yield* nextToGo(simulation, pool, candidates)) plan.next.add(name);
   const poolPlans = [...found].map(([pool, candidates]) => new PoolPlan(simulation, pool, candidates, plan));
