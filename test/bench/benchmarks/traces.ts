@@ -69,9 +69,7 @@ export function* simulator(rig): Generator<Row> {
 }
 
 /** Samples every half second, as the README of the traces defines each figure. */
-async function playInSandbox({ items, steps, seconds }) {
-  const [skus, prices] = ["skus", "prices"].map((name) => referenceData(`packing/${name}.json`));
-  const sandbox = await startSandbox({ workloads: true, timings: REAL_TIMINGS, skus, prices });
+async function playIn(sandbox, { items, steps, seconds }) {
   const listPrices = pricesOf(json("packing/prices.json").Items, Date.now())["on-demand"];
   const watching = new AbortController();
   try {
@@ -117,19 +115,35 @@ async function playInSandbox({ items, steps, seconds }) {
     return { ...totals, evictions: evicted.size };
   } finally {
     watching.abort();
-    await sandbox.down();
   }
 }
 
-/** The six runs play at once, and take a quarter of an hour. They start in turn, so that their steps do not compete for the CPU. */
+/**
+ * The runs play at once, and take a quarter of an hour. To start a sandbox takes all cores, so no run begins until all
+ * are up. They then begin in turn, so that their steps seldom compete for the CPU.
+ */
+async function playTogether(names) {
+  const [skus, prices] = ["skus", "prices"].map((name) => referenceData(`packing/${name}.json`));
+  const sandboxes = [];
+  try {
+    for (const _ of names) sandboxes.push(await startSandbox({ workloads: true, timings: REAL_TIMINGS, skus, prices }));
+    return await Promise.all(
+      names.map(async (name, turn) => {
+        await sleep(turn * 5 * SECOND);
+        return { name, ...(await playIn(sandboxes[turn], json(`traces/${name}.json`))) };
+      }),
+    );
+  } finally {
+    await Promise.all(sandboxes.map((sandbox) => sandbox.down()));
+  }
+}
+
 export async function* traces(rig): AsyncGenerator<Row> {
   if (isSkipped(rig)) return;
-  let turn = 0;
-  const play = (name) => sleep(turn++ * 5 * SECOND).then(() => playInSandbox(json(`traces/${name}.json`)));
-  const all = await Promise.all(TRACES.map((name) => Promise.all(RUNS.map(() => play(name)))));
-  const results = TRACES.map((name, at) => ({
+  const all = await playTogether(RUNS.flatMap(() => TRACES));
+  const results = TRACES.map((name) => ({
     name,
-    runs: all[at],
+    runs: all.filter((run) => run.name === name),
     upstream: json("traces/results.json")[name].upstream,
     simulated: RUNS.map((seed) => playTrace(packingWorld(), json(`traces/${name}.json`), { seed })),
   }));
