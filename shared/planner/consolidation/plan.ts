@@ -61,17 +61,19 @@ export function* consolidationSteps(request: ConsolidationRequest): Steps<Consol
   const emptied = new Map<NodePool, Candidate[]>();
   for (const [at, claim] of state.claims.entries()) {
     const pool = state.poolOf(claim);
-    if (!pool || (only && !only.has(claim.metadata.name))) continue;
+    const mayGo = only?.has(claim.metadata.name) ?? true;
+    if (!pool || (!mayGo && movablePods(state, claim).length > 0)) continue;
     const eligibility = eligibilityOf(request, claim, pool, nominated);
+    const candidate = "kept" in eligibility ? eligibility.early : eligibility.candidate;
+    if (candidate?.pods.length === 0 && (!mayGo || "kept" in eligibility)) addToList(emptied, pool, candidate);
+    if (!mayGo) continue;
     if ("kept" in eligibility) {
       plan.kept.set(claim.metadata.name, eligibility.kept);
-      if (eligibility.early?.pods.length === 0) addToList(emptied, pool, eligibility.early);
     } else {
       const byCause = getOrCreate(found, pool, () => new Map());
       addToList(byCause, eligibility.cause, eligibility.candidate);
       if (eligibility.cause !== "DaemonSetRoom") plan.eligible[eligibility.cause]++;
     }
-    const candidate = "kept" in eligibility ? eligibility.early : eligibility.candidate;
     if (candidate && lookAhead.includes(pool.metadata.name)) addToList(soon, pool, candidate);
     if (at % NODES_BETWEEN_PAUSES === 0) yield;
   }

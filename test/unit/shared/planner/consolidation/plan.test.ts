@@ -53,6 +53,16 @@ describe("moves", () => {
     });
   });
 
+  it.each([
+    ["is to go", {}, []],
+    ["a budget keeps", budgets({ nodes: "0", reasons: ["Empty"] }), ["Underutilized: n0 ->"]],
+  ])(
+    "counts on the room of an empty node only if it stays, also in a search of other nodes: one that %s",
+    (_, spec, moves) => {
+      expect(movesOf(fleet([5, 0], spec).plan({ only: new Set(["n0"]) }))).toEqual(moves);
+    },
+  );
+
   it("replaces a node with a cheaper one", () => {
     const plan = oversized().plan();
     expect(movesOf(plan)).toEqual(["Underutilized: big -> D2s_v5"]);
