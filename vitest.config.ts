@@ -26,6 +26,7 @@ const SLOW_E2E = e2e(
   "install",
   "controller-crashes",
   "consolidation-crashes",
+  "surge-autoscaler",
   "controller-collection",
 );
 /** Walks through many setups, whose parts other files test. With them a slow machine needs over 30 minutes for CI. */

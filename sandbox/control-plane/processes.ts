@@ -11,6 +11,7 @@ const CONTROLLERS = [
   ...["csrapproving", "csrsigning", "csrcleaner", "tokencleaner"],
   ...["garbagecollector", "namespace", "podgc", "nodelifecycle", "taint-eviction-controller", "disruption"],
   ...["deployment", "replicaset", "statefulset", "daemonset", "job", "cronjob", "ttl-after-finished"],
+  "horizontalpodautoscaling",
   ...["persistentvolume-binder", "attachdetach", "ephemeral-volume", "pvc-protection", "pv-protection"],
 ];
 
@@ -111,6 +112,7 @@ export async function workloadControllers(context: SandboxContext): Promise<Comp
       controllers: CONTROLLERS.join(","),
       "cluster-signing-cert-file": folder.credential("ca.crt"),
       "cluster-signing-key-file": folder.credential("ca.key"),
+      "horizontal-pod-autoscaler-sync-period": "1s",
       "node-monitor-period": "1s",
       "node-monitor-grace-period": NODE_GRACE_PERIOD,
       "node-startup-grace-period": NODE_GRACE_PERIOD,

@@ -27,8 +27,8 @@ export async function startPool(
   const spec = { disruption: { consolidateAfter: "Never", budgets }, template: { spec: { requirements } } };
   const created = await kube.pools.create(nodePool(name, "default", spec));
   const selector = { [Label.nodePool]: name };
-  const template = (app, cpu, more = {}) => ({
-    metadata: { labels: { app: `${name}-${app}`, pool: name } },
+  const template = (app, cpu, more = {}, annotations = {}) => ({
+    metadata: { labels: { app: `${name}-${app}`, pool: name }, annotations },
     spec: {
       nodeSelector: selector,
       containers: [{ name: "app", image: "app", resources: { requests: { cpu } } }],
@@ -71,11 +71,11 @@ export async function startPool(
       return names;
     },
 
-    async deploy(app, replicas, cpu, more = {}) {
+    async deploy(app, replicas, cpu, more = {}, annotations = {}) {
       const before = await pool.running();
       await kube.deployments
         .in("default")
-        .create(workload("Deployment", app, { replicas, template: template(app, cpu, more) }));
+        .create(workload("Deployment", app, { replicas, template: template(app, cpu, more, annotations) }));
       await until(pool.running, before + replicas);
     },
 
