@@ -25,6 +25,8 @@ import { atMost, meanRatio, type Row, under, within } from "../report.ts";
 
 const TRACES = ["wave", "bursts"];
 const RUNS = [1, 2, 3];
+/** Evictions vary threefold between seeds, and a simulation costs only seconds. */
+const SEEDS = [1, 2, 3, 4, 5, 6, 7, 8];
 /** The recordings count a claim once it has the label of its size. Upstream's get it with the request for the VM, and ours with the VM. */
 const FIGURES = {
   meanHourlyPrice: { work: "mean price", unit: "USD/h", goal: atMost(0.85) },
@@ -145,7 +147,7 @@ export async function* traces(rig): AsyncGenerator<Row> {
     name,
     runs: all.filter((run) => run.name === name),
     upstream: json("traces/results.json")[name].upstream,
-    simulated: RUNS.map((seed) => playTrace(packingWorld(), json(`traces/${name}.json`), { seed })),
+    simulated: SEEDS.map((seed) => playTrace(packingWorld(), json(`traces/${name}.json`), { seed })),
   }));
   for (const [key, { work, unit, goal, as = key, ofSimulator }] of Object.entries(FIGURES)) {
     const compared: Row[] = [];
