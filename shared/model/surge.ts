@@ -71,6 +71,7 @@ function obstacleTo(state: ClusterState, { pod, deployment: { spec } }: Surge): 
   if (toleratesDisruption(pod)) return `it tolerates the taint ${DISRUPTED_TAINT.key}`;
   if (poolOfPod(state, pod)?.metadata.annotations?.[Annotation.rollOrder] === "old-first")
     return "its NodePool removes the old node first";
+  if (!isTrue(pod, "Ready")) return "it is not Ready";
   // The old pod is deleted and not evicted, so its PDB is asked here: would it allow the eviction with one more pod?
   const pdbs = state.pdbsOf(pod);
   const short = pdbs.find(({ status }) => pdbs.length > 1 || !status || status.currentHealthy < status.desiredHealthy);

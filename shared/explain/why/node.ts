@@ -273,10 +273,7 @@ function origin(world: World, claim: NodeClaim): Reason[] {
   const { labels = {}, creationTimestamp } = claim.metadata;
   const [pool, node, price] = [state.poolOf(claim), state.nodeOf(claim), billIn(world, [claim]).lines[0]?.vm.price];
   const purpose =
-    pool &&
-    (isStatic(pool)
-      ? `as one of the replicas of NodePool ${keyOf(pool)}`
-      : `by NodePool ${keyOf(pool)}, for pods that needed room`);
+    pool && (isStatic(pool) ? `as one of the replicas of NodePool ${keyOf(pool)}` : `by NodePool ${keyOf(pool)}`);
   const launched = [
     replacedBy(claim).length > 0
       ? `it was launched to replace ${nodesNamed(state, replacedBy(claim))}`
