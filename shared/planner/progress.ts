@@ -1,6 +1,6 @@
 // The next step of a disruption that is under way.
 
-import { findCondition, isTrue, transitionOf } from "../api/conditions.ts";
+import { findCondition, initializedAt, isTrue, transitionOf } from "../api/conditions.ts";
 import { DISRUPTED_TAINT } from "../api/names.ts";
 import { failsHealthCheck, isHealthy, unhealthySince } from "../api/node-health.ts";
 import type { NodeClaim } from "../api/objects.ts";
@@ -8,7 +8,7 @@ import { createdAt, isDeleting, keyOf } from "../api/objects.ts";
 import type { Blocker } from "../model/blocker.ts";
 import { blockedBy } from "../model/blocker.ts";
 import type { ClusterState } from "../model/cluster-state.ts";
-import { parseTime, SECOND, timestamp } from "../util/clock.ts";
+import { HOUR, parseTime, SECOND, timestamp } from "../util/clock.ts";
 import { groupBy, memoized } from "../util/collections.ts";
 import { findTaint } from "./actions.ts";
 import { nodeBlockers, overridesPods } from "./blockers.ts";
@@ -23,6 +23,9 @@ import { keptByPodLoss } from "./pod-loss.ts";
 import type { Removal } from "./removal.ts";
 import { isStatic } from "./replicas.ts";
 import { startSurges, surgeBackoff, surgesOn } from "./surge.ts";
+
+/** A paused roll pays for an unused replacement this long. Most blockers pass sooner, and the others may last for weeks. */
+const UNUSED_FOR_MS = HOUR;
 
 export type DisruptionStep = { disruption: Disruption; blockers: Blocker[] } & (
   | { action: "wait"; until?: number }
@@ -68,6 +71,10 @@ export function nextStep(
 
   const starting = replacements.filter((claim) => !state.isWorking(claim));
   const blockers = isRepair ? [] : [...budgetBlockers(planning, disruption, going), ...onNodes];
+  // These also keep the roll from beginning again, so no other replacement is bought until they are gone.
+  const givesUpAt = blockers[0] && starting.length === 0 ? lastsUntil(state, disruption) : undefined;
+  if (givesUpAt && now >= givesUpAt)
+    return callOff(calledOff(`its replacement has been unused for an hour, and ${blockers[0]?.message}`));
   if (blockers.length === 0 && starting.length === 0)
     blockers.push(...podsWithoutPlace(planning, disruption, going, simulates));
   // Once its first node is draining, the pods and PDBs that the move itself unsettles are no reason to give it up.
@@ -78,7 +85,9 @@ export function nextStep(
   // A wait may last for days, and with the taint the node would get no new DaemonSet pod in all that time.
   if (blockers.length > 0 && claims.every(isChosen)) {
     const isTainted = claims.some((claim) => taintOf(state, claim));
-    return { disruption, action: isTainted ? "pause" : "wait", blockers };
+    return isTainted
+      ? { disruption, action: "pause", blockers }
+      : { disruption, action: "wait", blockers, until: givesUpAt };
   }
   if (!claims.every((claim) => isChosen(claim) && !needsTaint(state, claim)))
     return { disruption, action: "mark", blockers };
@@ -93,6 +102,14 @@ export function nextStep(
   }
   const deadline = isRepair ? timestamp(now + planning.policy.repairDrainMs) : undefined;
   return { disruption, action: "finish", deadline, blockers };
+}
+
+/** Undefined if the wait costs nothing, or has a deadline for which the replacements are needed, as an expiry does. */
+function lastsUntil(state: ClusterState, disruption: Disruption): number | undefined {
+  const { record, replacements } = disruption;
+  const isUnused = inUse(state, disruption).length < replacements.length;
+  if (record.cause !== "Drifted" || hasBegun(disruption) || !isUnused) return undefined;
+  return Math.max(...replacements.map((claim) => initializedAt(claim) ?? Infinity)) + UNUSED_FOR_MS;
 }
 
 const taintOf = (state: ClusterState, claim: NodeClaim) => findTaint(state.nodeOf(claim), DISRUPTED_TAINT);

@@ -3,7 +3,8 @@ import { describe, expect, it } from "vitest";
 import { Annotation } from "../../shared/api/names.ts";
 import { keyOf } from "../../shared/api/objects.ts";
 import { whyClaim } from "../../shared/explain/why/node.ts";
-import { surgeMarkOf } from "../../shared/model/surge.ts";
+import { whyWorkload } from "../../shared/explain/why/workload.ts";
+import { surgeMarkOf, whyNoSurge } from "../../shared/model/surge.ts";
 import { decide } from "../../shared/planner/decide.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../shared/util/clock.ts";
 import { merged } from "../../shared/util/json.ts";
@@ -198,6 +199,45 @@ describe("in a roll", () => {
     expect(outcome).toEqual(STAYED);
     const [{ blockers }] = decide(timeline.world, []).nodes.values();
     expect(blockers).toMatchObject([{ message: expect.stringMatching(message) }]);
+  });
+
+  it("why says that the pod will move, and how", () => {
+    const { world } = run(serving(), [roll()], { forMs: 10 * SECOND });
+    const { state, reasons } = whyWorkload(world, { kind: "Deployment", name: "default/web" }, []);
+    const message = `Drifted: its pod leaves ${podsOf(world, "web")[0].spec.nodeName} once a successor is Ready`;
+    expect([state, reasons.filter(({ reason }) => /Surge|Staying|Next/.test(reason))]).toMatchObject([
+      "running",
+      [{ reason: "Surge", message }],
+    ]);
+  });
+
+  it("a pod that is not Ready is told that this is why it cannot surge", () => {
+    const { state } = serving();
+    const pods = state.pods.map((pod) => merged(pod, { status: { conditions: [{ type: "Ready", status: "False" }] } }));
+    expect(whyNoSurge(state.with({ pods }), pods[0])).toMatch(/cannot surge, because it is not Ready$/);
+  });
+
+  describe("that is paused after its replacement was launched", () => {
+    const world = serving();
+    const optedOut = merged(world.state.lists.deployments[0], {
+      metadata: { annotations: { [Annotation.surge]: "no" } },
+    });
+    const optOut = { type: "apply", lists: { deployments: [optedOut] }, afterMs: 20 * SECOND };
+
+    it.each([
+      [59 * MINUTE, 2],
+      [65 * MINUTE, 1],
+      [DAY, 1],
+    ])("after %i ms has %i nodes, and has bought only one", (forMs, nodes) => {
+      const { timeline, outcome } = outcomeOf(world, [roll(), optOut], forMs);
+      expect(outcome).toMatchObject({ fewestReady: 1, hasMoved: false, pods: 1, nodes });
+      expect(entriesOf(timeline, "launched")).toHaveLength(1);
+    });
+
+    it("the pod moves once the blocker is gone", () => {
+      const optIn = { type: "apply", lists: { deployments: world.state.lists.deployments }, afterMs: 3 * HOUR };
+      expect(outcomeOf(world, [roll(), optOut, optIn], 4 * HOUR).outcome).toEqual(MOVED);
+    });
   });
 
   it("a surge starts again after `kubectl rollout undo` has copied its mark into the Deployment", () => {
