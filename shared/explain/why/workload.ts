@@ -212,21 +212,21 @@ function nextMove(world: World, { kind, name }: Workload, pods: Pod[]): Reason[]
   if (statuses.length === 0) return [{ reason: "Staying", message: "none of its pods is on a node of Karpenter's" }];
 
   const timeline = ahead(world);
-  const surging = pods.find((pod) => surgeOf(state, pod, now))?.spec?.nodeName;
+  const deletionOf = (node?: string) =>
+    entriesOf(timeline, "deleted").find(({ claim }) => claim.status?.nodeName === node);
   const move = entriesOf(timeline, "evicted", "rebalanced", "forced", "lost").find(
     ({ pod }) => ownerNamed(kind, pod) === name,
   );
   if (move) {
     const node = move.pod.spec?.nodeName;
-    const cause =
-      entriesOf(timeline, "deleted").find(({ claim }) => claim.status?.nodeName === node)?.cause ??
-      statuses.find(({ claim }) => claim.status?.nodeName === node)?.cause;
+    const cause = deletionOf(node)?.cause ?? statuses.find(({ claim }) => claim.status?.nodeName === node)?.cause;
     const minutes = Math.ceil((move.at - now + 1) / MINUTE);
     const when = minutes <= 120 ? `in about ${count(minutes, "minute")}` : `at about ${timestamp(move.at)}`;
     const what = move.type === "rebalanced" ? "Rebalanced" : (cause ?? "A deletion");
     return [{ reason: "Next", message: `${what}: a pod is evicted from ${node} ${when}`, estimate: true }];
   }
-  const left = surging && entriesOf(timeline, "deleted").find(({ claim }) => claim.status?.nodeName === surging);
+  const surging = pods.find((pod) => surgeOf(state, pod, now))?.spec?.nodeName;
+  const left = surging && deletionOf(surging);
   if (left) {
     const message = `${left.cause ?? "A deletion"}: its pod leaves ${surging} once a successor is Ready`;
     return [{ reason: "Surge", message, estimate: true }];
